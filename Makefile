@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TEMPORAL := .tools/temporal/bin/temporal
+export PATH := $(CURDIR)/$(dir $(TEMPORAL)):$(PATH)
+
+.PHONY: demo test lint interop
+
+demo: .venv/ready
+	$(BIN)/perdure demo
+
+test: .venv/ready
+	$(BIN)/pytest -q -n 3
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Temporal's own CLI and server as peers. Needs micromamba.
+interop: .venv/ready $(TEMPORAL)
+	$(BIN)/pytest -q interop
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(TEMPORAL):
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/temporal --channel conda-forge temporalio-cli
