@@ -1,0 +1,1 @@
+"""Perdure beside its peers, on the same work. Start with `benchmarks/run --help`."""
