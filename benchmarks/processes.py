@@ -56,3 +56,12 @@ def serving(
             except subprocess.TimeoutExpired:
                 server.kill()
                 server.wait()
+
+
+def until_succeeds(probe: Sequence[str | os.PathLike[str]]) -> None:
+    """Repeat a command, for a server that opens its port before it can answer."""
+    deadline = time.monotonic() + START_SECONDS
+    while (answer := subprocess.run(probe, capture_output=True, text=True)).returncode:
+        if time.monotonic() > deadline:
+            raise RuntimeError(f"{probe[0]} keeps failing: {answer.stdout}{answer.stderr}")
+        time.sleep(0.1)

@@ -1,12 +1,10 @@
 """Temporal's own server, tuned so that a comparison with it is fair. Standard library only."""
 
-import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.processes import HOST, START_SECONDS, free_port, serving
+from benchmarks.processes import HOST, free_port, serving, until_succeeds
 
 SETTINGS = {
     # Standalone activities, and what operates on them.
@@ -35,6 +33,11 @@ SETTINGS = {
     # No calls home.
     "frontend.enableServerVersionCheck": "false",
 }
+ENVIRONMENT = {
+    "TEMPORAL_VERSION_CHECK_DISABLED": "1",
+    # Collecting garbage less often trades memory for about a tenth of the server's CPU.
+    "GOGC": "400",
+}
 
 
 @contextmanager
@@ -48,17 +51,7 @@ def temporal_server(db_file: Path | None = None) -> Iterator[str]:
         command += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=FULL"]
     for name, value in SETTINGS.items():
         command += ["--dynamic-config-value", f"{name}={value}"]
-    with serving(command, port, env={"TEMPORAL_VERSION_CHECK_DISABLED": "1"}):
+    with serving(command, port, env=ENVIRONMENT):
         address = f"{HOST}:{port}"
-        _wait_for_namespace(address)
+        until_succeeds(["temporal", "workflow", "count", "--address", address])
         yield address
-
-
-def _wait_for_namespace(address: str) -> None:
-    # The port opens before the services behind it are ready.
-    probe = ["temporal", "workflow", "count", "--address", address, "--namespace", "default"]
-    deadline = time.monotonic() + START_SECONDS
-    while (answer := subprocess.run(probe, capture_output=True, text=True)).returncode:
-        if time.monotonic() > deadline:
-            raise RuntimeError(f"Temporal at {address} does not answer: {answer.stderr}")
-        time.sleep(0.1)

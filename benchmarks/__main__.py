@@ -1,0 +1,100 @@
+"""Measure Perdure beside Temporal, DBOS and Restate, one at a time, every commit synced.
+
+Data goes under TMPDIR, which must be on a real disk.
+"""
+
+import argparse
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from rich.console import Console
+
+from benchmarks import report
+from benchmarks.measure import WORKLOADS, Figures, disk_sync_ms
+from benchmarks.postgres_server import postgres_binaries
+from benchmarks.systems import SYSTEMS
+
+
+def parse_options() -> argparse.Namespace:
+    installed = [name for name in SYSTEMS if "postgres" not in name or postgres_binaries()]
+    parser = argparse.ArgumentParser(
+        "benchmarks/run",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--systems", nargs="+", choices=SYSTEMS, default=installed, metavar="NAME", help="to run")
+    add("--workloads", nargs="+", choices=[*WORKLOADS, "backlog"], default=["job"], help="to run")
+    add("--seconds", type=float, default=5, help="length of each measurement")
+    add("--rounds", type=int, default=3, help="figures are medians of this many rounds")
+    add("--backlog-size", type=int, default=1_000_000, help="activities that backlog queues")
+    add("--json", type=Path, metavar="FILE", help="save the medians and every round")
+    options = parser.parse_args()
+    if min(options.seconds, options.rounds, options.backlog_size) <= 0:
+        parser.error("--seconds, --rounds and --backlog-size must be above zero")
+    return options
+
+
+class Trials:
+    """Runs each trial in a fresh process. One that fails is noted, and the others go on."""
+
+    def __init__(self) -> None:
+        self.failed: list[str] = []
+
+    def run(self, module: str, *arguments: object) -> Figures | None:
+        words = [f"benchmarks.{module}", *map(str, arguments)]
+        label = " ".join(words)
+        print(label, file=sys.stderr)
+        child = subprocess.run([sys.executable, "-m", *words], stdout=subprocess.PIPE, text=True)
+        if child.returncode:
+            self.failed.append(label)
+            return None
+        return json.loads(child.stdout.splitlines()[-1])
+
+    def rounds(self, workload: str, options: argparse.Namespace) -> dict[str, list[Figures]]:
+        systems = [name for name in options.systems if workload in SYSTEMS[name].workloads]
+        rounds: dict[str, list[Figures]] = {}
+        # Systems take turns, so that a noisy minute costs each of them one round at most.
+        for system in systems * options.rounds:
+            if figures := self.run("trial", system, workload, options.seconds):
+                rounds.setdefault(system, []).append(figures)
+        return rounds
+
+
+def median(rounds: list[Figures]) -> Figures:
+    return {name: statistics.median(figures[name] for figures in rounds) for name in rounds[0]}
+
+
+def main() -> None:
+    options = parse_options()
+    console = Console(width=110, highlight=False)
+    trials = Trials()
+    cores, python, sync_ms = os.cpu_count(), platform.python_version(), disk_sync_ms()
+    saved = {"cores": cores, "python": python, "disk_sync_ms": sync_ms, "seconds": options.seconds}
+    tables = []
+
+    for workload in options.workloads:
+        if workload != "backlog":
+            rounds = trials.rounds(workload, options)
+            medians = {system: median(figures) for system, figures in rounds.items()}
+            saved[workload] = {"medians": medians, "rounds": rounds}
+            tables += report.workload_tables(workload, medians)
+        elif figures := trials.run("backlog", options.backlog_size, options.seconds):
+            saved[workload] = {"size": options.backlog_size, **figures}
+            tables.append(report.backlog_table(options.backlog_size, figures))
+
+    console.print("", *tables)
+    console.print(f"{cores} cores, Python {python}. The disk syncs in {sync_ms:.3g} ms.")
+    if options.json:
+        options.json.write_text(json.dumps(saved, indent=2) + "\n")
+    if trials.failed:
+        sys.exit("Failed, and left out of the figures:\n  " + "\n  ".join(trials.failed))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""A throwaway PostgreSQL cluster from Debian's binaries, with every commit synced."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.processes import HOST, free_port, serving, until_succeeds
+
+SETTINGS = {
+    "listen_addresses": HOST,
+    "unix_socket_directories": "",
+    "fsync": "on",
+    "synchronous_commit": "on",
+    "shared_buffers": "512MB",
+}
+
+
+def postgres_binaries() -> Path | None:
+    found = [initdb.parent for initdb in Path("/usr/lib/postgresql").glob("*/bin/initdb")]
+    return max(found, key=lambda binaries: float(binaries.parent.name), default=None)
+
+
+@contextmanager
+def postgres_server(directory: Path) -> Iterator[tuple[str, int]]:
+    """Yield the URL and process id of a cluster in the empty `directory`."""
+    binaries = postgres_binaries()
+    if binaries is None:
+        raise RuntimeError("PostgreSQL is not installed. Run: apt-get install postgresql")
+    # PostgreSQL refuses to run as root.
+    user = "postgres" if os.geteuid() == 0 else None
+    if user:
+        shutil.chown(directory, user)
+    initdb = [binaries / "initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8"]
+    initdb += ["--locale=C", directory]
+    subprocess.run(initdb, check=True, user=user, cwd=directory, stdout=subprocess.DEVNULL)
+
+    port = free_port()
+    command = [binaries / "postgres", "-D", directory, "-p", port]
+    command += [f"--{name}={value}" for name, value in SETTINGS.items()]
+    with serving(command, port, user=user, cwd=directory) as pid:
+        url = f"postgresql://postgres@{HOST}:{port}/postgres"
+        until_succeeds([binaries / "pg_isready", "--dbname", url])
+        yield url, pid

@@ -1,0 +1,25 @@
+"""The systems under test.
+
+Each is an async context manager that takes a workload's name and an empty directory, and yields
+`Running`. They are named here, not imported, so that a trial loads no other system's code.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class System:
+    start: str
+    workloads: tuple[str, ...] = ("job", "pipeline")
+
+
+SYSTEMS = {
+    "perdure-embedded": System("perdure:embedded", workloads=("job",)),
+    "perdure-served": System("perdure:served", workloads=("job",)),
+    "perdure-temporal-sdk": System("perdure:under_temporal_sdk", workloads=("job",)),
+    "temporal": System("temporal:dev_server"),
+    "dbos-sqlite": System("dbos:on_sqlite"),
+    "dbos-postgres": System("dbos:on_postgres"),
+    "restate": System("restate:single_node"),
+}
+PEERS = tuple(name for name in SYSTEMS if not name.startswith("perdure"))
