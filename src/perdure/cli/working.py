@@ -1,0 +1,65 @@
+"""`perdure worker`."""
+
+import importlib
+import logging
+import os
+import sys
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+from perdure.cli import process
+from perdure.core.errors import InvalidArgument
+from perdure.sdk import Worker, connect
+
+log = logging.getLogger("perdure.worker")
+
+
+def work(names: Iterable[str], url: str, namespace: str, concurrency: int, grace: float) -> None:
+    modules = [load_module(name) for name in names]
+    if not modules:
+        raise InvalidArgument("name the modules that hold the activities: perdure worker app.jobs")
+
+    async def main() -> None:
+        stop = process.stop_signal()
+        client = connect(url, namespace=namespace)
+        worker = Worker(client, modules, concurrency=concurrency, grace=grace)
+        async with client, worker:
+            for queue, known in worker.queues.items():
+                log.info("worker %s on queue %s: %s", worker.identity, queue, ", ".join(known))
+            await stop.wait()
+            log.info("stopping; running attempts have %g s to finish", grace)
+
+    process.run(main())
+    _abandon_stuck_threads()
+
+
+def load_module(name: str) -> ModuleType:
+    """By its dotted name, or by the path of its file."""
+    folder = Path.cwd()
+    if name.endswith(".py") or os.sep in name:
+        path = Path(name).absolute()
+        if not path.exists():
+            raise InvalidArgument(f"there is no file {name}")
+        folder, name = path.parent, path.stem
+        while (folder / "__init__.py").exists():
+            folder, name = folder.parent, f"{folder.name}.{name}"
+    sys.path[:0] = [str(folder), str(Path.cwd())]
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # one of the module's own imports
+        raise InvalidArgument(f"there is no module {name!r} in {folder}, or installed") from None
+
+
+def _abandon_stuck_threads() -> None:
+    """Python would wait for them at exit, though their attempts have moved to other workers."""
+    for thread in threading.enumerate():
+        if thread.name.startswith("perdure-") and not thread.daemon:
+            thread.join(0.5)
+            if thread.is_alive():
+                log.warning("an activity's thread did not stop; exiting without it")
+                sys.stdout.flush()
+                os._exit(0)

@@ -1,0 +1,189 @@
+"""What workers and timers do to an activity."""
+
+from msgspec.structs import replace
+from temporalio.api.failure.v1 import Failure
+
+from perdure.core import failures
+from perdure.core.activity import controls
+from perdure.core.activity.state import (
+    PAUSED,
+    RUNNING,
+    SCHEDULED,
+    STARTED,
+    Activity,
+    Claimant,
+    Phase,
+)
+from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.retry import RetryStop
+from perdure.core.time import LONGEST_SPAN, Instant, Span
+
+# In place of a pickup number: whichever attempt is running.
+BY_ID = 0
+
+
+def is_current(activity: Activity, pickup: int) -> bool:
+    return activity.phase in RUNNING and pickup in (activity.pickups, BY_ID)
+
+
+def check_current(activity: Activity, pickup: int) -> None:
+    if not is_current(activity, pickup):
+        raise NotFound(
+            f"activity task not found: that attempt of {activity.id!r} is not running; "
+            f"the activity is {activity.phase.text}"
+            + (f" on attempt {activity.attempt}" if activity.phase in RUNNING else "")
+        )
+
+
+def pick_up(activity: Activity, worker: Claimant, now: Instant) -> Activity:
+    now = max(now, activity.updated_at)
+    silence = activity.options.heartbeat
+    return activity.next(
+        now,
+        phase=STARTED,
+        pickups=activity.pickups + 1,
+        started_at=now,
+        worker=worker,
+        unlogged=True,
+        heartbeat_check_at=now + silence if silence else 0,
+    )
+
+
+def heartbeat(activity: Activity, pickup: int, details: bytes, now: Instant) -> Activity:
+    check_current(activity, pickup)
+    return activity.next(
+        now,
+        heartbeat_details=details,
+        heartbeat_at=max(now, activity.updated_at),
+        heartbeats=activity.heartbeats + 1,
+    )
+
+
+def complete(
+    activity: Activity, pickup: int, result: bytes, identity: str, now: Instant
+) -> Activity:
+    now = max(now, activity.updated_at)
+    if pickup == BY_ID and activity.phase in (SCHEDULED, PAUSED):
+        activity = pick_up(activity, Claimant(identity), now)
+    check_current(activity, pickup)
+    worker = activity.worker if identity == activity.worker.identity else Claimant(identity)
+    return activity.next(
+        now, phase=Phase.COMPLETED, outcome=result, worker=worker, ended_at=now, closed_at=now
+    )
+
+
+def fail(
+    activity: Activity, pickup: int, failure: Failure, identity: str, now: Instant
+) -> Activity:
+    check_current(activity, pickup)
+    asked = failure.application_failure_info.next_retry_delay.ToNanoseconds()
+    delay = min(-(-asked // 1000), LONGEST_SPAN) if asked > 0 else None
+    ended = _end_attempt(activity, failure, delay, Phase.FAILED, now)
+    return replace(ended, worker=Claimant(identity)) if ended.closed_at else ended
+
+
+def confirm_cancel(activity: Activity, pickup: int, details: bytes, now: Instant) -> Activity:
+    check_current(activity, pickup)
+    if activity.phase is not Phase.CANCEL_REQUESTED:
+        raise InvalidArgument("unable to mark activity as canceled: no cancellation was requested")
+    return controls.close_canceled(activity, details, now)
+
+
+def leave_lease(activity: Activity, pickup: int, now: Instant) -> Activity:
+    """The attempt goes on outside the worker, so the worker's death no longer ends it."""
+    check_current(activity, pickup)
+    return activity.next(now, worker=Claimant(activity.worker.identity))
+
+
+def hand_back(activity: Activity, now: Instant) -> Activity:
+    """Undo the pickup of a task that never began, without spending an attempt."""
+    activity = replace(activity, unlogged=False)
+    match activity.phase:
+        case Phase.CANCEL_REQUESTED:
+            return controls.close_canceled(activity, None, now)
+        case Phase.RESET_REQUESTED:
+            return controls.finish_reset(activity, now)
+        case Phase.PAUSE_REQUESTED:
+            return activity.next(now, phase=PAUSED)
+    return activity.next(now, phase=SCHEDULED)
+
+
+def lose_worker(activity: Activity, now: Instant) -> Activity:
+    # The lease's period was the wait, so no backoff comes on top.
+    message = f"{failures.WORKER_LOST}: {activity.worker.identity} stopped renewing its lease"
+    failure = failures.timeout(failures.HEARTBEAT, message)
+    return _end_attempt(activity, failure, 0, Phase.TIMED_OUT, now)
+
+
+def wake(activity: Activity, now: Instant) -> Activity:
+    """Apply the earliest deadline that has passed. An early call changes only the timer."""
+    deadlines = [(activity.deadline(), failures.SCHEDULE_TO_CLOSE)]
+    if activity.phase is SCHEDULED:
+        # A tie is schedule-to-start, which says more: no worker came.
+        deadlines.insert(0, (activity.pickup_deadline(), failures.SCHEDULE_TO_START))
+    elif activity.phase in RUNNING:
+        deadlines.append((activity.attempt_deadline(), failures.START_TO_CLOSE))
+        deadlines.append((activity.heartbeat_deadline(), failures.HEARTBEAT))
+    due, kind = min(deadlines, key=lambda deadline: deadline[0])
+    if due > now:
+        return controls.rearm(replace(activity, updated_at=max(now, activity.updated_at)))
+    if kind in (failures.START_TO_CLOSE, failures.HEARTBEAT):
+        return _end_attempt(activity, failures.timeout(kind), None, Phase.TIMED_OUT, now)
+    canceling = activity.phase is Phase.CANCEL_REQUESTED
+    return controls.close(
+        activity,
+        Phase.TIMED_OUT,
+        _final_timeout(activity, failures.timeout(kind)),
+        now,
+        RetryStop.CANCEL_REQUESTED if canceling else RetryStop.DEADLINE,
+    )
+
+
+def _end_attempt(
+    activity: Activity, failure: Failure, asked_delay: Span | None, final: Phase, now: Instant
+) -> Activity:
+    now = max(now, activity.updated_at)
+    ended = replace(
+        activity,
+        ended_at=now,
+        unlogged=False,
+        failures=activity.failures + 1,
+        last_failure=failures.shortened(failure).SerializeToString(),
+    )
+    if activity.phase is Phase.RESET_REQUESTED:
+        return controls.finish_reset(ended, now)
+    policy = activity.options.retry
+    delay = policy.delay_after(activity.attempt) if asked_delay is None else asked_delay
+    stop = _why_not_retry(activity, failure, now + delay)
+    if not stop:
+        return ended.next(
+            now,
+            phase=PAUSED if activity.phase is Phase.PAUSE_REQUESTED else SCHEDULED,
+            attempt=activity.attempt + 1,
+            due_at=now + delay,
+            backoff=delay,
+            backoff_is_workers=asked_delay is not None,
+        )
+    if final is Phase.TIMED_OUT:
+        if stop is RetryStop.DEADLINE:
+            failure = failures.timeout(failures.SCHEDULE_TO_CLOSE, failures.NO_TIME_TO_RETRY)
+        failure = _final_timeout(activity, failure)
+    return controls.close(ended, final, failure, now, stop)
+
+
+def _why_not_retry(activity: Activity, failure: Failure, due_at: Instant) -> RetryStop:
+    if activity.phase is Phase.CANCEL_REQUESTED:
+        return RetryStop.CANCEL_REQUESTED
+    if stop := activity.options.retry.refuses(failure, activity.attempt):
+        return stop
+    # A retry due at or past the deadline could never run, so report the failure now.
+    return RetryStop.DEADLINE if due_at >= activity.deadline() else RetryStop.NONE
+
+
+def _final_timeout(activity: Activity, failure: Failure) -> Failure:
+    if activity.heartbeat_details:
+        info = failure.timeout_failure_info
+        info.last_heartbeat_details.MergeFromString(activity.heartbeat_details)
+    if activity.last_failure:
+        failure.cause.MergeFromString(activity.last_failure)
+    return failure

@@ -1,0 +1,188 @@
+"""The stored state of an activity, and what follows from it."""
+
+from enum import IntEnum
+from typing import Any
+
+from msgspec.structs import replace
+from temporalio.api.enums.v1 import ActivityExecutionStatus, TaskQueueType
+
+from perdure.core import ids
+from perdure.core.options import Options
+from perdure.core.record import Place, Record, Value
+from perdure.core.retry import RetryStop
+from perdure.core.time import NEVER, Instant, Span
+
+ACTIVITY_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
+LOGGED_FIRST = 5
+LOGGED_LATEST = 20
+_HOT_BYTES = 8 * 1024
+
+
+class Phase(IntEnum):
+    SCHEDULED = 1
+    PAUSED = 2
+    STARTED = 3
+    PAUSE_REQUESTED = 4
+    RESET_REQUESTED = 5
+    CANCEL_REQUESTED = 6
+    COMPLETED = 7
+    FAILED = 8
+    CANCELED = 9
+    TERMINATED = 10
+    TIMED_OUT = 11
+
+    @property
+    def text(self) -> str:
+        words = self.name.lower().replace("_", " ")
+        return f"running, with a {words}" if words.endswith("requested") else words
+
+
+SCHEDULED, PAUSED, STARTED = Phase.SCHEDULED, Phase.PAUSED, Phase.STARTED
+RUNNING = frozenset({STARTED, Phase.PAUSE_REQUESTED, Phase.RESET_REQUESTED, Phase.CANCEL_REQUESTED})
+STATUS = {
+    phase: ActivityExecutionStatus.Value(
+        "ACTIVITY_EXECUTION_STATUS_"
+        + ("RUNNING" if phase in RUNNING or phase is SCHEDULED else phase.name)
+    )
+    for phase in Phase
+}
+
+
+class Brief(Value, frozen=True):
+    """What the caller sent, as encoded messages. The engine never looks inside."""
+
+    input: bytes = b""
+    header: bytes = b""
+    user_metadata: bytes = b""
+
+    def size(self) -> int:
+        return len(self.input) + len(self.header) + len(self.user_metadata)
+
+
+class LargeBrief(Record, frozen=True):
+    """A brief in a row of its own, so that transitions do not write it again."""
+
+    key: tuple[str, int]  # "brief", the activity's key
+    brief: Brief
+
+
+class Claimant(Value, frozen=True):
+    """Who picked an attempt up."""
+
+    identity: str = ""
+    lease: int = 0
+    poll: int = 0  # which of the lease's polls, to tell a lost reply from one on its way
+
+
+class Reset(Value, frozen=True):
+    keep_paused: bool = False
+    clear_heartbeat: bool = False
+    restore_options: bool = False
+
+
+class Cancellation(Value, frozen=True):
+    identity: str
+    reason: str
+
+
+class Attempt(Record, frozen=True):
+    """An entry of the attempt log."""
+
+    key: tuple[int, int]  # the activity's key, and the entry's number from 1
+    attempt: int
+    worker: str
+    started_at: Instant
+    ended_at: Instant
+    failure: bytes
+
+
+class Activity(Record, frozen=True):
+    key: int
+    namespace: str
+    id: str
+    run_id: str
+    generation: int  # counts the runs of this id
+    type: str
+    request_id: str
+    options: Options
+    brief: Brief | None  # None: see LargeBrief
+    created_at: Instant
+    updated_at: Instant
+    due_at: Instant  # when the next attempt may start
+    phase: Phase = SCHEDULED
+    version: int = 1
+    attempt: int = 1
+    pickups: int = 0  # fences tokens; unlike `attempt`, a reset does not rewind it
+    started_at: Instant = 0
+    worker: Claimant = Claimant()
+    ended_at: Instant = 0  # of the latest attempt that ended
+    closed_at: Instant = 0
+    outcome: bytes = b""  # Payloads if completed, otherwise a Failure
+    retry_stop: RetryStop = RetryStop.NONE
+    unlogged: bool = False  # the latest pickup is not in the attempt log
+    failures: int = 0
+    last_failure: bytes = b""
+    backoff: Span = 0
+    backoff_is_workers: bool = False
+    heartbeat_details: bytes = b""
+    heartbeat_at: Instant = 0
+    heartbeats: int = 0
+    heartbeat_check_at: Instant = 0  # lags behind heartbeats, so that they move no timer
+    original_options: Options | None = None
+    reset: Reset | None = None
+    cancellation: Cancellation | None = None
+    last_requests: tuple[tuple[str, str], ...] = ()  # action and request id
+    search_attributes: bytes = b""
+    links: tuple[bytes, ...] = ()
+    superseded: bool = False  # a later run of this id was deleted
+
+    def next(self, now: Instant, **changes: Any) -> "Activity":
+        return replace(
+            self, version=self.version + 1, updated_at=max(now, self.updated_at), **changes
+        )
+
+    def token(self) -> bytes:
+        return ids.task_token(self.run_id, self.pickups)
+
+    def first_due_at(self) -> Instant:
+        return self.created_at + self.options.start_delay
+
+    def deadline(self) -> Instant:
+        overall = self.options.schedule_to_close
+        return self.first_due_at() + overall if overall else NEVER
+
+    def pickup_deadline(self) -> Instant:
+        waiting = self.options.schedule_to_start
+        return self.due_at + waiting if waiting else NEVER
+
+    def attempt_deadline(self) -> Instant:
+        return self.started_at + self.options.start_to_close
+
+    def heartbeat_deadline(self) -> Instant:
+        silence = self.options.heartbeat
+        return max(self.started_at, self.heartbeat_at) + silence if silence else NEVER
+
+    def wake_at(self) -> Instant:
+        if self.closed_at:
+            return 0
+        if self.phase in RUNNING:
+            wake = min(self.attempt_deadline(), self.heartbeat_check_at or NEVER)
+        elif self.phase is PAUSED:
+            wake = NEVER
+        else:
+            wake = self.due_at if self.due_at > self.updated_at else self.pickup_deadline()
+        if self.options.schedule_to_close:
+            wake = min(wake, self.deadline())
+        return 0 if wake == NEVER else wake
+
+    def place(self) -> Place | None:
+        if self.phase is not SCHEDULED or self.due_at > self.updated_at:
+            return None
+        queue = (self.namespace, self.options.queue, ACTIVITY_QUEUE)
+        return queue, self.options.priority.level(), self.due_at, self.key
+
+    def held_by(self) -> int:
+        return self.worker.lease if self.phase in RUNNING else 0
+
+    def is_hot(self) -> bool:
+        return self.phase in RUNNING and len(self.heartbeat_details) < _HOT_BYTES

@@ -1,0 +1,88 @@
+"""Why a call was refused, with the gRPC status code that Temporal's SDKs expect."""
+
+from typing import ClassVar
+
+from google.protobuf.message import Message
+from temporalio.api.enums.v1 import ResourceExhaustedCause
+from temporalio.api.errordetails import v1 as details
+
+
+class Error(Exception):
+    """The base of Perdure's exceptions."""
+
+
+class Refusal(Error):
+    code: ClassVar[int]
+
+    def __init__(self, message: str, detail: Message | None = None) -> None:
+        super().__init__(message)
+        self.detail = detail
+
+
+class InvalidArgument(Refusal, ValueError):
+    """The request is wrong, and would be wrong again."""
+
+    code = 3
+
+
+class NotFound(Refusal):
+    """No such execution or namespace, or the task token is spent."""
+
+    code = 5
+
+    def __init__(self, message: str, detail: Message | None = None) -> None:
+        super().__init__(message, details.NotFoundFailure() if detail is None else detail)
+
+
+class AlreadyExists(Refusal):
+    """The id or name is taken."""
+
+    code = 6
+
+
+class Exhausted(Refusal):
+    """There is no room for the call: too many are waiting, or the disk is full."""
+
+    code = 8
+
+    @classmethod
+    def overloaded(cls, message: str) -> "Exhausted":
+        cause = ResourceExhaustedCause.RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED
+        return cls(message, details.ResourceExhaustedFailure(cause=cause))
+
+    @classmethod
+    def out_of_space(cls, message: str) -> "Exhausted":
+        cause = ResourceExhaustedCause.RESOURCE_EXHAUSTED_CAUSE_PERSISTENCE_STORAGE_LIMIT
+        return cls(message, details.ResourceExhaustedFailure(cause=cause))
+
+    @property
+    def passes_soon(self) -> bool:
+        return getattr(self.detail, "cause", None) != (
+            ResourceExhaustedCause.RESOURCE_EXHAUSTED_CAUSE_PERSISTENCE_STORAGE_LIMIT
+        )
+
+
+class WrongState(Refusal):
+    """The action does not apply to the execution as it is now."""
+
+    code = 9
+
+
+class Unimplemented(Refusal):
+    code = 12
+
+
+class Internal(Refusal):
+    """A bug in Perdure, or a damaged row. The engine's log has the traceback."""
+
+    code = 13
+
+
+class Unavailable(Refusal):
+    """The server or database cannot be reached. The call may or may not have taken effect."""
+
+    code = 14
+
+
+class BadDatabase(Error):
+    """The database cannot be opened, is not Perdure's, or is from a newer version."""

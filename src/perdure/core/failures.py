@@ -1,0 +1,100 @@
+"""The failures that the engine itself reports, worded as Temporal words them."""
+
+import json
+
+from temporalio.api.common.v1 import Payload, Payloads
+from temporalio.api.enums.v1 import TimeoutType
+from temporalio.api.failure.v1 import Failure, ServerFailureInfo
+
+from perdure.core import limits
+
+START_TO_CLOSE = TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE
+SCHEDULE_TO_START = TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_START
+SCHEDULE_TO_CLOSE = TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_CLOSE
+HEARTBEAT = TimeoutType.TIMEOUT_TYPE_HEARTBEAT
+TIMEOUT_NAMES = {
+    START_TO_CLOSE: "StartToClose",
+    SCHEDULE_TO_START: "ScheduleToStart",
+    SCHEDULE_TO_CLOSE: "ScheduleToClose",
+    HEARTBEAT: "Heartbeat",
+}
+NO_TIME_TO_RETRY = (
+    "Not enough time to schedule next retry before activity ScheduleToClose timeout, "
+    "giving up retrying"
+)
+WORKER_LOST = "activity worker was lost"
+
+
+def timeout(kind: TimeoutType.ValueType, message: str = "") -> Failure:
+    failure = Failure(message=message or f"activity {TIMEOUT_NAMES[kind]} timeout")
+    failure.timeout_failure_info.timeout_type = kind
+    return failure
+
+
+def canceled(details: bytes, identity: str) -> Failure:
+    failure = Failure(message="Activity canceled")
+    failure.canceled_failure_info.identity = identity
+    if details:
+        failure.canceled_failure_info.details.MergeFromString(details)
+    return failure
+
+
+def terminated(reason: str, identity: str) -> Failure:
+    failure = Failure(message=reason)
+    failure.terminated_failure_info.identity = identity
+    return failure
+
+
+def too_large(what: str, cause: Failure | None = None, *, retry: bool = False) -> Failure:
+    return Failure(
+        message=f"{what} exceeds size limit.",
+        server_failure_info=ServerFailureInfo(non_retryable=not retry),
+        cause=None if cause is None else _cut(cause, limits.RETRIED_FAILURE_BYTES),
+    )
+
+
+def shortened(failure: Failure) -> Failure:
+    """The failure as it is kept once another attempt follows it."""
+    if failure.ByteSize() <= limits.RETRIED_FAILURE_BYTES:
+        return failure
+    return too_large("Failure", failure, retry=True)
+
+
+def unwrapped(failure: Failure) -> Failure:
+    """What is left of the worker's own failure, if it had to be cut."""
+    is_wrapper = failure.HasField("server_failure_info") and failure.HasField("cause")
+    return failure.cause if is_wrapper else failure
+
+
+def headline(failure: Failure) -> str:
+    failure = unwrapped(failure)
+    return ": ".join(filter(None, (failure.application_failure_info.type, failure.message)))
+
+
+def _cut(failure: Failure, room: int) -> Failure:
+    def take(text: str, most: int, *, from_end: bool = False) -> str:
+        nonlocal room
+        raw = text.encode()
+        size = max(0, min(len(raw), most, room))
+        room -= size
+        return (raw[len(raw) - size :] if from_end else raw[:size]).decode(errors="ignore")
+
+    room -= 32  # field tags and lengths; this also bounds the depth of causes
+    cut = Failure(source=take(failure.source, 64))
+    if failure.HasField("application_failure_info"):
+        info = failure.application_failure_info
+        cut.application_failure_info.type = take(info.type, 256)
+        cut.application_failure_info.non_retryable = info.non_retryable
+    cut.message = take(failure.message, room // 2)
+    # A Python traceback ends with the frame that raised; other languages begin with it.
+    is_python = failure.stack_trace.lstrip().startswith(("File ", "Traceback"))
+    cut.stack_trace = take(failure.stack_trace, room, from_end=is_python)
+    if failure.HasField("cause") and room > 256:
+        cut.cause.CopyFrom(_cut(failure.cause, room))
+    return cut
+
+
+def text_details(text: str) -> bytes:
+    data = json.dumps(text, ensure_ascii=False).encode()
+    payload = Payload(metadata={"encoding": b"json/plain"}, data=data)
+    return Payloads(payloads=[payload]).SerializeToString()

@@ -1,0 +1,37 @@
+"""Run ids and task tokens. Both carry their record's key, so neither needs an index."""
+
+import re
+
+from perdure.core.errors import InvalidArgument
+
+SALT_BITS = 60
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TASK_TOKEN = re.compile(rb"a1\.([0-9a-f-]{20}[0-9a-f]{3}-[0-9a-f]{12})\.([1-9][0-9]{0,17})")
+
+
+def make_run_id(key: int, salt: int) -> str:
+    """A version 8 UUID: the salt, which makes it hard to guess, then the key."""
+    digits = f"{salt:015x}{key:015x}"
+    return f"{digits[:8]}-{digits[8:12]}-8{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
+
+
+def key_of(run_id: str) -> int:
+    return int(run_id[20:23] + run_id[24:], 16)
+
+
+def check_run_id(text: str) -> str:
+    run_id = text.lower()
+    if run_id and not _UUID.fullmatch(run_id):
+        raise InvalidArgument("invalid run id: it must be a UUID, or empty for the latest run")
+    return run_id
+
+
+def task_token(run_id: str, pickup: int) -> bytes:
+    return f"a1.{run_id}.{pickup}".encode()
+
+
+def read_task_token(token: bytes) -> tuple[str, int]:
+    match = _TASK_TOKEN.fullmatch(token)
+    if match is None:
+        raise InvalidArgument("malformed task token" if token else "task token is required")
+    return match[1].decode(), int(match[2])

@@ -1,0 +1,39 @@
+"""Size limits, which are Temporal's."""
+
+from perdure.core.errors import InvalidArgument
+
+NAME_BYTES = 1000
+PAYLOAD_BYTES = 2 * 1024 * 1024
+RETRIED_FAILURE_BYTES = 4 * 1024
+SUMMARY_BYTES = 400
+DETAILS_BYTES = 20_000
+FAIRNESS_KEY_BYTES = 64
+LINKS = 10
+LINK_BYTES = 4000
+PAGE_SIZE = 1000
+
+
+def check_size(what: str, size: int, limit: int = PAYLOAD_BYTES) -> None:
+    if size > limit:
+        raise InvalidArgument(f"{what} exceeds size limit: {size:,} bytes, at most {limit:,}")
+
+
+def check_text(what: str, text: str) -> str:
+    """A short text that may be empty, such as an identity."""
+    if len(text) > NAME_BYTES // 4:
+        check_size(what, len(text.encode()), NAME_BYTES)
+    if "\0" in text:
+        raise InvalidArgument(f"{what} cannot contain a NUL character")
+    return text
+
+
+def check_name(what: str, name: str) -> str:
+    if not name:
+        raise InvalidArgument(f"{what} is required")
+    return check_text(what, name)
+
+
+def check_queue(name: str) -> str:
+    if name.startswith("/_sys/"):
+        raise InvalidArgument("a task queue's name cannot start with the reserved prefix /_sys/")
+    return check_name("task queue", name)

@@ -1,0 +1,72 @@
+"""A task queue's rate limit and recent pollers. Its tasks are records of their own."""
+
+import math
+
+from msgspec.structs import replace
+
+from perdure.core.errors import InvalidArgument
+from perdure.core.record import QueueKey, Record, Value
+from perdure.core.time import LONGEST_SPAN, MILLISECOND, MINUTE, NEVER, SECOND, Instant
+
+POLLER_MEMORY = 5 * MINUTE
+_SIGHTING_INTERVAL = 30 * SECOND
+_MOST_POLLERS = 1000
+# Unused allowance carries over this long, so that late wake-ups do not lower the rate.
+_BURST = 100 * MILLISECOND
+
+
+class RateLimit(Value, frozen=True):
+    per_second: float | None
+    identity: str = ""
+    reason: str = ""
+    set_at: Instant = 0
+
+
+class Queue(Record, frozen=True):
+    key: QueueKey
+    limit: RateLimit | None = None  # an operator's, which overrides the pollers'
+    pollers_rate: float | None = None
+    next_start_at: Instant = 0
+    pollers: dict[str, Instant] = {}  # noqa: RUF012 (msgspec copies it)
+
+    def is_hot(self) -> bool:
+        return True
+
+    def rate(self) -> float | None:
+        if self.limit is not None and self.limit.per_second is not None:
+            return self.limit.per_second
+        return self.pollers_rate
+
+    def admit(self, wanted: int, now: Instant) -> tuple["Queue", int]:
+        """How many of the wanted tasks may start now, and the queue once they have."""
+        rate = self.rate()
+        if rate is None:
+            return self, wanted
+        if self.opens_at() > now:
+            return self, 0
+        gap = min(SECOND / rate, LONGEST_SPAN)
+        start = self.next_start_at if self.next_start_at >= now - _BURST else now
+        allowed = min(wanted, int((now - start) / gap) + 1)
+        return replace(self, next_start_at=start + math.ceil(allowed * gap)), allowed
+
+    def opens_at(self) -> Instant:
+        return NEVER if self.rate() == 0 else self.next_start_at
+
+    def limited(self, limit: RateLimit) -> "Queue":
+        return replace(self, limit=limit, next_start_at=0)
+
+    def polled(self, identity: str, rate: float | None, now: Instant) -> "Queue":
+        """Note a poller. Mostly this returns the same record, which costs no write."""
+        if rate == self.pollers_rate and now - self.pollers.get(identity, 0) < _SIGHTING_INTERVAL:
+            return self
+        recent = list(self.recent_pollers(now).items())[-_MOST_POLLERS:]
+        return replace(self, pollers_rate=rate, pollers={**dict(recent), identity: now})
+
+    def recent_pollers(self, now: Instant) -> dict[str, Instant]:
+        return {name: seen for name, seen in self.pollers.items() if now - seen < POLLER_MEMORY}
+
+
+def check_rate(per_second: float) -> float:
+    if per_second < 0 or not math.isfinite(per_second):
+        raise InvalidArgument("a rate limit must be a finite number, and not negative")
+    return per_second

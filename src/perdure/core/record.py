@@ -1,0 +1,41 @@
+"""What all stored state has in common.
+
+Records are immutable, and are stored as arrays of their fields: add fields at the end, with a
+default. A rule's effects are not listed but derived. The store compares a record's timer, its
+place in a queue and its lease before and after, and changes its indexes to match.
+"""
+
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from perdure.core.time import Instant
+
+# Namespace, name and Temporal's TaskQueueType.
+QueueKey: TypeAlias = tuple[str, str, int]
+# Where a task waits: its queue, then what orders the queue (priority, due time, record key).
+Place: TypeAlias = tuple[QueueKey, int, Instant, int]
+
+
+class Value(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """A part of a record."""
+
+
+class Record(Value, frozen=True):
+    key: Any  # unique among records of all kinds
+
+    def wake_at(self) -> Instant:
+        """When a timer must look at this record, or 0."""
+        return 0
+
+    def place(self) -> Place | None:
+        """Where this record waits for a worker, if it does."""
+        return None
+
+    def held_by(self) -> int:
+        """The key of the lease that this record is on, or 0."""
+        return 0
+
+    def is_hot(self) -> bool:
+        """Whether a call for this record is due soon, so that it is worth keeping in memory."""
+        return False

@@ -1,0 +1,19 @@
+"""Runs calls in batches: one transaction each, and replies only once it is on disk."""
+
+from perdure.engine.batch import Batch
+from perdure.engine.engine import Clock, Engine
+from perdure.engine.operations import Operation, Poll, Read, Step, Watch
+from perdure.store import Listed, Reader
+
+__all__ = [
+    "Batch",
+    "Clock",
+    "Engine",
+    "Listed",
+    "Operation",
+    "Poll",
+    "Read",
+    "Reader",
+    "Step",
+    "Watch",
+]

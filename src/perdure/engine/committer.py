@@ -1,0 +1,224 @@
+"""Group commit: run the waiting operations in one transaction, then reply."""
+
+import logging
+import random
+from collections.abc import Callable
+from typing import Any
+
+from perdure.core.errors import Exhausted, Refusal, Unavailable
+from perdure.core.time import NEVER, SECOND, Instant
+from perdure.engine import timers
+from perdure.engine.batch import Batch, Cache
+from perdure.engine.dispatch import Dispatcher
+from perdure.engine.isolation import BrokenRecord
+from perdure.engine.operations import Operation, Poll, Watch
+from perdure.engine.waiting import Waiting
+from perdure.protocol import calls
+from perdure.store import Store
+
+log = logging.getLogger("perdure.engine")
+
+_PAUSE_AFTER_FAILURE = SECOND // 2
+_LONGEST_UNNOTICED_GAP = 3 * SECOND
+_WATCHERS_RESCANNED_PER_SECOND = 20_000
+
+
+class Committer:
+    """Used by one thread at a time. Its duties are timers, dispatch and ending long polls."""
+
+    def __init__(self, store: Store, clock: Callable[[], Instant], chance: random.Random) -> None:
+        self.waiting = Waiting()
+        self._store = store
+        self._clock = clock
+        self._chance = chance
+        self._cache = Cache()
+        self._broken: set[Any] = set()
+        self._dispatcher = Dispatcher(self.waiting, self._broken)
+        self._duties_from: Instant = 0
+        self._rescan_wanted = False
+        self._rescan_from: Instant = 0
+        self._present_since = self._present_until = clock()
+
+    def duties_due_at(self) -> Instant:
+        rescan_at = self._rescan_from if self._rescan_wanted else NEVER
+        due_at = min(
+            self._cache.next_timer, self.waiting.sweep_at, self._dispatcher.due_at(), rescan_at
+        )
+        return max(due_at, self._duties_from)
+
+    def turn(self, operations: list[Operation]) -> bool:
+        """Run the operations and any duties. False if there was nothing to do."""
+        now = self._clock()
+        if not 0 <= now - self._present_until <= _LONGEST_UNNOTICED_GAP:
+            self._present_since = now
+            self._duties_from = self._rescan_from = 0
+        self._present_until = now
+        with_duties = now >= self._duties_from
+        if not operations and not (with_duties and self._has_duties(now)):
+            return False
+        self._run(operations, with_duties)
+        self._store.database.tidy()
+        return True
+
+    def _has_duties(self, now: Instant) -> bool:
+        try:
+            return self.duties_due_at() <= now or self._store.database.changed_elsewhere()
+        except Exception:
+            return True  # the batch will meet the same trouble, and report it
+
+    def _run(self, operations: list[Operation], with_duties: bool) -> None:
+        replies: dict[Operation, Any] = {}
+        try:
+            self._commit(operations, with_duties, replies)
+        except Exception as error:
+            self._store.rollback()
+            self._forget()
+            self._recover(operations, with_duties, list(replies), error)
+        else:
+            self.reply(replies)
+
+    def _commit(
+        self, operations: list[Operation], with_duties: bool, replies: dict[Operation, Any]
+    ) -> None:
+        if self._store.begin():
+            self._forget()
+        batch = Batch(self._store, self._cache, self._clock(), self._chance)
+        if batch.now - self._present_until > _LONGEST_UNNOTICED_GAP:
+            self._present_since = batch.now  # the wait for the lock was that long
+        _preload(batch, operations)
+        for operation in operations:
+            self._apply(batch, operation, operation.step, replies)
+        for instance in batch.stopped_workers:
+            self.waiting.stop_worker(instance, batch.now)
+        if with_duties:
+            self._do_duties(batch, replies)
+        else:
+            self._cache.empty_queues.clear()
+            self._dispatcher.stir_all()
+        watchers = self.waiting.watchers
+        self._check(batch, [key for key in batch.before if key in watchers], replies)
+        changes = batch.changes()
+        self._store.commit(changes)
+        wakes = (wake for _, record in changes if record and (wake := record.wake_at()))
+        self._cache.next_timer = min(self._cache.next_timer, min(wakes, default=NEVER))
+        self._cache.trim(batch.loaded.union(batch.before))
+
+    def _apply(
+        self,
+        batch: Batch,
+        operation: Operation,
+        step: Callable[[Batch], Any],
+        replies: dict[Operation, Any],
+    ) -> None:
+        try:
+            reply = step(batch)
+        except (Unavailable, Exhausted):
+            raise
+        except Refusal as refusal:
+            reply = refusal.with_traceback(None)
+        if type(reply) is Watch:
+            self.waiting.add(operation, reply, batch.now)
+        elif type(reply) is Poll:
+            self.waiting.add(operation, reply, batch.now)
+            self._dispatcher.stir(reply.queue)
+        elif reply is not None:
+            replies[operation] = reply
+
+    def _do_duties(self, batch: Batch, replies: dict[Operation, Any]) -> None:
+        now = batch.now
+        if self._cache.next_timer <= now:
+            timers.fire(batch, self._present_since, self._broken)
+        if self._rescan_wanted and self._rescan_from <= now:
+            self._rescan(batch, replies)
+        self._dispatcher.run(batch, replies)
+        if self.waiting.sweep_at <= now:
+            for operation in self.waiting.sweep(now):
+                if operation not in replies and operation.waits_for is not None:
+                    self._answer_waiter(batch, operation, operation.waits_for.otherwise, replies)
+
+    def _rescan(self, batch: Batch, replies: dict[Operation, Any]) -> None:
+        """Look again at all that is waited for, at a pace that leaves time for other work."""
+        self._rescan_wanted = False
+        pause = self.waiting.count * SECOND // _WATCHERS_RESCANNED_PER_SECOND
+        self._rescan_from = batch.now + pause
+        self._dispatcher.stir_all()
+        by_kind: dict[Any, list[Any]] = {}
+        for key, group in self.waiting.watchers.items():
+            by_kind.setdefault(next(iter(group.values())).kind, []).append(key)
+        for kind, keys in by_kind.items():
+            batch.try_preload(kind, keys)
+            self._check(batch, keys, replies)
+
+    def _check(self, batch: Batch, keys: list[Any], replies: dict[Operation, Any]) -> None:
+        for key in keys:
+            for operation, watch in list(self.waiting.watchers.get(key, {}).items()):
+                if operation not in replies:
+                    self._answer_waiter(batch, operation, watch.check, replies)
+
+    def _answer_waiter(
+        self,
+        batch: Batch,
+        operation: Operation,
+        step: Callable[[Batch], Any],
+        replies: dict[Operation, Any],
+    ) -> None:
+        try:
+            self._apply(batch, operation, step, replies)
+        except (Unavailable, Exhausted):
+            raise
+        except Exception as error:
+            replies[operation] = calls.as_refusal(error)
+
+    def _forget(self) -> None:
+        self._cache.clear()
+        self._rescan_wanted = True
+
+    def _recover(
+        self,
+        operations: list[Operation],
+        with_duties: bool,
+        answered: list[Operation],
+        error: Exception,
+    ) -> None:
+        self.waiting.sweep_at = 0
+        if isinstance(error, BrokenRecord):
+            log.error("%s, and is passed over until a restart", error, exc_info=error)
+            self._broken.add(error.key)
+            self._run(operations, with_duties)
+        elif isinstance(error, Unavailable) or not operations:
+            # The commit may have happened. Request ids make it safe to send the calls again.
+            self._pause(error)
+            self.reply(dict.fromkeys((*operations, *answered), calls.as_refusal(error)))
+        elif len(operations) == 1 and not with_duties:
+            self.reply({operations[0]: calls.as_refusal(error)})
+        else:
+            half = (len(operations) + 1) // 2
+            for part in (operations[:half], operations[half:]):
+                if part:
+                    self._run(part, with_duties=False)
+
+    def _pause(self, error: Exception) -> None:
+        now = self._clock()
+        if now - self._duties_from > 10 * SECOND:
+            trace = None if isinstance(error, Refusal) else error
+            log.error("timers and dispatch are on hold: %s", error, exc_info=trace)
+        self._duties_from = now + _PAUSE_AFTER_FAILURE
+        self._present_since = now
+
+    def reply(self, replies: dict[Operation, Any]) -> None:
+        for operation, reply in replies.items():
+            self.waiting.remove(operation)
+            operation.call.reply = reply
+        calls.deliver([operation.call for operation in replies])
+
+
+def _preload(batch: Batch, operations: list[Operation]) -> None:
+    groups: dict[Any, list[Any]] = {}
+    for operation in operations:
+        if target := operation.target:
+            groups.setdefault(target[:-1], []).append(target[-1])
+    for (kind, *namespace), names in groups.items():
+        if namespace:
+            batch.preload_latest(kind, namespace[0], names)
+        else:
+            batch.preload(kind, names)

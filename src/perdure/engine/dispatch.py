@@ -1,0 +1,136 @@
+"""Gives tasks to pollers. Tasks from this batch and from the backlog pass the same admission."""
+
+from collections.abc import Collection
+from typing import Any
+
+from perdure.core.activity import attempts
+from perdure.core.activity.state import Activity
+from perdure.core.lease import Lease
+from perdure.core.queue import Queue
+from perdure.core.record import Place, QueueKey
+from perdure.core.time import NEVER, Instant
+from perdure.engine import activities
+from perdure.engine.batch import Batch
+from perdure.engine.isolation import blame
+from perdure.engine.operations import Operation, Poll
+from perdure.engine.waiting import Waiting
+
+_MOST_TASKS = 1000
+_MOST_BYTES = 16 * 1024 * 1024
+
+
+class Dispatcher:
+    def __init__(self, waiting: Waiting, broken: Collection[Any]) -> None:
+        self._waiting = waiting
+        self._broken = broken
+        # Queues that may have both a task and a poller, and from when.
+        self._stirred: dict[QueueKey, Instant] = {}
+        self._bytes_left = 0
+
+    def stir(self, queue: QueueKey) -> None:
+        self._stirred[queue] = 0
+
+    def stir_all(self) -> None:
+        self._stirred = dict.fromkeys(self._waiting.pollers, 0)
+
+    def due_at(self) -> Instant:
+        return min(self._stirred.values(), default=NEVER)
+
+    def run(self, batch: Batch, replies: dict[Operation, Any]) -> None:
+        fresh: dict[QueueKey, list[Place]] = {}
+        for _, record in batch.changes():
+            if record is None:
+                continue
+            if place := record.place():
+                fresh.setdefault(place[0], []).append(place)
+            elif type(record) is Queue:
+                self.stir(record.key)
+        due = [queue for queue, at in self._stirred.items() if at <= batch.now]
+        self._bytes_left = _MOST_BYTES
+        for queue in dict.fromkeys((*due, *fresh)):
+            self._stirred.pop(queue, None)
+            self._serve(batch, queue, fresh.get(queue, []), replies)
+
+    def _serve(
+        self, batch: Batch, queue: QueueKey, fresh: list[Place], replies: dict[Operation, Any]
+    ) -> None:
+        polls = self._live_polls(batch, queue, replies)
+        room = min(sum(poll.most for poll in polls.values()), _MOST_TASKS)
+        stored, is_all = self._backlog(batch, queue, room)
+        places = sorted(stored + fresh)
+        wanted = min(room, len(places))
+        state = batch.get(Queue, queue) if wanted else None
+        allowed = wanted if state is None else state.admit(wanted, batch.now)[1]
+        taken = self._deal(batch, places[:allowed], polls, replies)
+        if state is not None and taken and state.rate() is not None:
+            state = state.admit(taken, batch.now)[0]
+            batch.put(state)
+        if is_all and taken == len(places):
+            batch.cache.empty_queues.add(queue)
+            return
+        batch.cache.empty_queues.discard(queue)
+        if any(operation not in replies for operation in polls):
+            self._stirred[queue] = state.opens_at() if state else 0
+
+    def _live_polls(
+        self, batch: Batch, queue: QueueKey, replies: dict[Operation, Any]
+    ) -> dict[Operation, Poll]:
+        live = {}
+        for operation, poll in self._waiting.pollers.get(queue, {}).items():
+            if operation in replies:
+                continue
+            lease = poll.worker.lease
+            is_over = operation.call.abandoned or operation.deadline <= batch.now
+            if is_over or (lease and batch.get(Lease, lease) is None):
+                replies[operation] = poll.otherwise(batch)
+            else:
+                live[operation] = poll
+        return live
+
+    def _backlog(self, batch: Batch, queue: QueueKey, room: int) -> tuple[list[Place], bool]:
+        """The first stored tasks that this batch has not changed, and whether there are no more."""
+        if queue in batch.cache.empty_queues:
+            return [], True
+        limit = room
+        while room:
+            rows = batch.store.backlog(queue, limit)
+            places = [p for p in rows if p[3] not in batch.before and p[3] not in self._broken]
+            if len(rows) < limit or len(places) >= room:
+                return places, len(rows) < limit
+            limit *= 2
+        return [], False
+
+    def _deal(
+        self,
+        batch: Batch,
+        places: list[Place],
+        polls: dict[Operation, Poll],
+        replies: dict[Operation, Any],
+    ) -> int:
+        """Round the table, so that a burst spreads over the workers."""
+        batch.try_preload(Activity, [place[3] for place in places])
+        hands: dict[Operation, list[Activity]] = {}
+        seats = list(polls.items())
+        taken = 0
+        while taken < len(places) and self._bytes_left > 0:
+            for (operation, poll), place in zip(seats, places[taken : taken + len(seats)]):  # noqa: B905
+                if self._bytes_left > 0:
+                    hands.setdefault(operation, []).append(self._claim(batch, place[3], poll))
+                    taken += 1
+            seats = [seat for seat in seats if len(hands.get(seat[0], ())) < seat[1].most]
+        for operation, hand in hands.items():
+            replies[operation] = polls[operation].deliver(batch, hand)
+        return taken
+
+    def _claim(self, batch: Batch, key: int, poll: Poll) -> Activity:
+        try:
+            activity = batch.get(Activity, key)
+            if activity is None:
+                raise LookupError("a queued task has no record")
+            started = attempts.pick_up(activity, poll.worker, batch.now)
+            brief = activities.brief_of(batch, started)
+        except Exception as error:
+            raise blame(key, error) from error
+        self._bytes_left -= brief.size() + len(started.heartbeat_details)
+        batch.put(started)
+        return started

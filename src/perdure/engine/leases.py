@@ -1,0 +1,25 @@
+"""What happens to a lease's attempts when it ends."""
+
+from collections.abc import Collection
+
+from perdure.core.activity import attempts
+from perdure.core.activity.state import Activity
+from perdure.core.lease import Lease
+from perdure.engine import activities
+from perdure.engine.batch import Batch
+
+
+def attempts_on(batch: Batch, lease: int) -> list[Activity]:
+    keys = [key for _, key in batch.store.leased(lease)]
+    batch.preload(Activity, keys)
+    found = (batch.get(Activity, key) for key in keys)
+    return [activity for activity in found if activity and activity.held_by() == lease]
+
+
+def end(batch: Batch, lease: Lease, begun: Collection[bytes] | None = None) -> None:
+    """Attempts outside `begun` are handed back. Without it, all may have begun."""
+    for activity in attempts_on(batch, lease.key):
+        has_begun = begun is None or activity.token() in begun
+        rule = attempts.lose_worker if has_begun else attempts.hand_back
+        activities.save(batch, activity, rule(activity, batch.now))
+    batch.remove(lease)

@@ -1,0 +1,68 @@
+"""What the service asks of the engine.
+
+A step runs inside a batch's transaction and returns the reply, or a Watch or Poll to wait. It
+may run again if the batch fails, so it must change nothing but the batch. A step that refuses
+must do so before it puts any record.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from perdure.core.activity.state import Claimant
+from perdure.core.record import QueueKey, Record
+from perdure.core.time import MINUTE, Instant, Span
+from perdure.engine.batch import Batch
+from perdure.protocol.calls import Call
+from perdure.store import Reader
+
+Step: TypeAlias = Callable[[Batch], Any]
+# A record to load ahead with the rest of the batch's: its kind, then its key, or its namespace
+# and id.
+Target: TypeAlias = tuple[type[Record], Any] | tuple[type[Record], str, str]
+
+
+class Watch(Struct):
+    """Run `check` whenever the record may have changed, until it returns a reply."""
+
+    kind: type[Record]
+    key: Any
+    check: Step
+    otherwise: Step  # the reply when time runs out
+    limit: Span = MINUTE
+
+
+class Poll(Struct):
+    """Wait for up to `most` tasks. `deliver` turns them, or none, into the reply."""
+
+    queue: QueueKey
+    worker: Claimant
+    instance: str  # names the worker for its shutdown
+    most: int
+    deliver: Callable[[Batch, list[Any]], Any]
+    limit: Span = MINUTE
+
+    def otherwise(self, batch: Batch) -> Any:
+        return self.deliver(batch, [])
+
+
+class Operation:
+    __slots__ = ("call", "deadline", "ends_work", "size", "step", "target", "waits_for")
+    call: Call
+
+    def __init__(
+        self, step: Step, target: Target | None = None, size: int = 0, ends_work: bool = False
+    ) -> None:
+        self.step = step
+        self.target = target
+        self.size = size  # bytes of payload, to bound batches and the queue
+        self.ends_work = ends_work  # a worker's call, which is let in however many callers wait
+        self.waits_for: Watch | Poll | None = None
+        self.deadline: Instant = 0
+
+
+class Read(Struct):
+    """A list or a count, which runs beside the batches."""
+
+    run: Callable[[Reader, Instant], Any]

@@ -1,0 +1,73 @@
+"""The long polls that are open in this process."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from perdure.core.record import QueueKey
+from perdure.core.time import MILLISECOND, MINUTE, NEVER, SECOND, Instant
+from perdure.engine.operations import Operation, Poll, Watch
+
+_SWEEP_INTERVAL = 100 * MILLISECOND
+_ABANDONED_SWEEP_INTERVAL = 5 * SECOND
+
+
+class Waiting:
+    def __init__(self) -> None:
+        # The inner dictionaries are ordered sets.
+        self.watchers: dict[Any, dict[Operation, Watch]] = {}
+        self.pollers: dict[QueueKey, dict[Operation, Poll]] = {}
+        self.count = 0
+        self.sweep_at: Instant = NEVER
+        self._stopped_workers: dict[str, Instant] = {}
+
+    def add(self, operation: Operation, wait: Watch | Poll, now: Instant) -> None:
+        self.remove(operation)
+        patience = operation.call.patience
+        limit = wait.limit if patience is None else min(wait.limit, int(patience * SECOND))
+        if isinstance(wait, Watch):
+            self.watchers.setdefault(wait.key, {})[operation] = wait
+        else:
+            self.pollers.setdefault(wait.queue, {})[operation] = wait
+            if wait.instance in self._stopped_workers:
+                limit = 0  # it crossed its worker's shutdown
+        operation.waits_for = wait
+        operation.deadline = now + limit
+        self.count += 1
+        self.sweep_at = min(self.sweep_at, operation.deadline, now + _ABANDONED_SWEEP_INTERVAL)
+
+    def remove(self, operation: Operation) -> None:
+        wait, operation.waits_for = operation.waits_for, None
+        if wait is None:
+            return
+        index: dict[Any, Any]
+        index, key = (
+            (self.watchers, wait.key) if isinstance(wait, Watch) else (self.pollers, wait.queue)
+        )
+        del index[key][operation]
+        if not index[key]:
+            del index[key]
+        self.count -= 1
+
+    def all(self) -> list[Operation]:
+        groups: list[Iterable[Operation]] = [*self.watchers.values(), *self.pollers.values()]
+        return [operation for group in groups for operation in group]
+
+    def stop_worker(self, instance: str, now: Instant) -> None:
+        recent = {name: at for name, at in self._stopped_workers.items() if now - at < MINUTE}
+        self._stopped_workers = {**recent, instance: now}
+        for pollers in self.pollers.values():
+            for operation, poll in pollers.items():
+                if poll.instance == instance:
+                    operation.deadline = self.sweep_at = now
+
+    def sweep(self, now: Instant) -> list[Operation]:
+        """Those that are over. One pass now and then costs less than a heap entry for each."""
+        over = []
+        next_at = NEVER
+        for operation in self.all():
+            if operation.deadline <= now or operation.call.abandoned:
+                over.append(operation)
+            else:
+                next_at = min(next_at, operation.deadline, now + _ABANDONED_SWEEP_INTERVAL)
+        self.sweep_at = max(next_at, now + _SWEEP_INTERVAL)
+        return over

@@ -1,0 +1,88 @@
+"""The engine in this process, behind direct calls."""
+
+import os
+import threading
+
+from perdure import service
+from perdure.core.errors import Error, Unavailable
+from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.engine import Clock, Engine, Read
+from perdure.protocol import calls
+from perdure.protocol.calls import Call
+from perdure.runtime import forks
+from perdure.store import SqliteDatabase, Store, sqlite_file
+
+
+class Embedded:
+    def __init__(self, path: str, clock: Clock | None = None) -> None:
+        # Resolved now, since the working directory may change before the first call.
+        self.url = path if path == sqlite_file.MEMORY else os.path.abspath(os.path.expanduser(path))
+        self._clock = clock
+        self._is_closed = False
+        self.forget_parent()
+        forks.watch(self)
+
+    def forget_parent(self) -> None:
+        self._engine: Engine | None = None
+        self._opening = threading.Lock()
+
+    def open(self) -> None:
+        self._is_closed = False
+        self._open()
+
+    def _open(self) -> Engine:
+        with self._opening:
+            if self._is_closed:
+                raise Unavailable("Perdure is shutting down")
+            if self._engine is None:
+                engine = Engine(Store(SqliteDatabase(self.url)), self._clock)
+                prepare(engine)
+                engine.start()
+                self._engine = engine
+            return self._engine
+
+    def send(self, batch: list[Call]) -> None:
+        try:
+            engine = self._engine or self._open()
+        except Error as error:
+            calls.refuse(batch, error)
+        else:
+            submit(engine, batch)
+
+    def abandon(self, call: Call) -> None:
+        """The engine reads the call's own flag."""
+
+    def close(self) -> None:
+        with self._opening:
+            engine, self._engine, self._is_closed = self._engine, None, True
+        if engine is not None:
+            engine.close()
+
+
+def submit(engine: Engine, batch: list[Call]) -> None:
+    operations, refused = [], []
+    for call in batch:
+        try:
+            plan = service.plan(call.request)
+        except Exception as error:
+            call.reply = calls.as_refusal(error)
+            refused.append(call)
+            continue
+        if isinstance(plan, Read):
+            engine.read(call, plan)
+        else:
+            plan.call = call
+            operations.append(plan)
+    engine.submit(operations)
+    calls.deliver(refused)
+
+
+def prepare(engine: Engine) -> None:
+    """Give a new database what it has from the start. The engine's thread is not running yet."""
+    operation = service.namespaces.ensure(DEFAULT_NAMESPACE)
+    operation.call = Call(None, calls.NOBODY, None, None)
+    engine.submit([operation])
+    engine.turn()
+    if isinstance(operation.call.reply, Exception):
+        engine.close()
+        raise operation.call.reply

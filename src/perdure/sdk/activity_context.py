@@ -1,0 +1,193 @@
+"""What an activity can ask and tell while it runs."""
+
+import asyncio
+import inspect
+import threading
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, TypeVar, overload
+
+from temporalio.api.common.v1 import Payloads
+
+from perdure.core.activity.state import Brief
+from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.core.options import Options
+from perdure.core.time import SECOND
+from perdure.protocol.messages import Task
+from perdure.sdk import metrics, values
+from perdure.sdk.durations import Duration, to_datetime, to_span, to_timedelta
+from perdure.sdk.errors import Stopped, StopReason
+
+T = TypeVar("T")
+_UNCHANGED: Any = object()
+
+
+@dataclass(frozen=True)
+class Info:
+    id: str
+    run_id: str
+    type: str
+    queue: str
+    namespace: str
+    attempt: int  # from 1
+    idempotency_key: str  # the same on every attempt, and different for every other run
+    scheduled_at: datetime
+    attempt_due_at: datetime
+    started_at: datetime
+    deadline: datetime  # when this attempt times out, heartbeats aside
+    schedule_to_start: timedelta | None
+    start_to_close: timedelta | None
+    schedule_to_close: timedelta | None
+    heartbeat: timedelta | None
+    workflow_id: str | None = None
+    workflow_run_id: str | None = None
+    workflow_type: str | None = None
+
+
+class Context:
+    """On its own, this is the stand-in of a direct call. Workers override the last methods."""
+
+    completes_later = False
+    holds_slot = False
+    stop_reason: StopReason | None = None
+    _reported: Payloads | None = None
+    _woken: threading.Event | None = None
+
+    def __init__(self, task: Task, namespace: str) -> None:
+        self._task = task
+        self._namespace = namespace
+
+    @property
+    def info(self) -> Info:
+        task, options = self._task, self._task.options
+        deadline = task.started_at + options.start_to_close
+        if overall := options.schedule_to_close:
+            deadline = min(deadline, task.created_at + options.start_delay + overall)
+        return Info(
+            id=task.id,
+            run_id=task.run_id,
+            type=task.type,
+            queue=options.queue,
+            namespace=self._namespace,
+            attempt=task.attempt,
+            idempotency_key=task.run_id,
+            scheduled_at=to_datetime(task.created_at),
+            attempt_due_at=to_datetime(task.due_at),
+            started_at=to_datetime(task.started_at),
+            deadline=to_datetime(deadline),
+            schedule_to_start=to_timedelta(options.schedule_to_start),
+            start_to_close=to_timedelta(options.start_to_close),
+            schedule_to_close=to_timedelta(overall),
+            heartbeat=to_timedelta(options.heartbeat),
+        )
+
+    @property
+    def task_token(self) -> bytes:
+        """Names this attempt to `client.completion`."""
+        return self._task.token
+
+    @property
+    def metrics(self) -> metrics.Metrics:
+        tags = {"activity_type": self._task.type, "workflow_type": self.info.workflow_type or ""}
+        return metrics.Metrics(self._record_metric, tags)
+
+    def heartbeat(self, details: Any = _UNCHANGED) -> None:
+        """Report life, and progress if given. Raises `Stopped` once the attempt must stop."""
+        if details is not _UNCHANGED:
+            self._reported = values.encode(details, "the heartbeat's details")
+        elif self._reported is None:
+            self._reported = Payloads.FromString(self._task.heartbeat_details)
+        self._send_heartbeat(self._reported)
+        self._raise_if_stopped()
+
+    @overload
+    def heartbeat_details(self, type: type[T]) -> T | None: ...
+    @overload
+    def heartbeat_details(self, type: Any = Any) -> Any: ...
+    def heartbeat_details(self, type: Any = Any) -> Any:
+        """What earlier attempts last reported, or None."""
+        details = Payloads.FromString(self._task.heartbeat_details)
+        if values.first(details).metadata["encoding"] == b"binary/null":
+            return None
+        return values.read(details, type, "the last heartbeat's details")
+
+    def sleep(self, duration: Duration) -> None:
+        """For plain `def` activities: a sleep that raises `Stopped` when the attempt must stop."""
+        if asyncio._get_running_loop() is not None:
+            raise RuntimeError("context.sleep() would block the event loop; await asyncio.sleep()")
+        self._woken = self._woken or threading.Event()
+        self._raise_if_stopped()
+        self._woken.wait(to_span(duration, "the sleep", zero_ok=True) / SECOND)
+        self._raise_if_stopped()
+
+    def complete_later(self, hold_slot: bool = False) -> Any:
+        """Returning no longer completes the activity; the completion that this gives does.
+
+        It is a `Completion` in an async activity, and a `SyncCompletion` in a plain one.
+        """
+        self.completes_later, self.holds_slot = True, hold_slot
+        return self._completion(blocking=asyncio._get_running_loop() is None)
+
+    def _raise_if_stopped(self) -> None:
+        if self.stop_reason is not None:
+            raise Stopped(self.stop_reason)
+
+    def _stop(self, reason: StopReason) -> None:
+        """Safe on any thread."""
+        self.stop_reason = reason
+        if self._woken is not None:
+            self._woken.set()
+
+    def _send_heartbeat(self, details: Payloads) -> None:
+        pass
+
+    def _record_metric(self, kind: Any, name: str, value: float, tags: dict[str, str]) -> None:
+        metrics.record(kind, name, value, tags)
+
+    def _completion(self, blocking: bool) -> Any:
+        return _NoCompletion()
+
+
+class _NoCompletion:
+    def __getattr__(self, name: str) -> Any:
+        raise RuntimeError("the activity was called directly, so there is nothing to complete")
+
+
+current: ContextVar[Context | None] = ContextVar("perdure.context", default=None)
+
+
+def context() -> Context:
+    """The context of the running activity."""
+    found = current.get()
+    if found is None:
+        raise RuntimeError(
+            "perdure.context() works only inside an activity. To use it in a thread of your own, "
+            "get it in the activity and pass it on."
+        )
+    return found
+
+
+def call_directly(call: Callable[[], Any], name: str, options: Options) -> Any:
+    if current.get() is not None:
+        return call()
+    now, run_id = time.time_ns() // 1000, str(uuid.uuid4())
+    task = Task(b"direct", name, run_id, run_id, 1, options, Brief(), now, now, now, b"")
+    stand_in = Context(task, DEFAULT_NAMESPACE)
+    token = current.set(stand_in)
+    try:
+        result = call()
+    finally:
+        current.reset(token)
+    return _await_within(stand_in, result) if inspect.iscoroutine(result) else result
+
+
+async def _await_within(stand_in: Context, result: Awaitable[Any]) -> Any:
+    token = current.set(stand_in)
+    try:
+        return await result
+    finally:
+        current.reset(token)

@@ -1,0 +1,149 @@
+"""The client: start work, find it, and manage where it runs."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from types import TracebackType
+from typing import Any, ParamSpec, Self, TypeVar, overload
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.workflowservice import v1 as api
+
+from perdure import runtime
+from perdure.core.errors import AlreadyExists, Unavailable
+from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.core.time import SECOND
+from perdure.protocol import messages
+from perdure.protocol.calls import Transport
+from perdure.sdk import starting, values
+from perdure.sdk.completion import Completion
+from perdure.sdk.connection import Connection
+from perdure.sdk.durations import Duration, to_span
+from perdure.sdk.functions import Function, check_function
+from perdure.sdk.handle import FIRST_WAIT_SECONDS, Handle
+from perdure.sdk.options import DEFAULT_QUEUE
+from perdure.sdk.views import Summary
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def connect(
+    url: str | os.PathLike[str] | None = None,
+    *,
+    namespace: str = DEFAULT_NAMESPACE,
+    retry_for: Duration = 60,
+) -> "Client":
+    """A client of a SQLite file or of `grpc://host:port`, to use with `async with`.
+
+    The URL defaults to `PERDURE_URL`, then `perdure.db`. While the server is away, a call is sent
+    again for `retry_for`; waits for a result go on until it returns.
+    """
+    transport = runtime.transport_for(runtime.default_url() if url is None else url)
+    return Client(transport, namespace=namespace, retry_for=retry_for)
+
+
+class Client:
+    def __init__(
+        self, transport: Transport, *, namespace: str = DEFAULT_NAMESPACE, retry_for: Duration = 60
+    ) -> None:
+        seconds = to_span(retry_for, "retry_for", zero_ok=True) / SECOND
+        self._connection = Connection(transport, namespace, seconds)
+        self.namespace = namespace
+
+    async def __aenter__(self) -> Self:
+        await self._connection.open()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        await asyncio.to_thread(self._connection.close)
+
+    async def run(self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Start it and wait for its result. It goes on even if this caller does not."""
+        check_function(function, "run")
+        request = starting.activity_start(self.namespace, function, args, kwargs)
+        handle: Handle[R] = self._handle(function, request.activity_id, None)
+        try:
+            outcome = await self._connection.call(messages.RunActivity(request), FIRST_WAIT_SECONDS)
+        except (AlreadyExists, Unavailable) as refusal:
+            handle.run_id = _existing_run(function, handle.id, refusal)
+            return await handle.result()
+        return await handle._result_after(outcome)
+
+    async def start(
+        self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Handle[R]:
+        """Start it. Once this returns, it is on disk and will run."""
+        check_function(function, "start")
+        request = starting.activity_start(self.namespace, function, args, kwargs)
+        try:
+            run_id = (await self._connection.call(request)).run_id
+        except (AlreadyExists, Unavailable) as refusal:
+            run_id = _existing_run(function, request.activity_id, refusal)
+        return self._handle(function, request.activity_id, run_id)
+
+    def _handle(self, function: Function[..., R], id: str, run_id: str | None) -> Handle[R]:
+        return Handle(self._connection, id, run_id, function.signature.result)
+
+    @overload
+    def handle(self, id: str, *, run_id: str | None = None, returns: type[R]) -> Handle[R]: ...
+    @overload
+    def handle(self, id: str, *, run_id: str | None = None, returns: Any = Any) -> Handle[Any]: ...
+    def handle(self, id: str, *, run_id: str | None = None, returns: Any = Any) -> Handle[Any]:
+        """Work that was started earlier, by any program."""
+        return Handle(self._connection, id, run_id, values.decoder(returns, f"the result of {id}"))
+
+    def completion(self, token: bytes | str | None = None, *, id: str | None = None) -> Completion:
+        """One attempt by its task token, or whichever attempt of an id is running."""
+        if (token is None) == (id is None):
+            raise TypeError("completion() takes either a task token or id=...")
+        raw = token.encode() if isinstance(token, str) else token
+        return Completion(self._connection, raw, id or "")
+
+    async def list(self, filter: str = "") -> AsyncIterator[Summary]:
+        """Open executions first, newest first; then closed ones, latest first."""
+        token = b""
+        while True:
+            request = messages.ListExecutions(self.namespace, filter, token)
+            page: messages.Executions = await self._connection.call(request)
+            for entry in page.entries:
+                yield Summary.of(entry)
+            if not (token := page.next_page_token):
+                return
+
+    async def count(self, filter: str = "") -> int:
+        request = api.CountActivityExecutionsRequest(namespace=self.namespace, query=filter)
+        return int((await self._connection.call(request)).count)
+
+    async def limit_queue(self, queue: str = DEFAULT_QUEUE, *, per_second: float | None) -> None:
+        """Limit how many attempts a second start from a queue, over all workers. None lifts it."""
+        request = api.UpdateTaskQueueConfigRequest(
+            namespace=self.namespace,
+            identity=self._connection.identity,
+            task_queue=queue,
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+        )
+        request.update_queue_rate_limit.SetInParent()
+        if per_second is not None:
+            request.update_queue_rate_limit.rate_limit.requests_per_second = per_second
+        await self._connection.call(request)
+
+    async def create_namespace(self) -> None:
+        """Create this client's namespace, unless it exists."""
+        try:
+            await self._connection.call(api.RegisterNamespaceRequest(namespace=self.namespace))
+        except AlreadyExists:
+            return
+
+
+def _existing_run(function: Function[..., Any], id: str, refusal: Exception) -> str:
+    """The run that a refused start makes do with. If there is none, this raises the refusal."""
+    if not isinstance(refusal, AlreadyExists):
+        refusal.add_note(f"{function.name} may have started all the same, with the id {id}.")
+    elif function.given.get("if_exists", "fail") == "fail":
+        refusal.add_note('To wait for that run instead, pass the option if_exists="attach".')
+    else:
+        return str(getattr(refusal.detail, "run_id", ""))
+    raise refusal

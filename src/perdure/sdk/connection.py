@@ -1,0 +1,94 @@
+"""A transport that sends calls again while the server or database is away."""
+
+import asyncio
+import logging
+import os
+import random
+import socket
+import time
+from typing import Any
+
+from perdure.core.errors import Exhausted, Unavailable
+from perdure.protocol.calls import Transport
+from perdure.protocol.link import Link
+
+log = logging.getLogger("perdure")
+
+# A server that has never answered is more likely a wrong address than a restart.
+_FIRST_CONTACT_SECONDS = 1
+_REPEAT_WARNING_SECONDS = 30
+_chance = random.Random()  # our own, since applications seed the global one
+os.register_at_fork(after_in_child=_chance.seed)
+
+
+def unique_id() -> str:
+    """Ordered by time, which keeps the database's index of ids compact."""
+    return f"{time.time_ns() // 1000:013x}{_chance.getrandbits(76):019x}"
+
+
+class Connection:
+    """Usable from any number of event loops."""
+
+    def __init__(self, transport: Transport, namespace: str, retry_for: float) -> None:
+        self.transport = transport
+        self.namespace = namespace
+        self.is_closed = False
+        self._retry_for = retry_for
+        self._has_answered = False
+        self._links: dict[asyncio.AbstractEventLoop, Link] = {}
+        self._warned_at: dict[object, float] = {}
+        self._host = socket.gethostname()
+
+    @property
+    def identity(self) -> str:
+        return f"{os.getpid()}@{self._host}"
+
+    async def open(self) -> None:
+        self.is_closed = False
+        await asyncio.to_thread(self.transport.open)
+        self._has_answered = True
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.transport.close()
+
+    def send(self, request: Any, patience: float | None = None) -> "asyncio.Future[Any]":
+        """One try."""
+        if self.is_closed:
+            raise Unavailable("this client is closed; use it inside its `async with` block")
+        loop = asyncio.get_running_loop()
+        link = self._links.get(loop)
+        if link is None:
+            link = Link(self.transport)
+            live = {other: old for other, old in self._links.items() if not other.is_closed()}
+            self._links = {**live, loop: link}
+        return link.call(request, patience)
+
+    async def call(self, request: Any, patience: float | None = None, persist: bool = False) -> Any:
+        """With `persist`, never give up. Request ids and tokens make sending again safe."""
+        give_up_at, pause = None, 0.02
+        while True:
+            try:
+                reply = await self.send(request, patience)
+            except (Unavailable, Exhausted) as error:
+                if give_up_at is None:
+                    window = self._retry_for if self._has_answered else _FIRST_CONTACT_SECONDS
+                    give_up_at = time.monotonic() + window
+                is_lasting = isinstance(error, Exhausted) and not error.passes_soon
+                has_run_out = is_lasting or time.monotonic() >= give_up_at
+                if self.is_closed or (has_run_out and not (persist and self._has_answered)):
+                    raise
+                if pause > 0.1:
+                    self.warn(type(error), "%s; trying again", error)
+                await asyncio.sleep(pause * _chance.uniform(0.5, 1))
+                pause = min(pause * 2, 1)
+            else:
+                self._has_answered = True
+                return reply
+
+    def warn(self, topic: object, message: str, *args: object) -> None:
+        """Once in a while for each topic, since thousands of calls can share one trouble."""
+        now = time.monotonic()
+        if now - self._warned_at.get(topic, -_REPEAT_WARNING_SECONDS) >= _REPEAT_WARNING_SECONDS:
+            self._warned_at[topic] = now
+            log.warning(message, *args)

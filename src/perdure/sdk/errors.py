@@ -1,0 +1,70 @@
+"""Exceptions that activities raise, and that their callers get."""
+
+import asyncio
+from typing import Any, Literal, TypeAlias
+
+from perdure.core.errors import Error
+from perdure.sdk.durations import Duration, to_span
+
+StopReason: TypeAlias = Literal["cancel", "pause", "reset", "ended", "shutdown"]
+
+
+class BadValue(Error, TypeError):
+    """A value cannot be encoded, is too large, or does not fit its annotation."""
+
+
+class Fail(Error):
+    """Raise this in an activity to say whether, and when, to try again."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retry: bool = True,
+        retry_after: Duration | None = None,
+        type: str | None = None,
+        details: Any = None,
+    ) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.retry_after = retry_after
+        self.type = type
+        self.details = details
+        if retry_after is not None:
+            to_span(retry_after, "retry_after", zero_ok=True)
+
+
+class Stopped(asyncio.CancelledError):
+    """The attempt must stop. Like any cancellation, it passes through `except Exception`."""
+
+    def __init__(self, reason: StopReason) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class ExecutionError(Error):
+    """An execution ended without a result."""
+
+    name = ""  # of the function
+    id = ""
+    attempts = 0
+    message = ""  # as it was raised
+    type = ""  # the name of the exception's class
+    traceback = ""
+    details: Any = None  # a Fail's; after a timeout or a cancellation, the last heartbeat's
+
+
+class Failed(ExecutionError):
+    pass
+
+
+class TimedOut(ExecutionError):
+    timeout = ""  # the name of the option that ran out
+
+
+class Cancelled(ExecutionError):
+    pass
+
+
+class Terminated(Cancelled):
+    pass

@@ -1,0 +1,140 @@
+"""Exceptions as Temporal's failures, and back."""
+
+import os
+import traceback
+from collections.abc import Collection, Iterator
+
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.failure.v1 import Failure
+
+from perdure.core import failures
+from perdure.core.retry import RetryStop
+from perdure.core.time import duration
+from perdure.sdk import values
+from perdure.sdk.durations import to_span
+from perdure.sdk.errors import (
+    BadValue,
+    Cancelled,
+    ExecutionError,
+    Fail,
+    Failed,
+    Terminated,
+    TimedOut,
+)
+
+_SDK_FOLDER = os.path.dirname(__file__)
+_MOST_CAUSES = 8
+_MOST_CHARACTERS = 20_000
+_TIMEOUTS = {
+    failures.START_TO_CLOSE: ("start_to_close", "an attempt ran for longer than"),
+    failures.HEARTBEAT: ("heartbeat", "an attempt was silent for longer than"),
+    failures.SCHEDULE_TO_START: ("schedule_to_start", "no worker took it within"),
+    failures.SCHEDULE_TO_CLOSE: ("schedule_to_close", "it could not finish within"),
+}
+_WHY_NO_RETRY = {
+    RetryStop.NON_RETRYABLE: "this error is not retried",
+    RetryStop.MAX_ATTEMPTS: "Retry(max_attempts=...) allows no more",
+    RetryStop.DEADLINE: "schedule_to_close leaves no time for another",
+    RetryStop.CANCEL_REQUESTED: "it was being cancelled",
+}
+
+
+def to_failure(
+    error: BaseException, non_retryable: Collection[str] = (), depth: int = 0
+) -> Failure:
+    failure = Failure(message=_text(_message(error)), source="PerdureSDK")
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = traceback.format_list([f for f in frames if not f.filename.startswith(_SDK_FOLDER)])
+    if isinstance(error, BaseExceptionGroup):
+        lines += [line for inner in error.exceptions for line in traceback.format_exception(inner)]
+    failure.stack_trace = _text("".join(lines))
+    info = failure.application_failure_info
+    info.type = type(error).__name__
+    names = (kind.__name__ for kind in type(error).__mro__)
+    info.non_retryable = isinstance(error, BadValue) or any(n in non_retryable for n in names)
+    if isinstance(error, Fail):
+        _fill_from_fail(failure, error)
+    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    if cause is not None and depth < _MOST_CAUSES:
+        failure.cause.CopyFrom(to_failure(cause, depth=depth + 1))
+    return failure
+
+
+def _fill_from_fail(failure: Failure, error: Fail) -> None:
+    info = failure.application_failure_info
+    info.type = _text(str(error.type or info.type))
+    info.non_retryable |= not error.retry
+    if error.retry_after is not None:
+        delay = to_span(error.retry_after, "retry_after", zero_ok=True)
+        info.next_retry_delay.CopyFrom(duration(delay or 1))
+    if error.details is not None:
+        try:
+            info.details.CopyFrom(values.encode(error.details, "the failure's details"))
+        except BadValue as problem:
+            failure.message += f" ({problem})"
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its __str__ raised)"
+
+
+def _text(text: str) -> str:
+    if len(text) > _MOST_CHARACTERS:
+        half = _MOST_CHARACTERS // 2
+        text = f"{text[:half]}\n[{len(text) - 2 * half:,} characters cut]\n{text[-half:]}"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def to_error(failure: Failure, name: str, id: str, attempts: int, stop: int) -> ExecutionError:
+    failure = failures.unwrapped(failure)
+    headline, ending = failures.headline(failure), "failed"
+    error: ExecutionError
+    details: Payloads | None = None
+    match failure.WhichOneof("failure_info"):
+        case "timeout_failure_info":
+            error, ending = TimedOut(), "timed out"
+            info = failure.timeout_failure_info
+            error.timeout, explanation = _TIMEOUTS.get(info.timeout_type, ("", "it passed"))
+            details = info.last_heartbeat_details
+            if not failure.message.startswith(failures.WORKER_LOST):
+                headline = f"{explanation} its {error.timeout} timeout"
+            if failure.HasField("cause"):
+                headline += f"; before that: {failures.headline(failure.cause)}"
+            stop = 0 if stop == RetryStop.DEADLINE else stop
+        case "canceled_failure_info":
+            error, ending = Cancelled(), "was cancelled"
+            details = failure.canceled_failure_info.details
+        case "terminated_failure_info":
+            error, ending = Terminated(), "was terminated"
+        case _:
+            error = Failed()
+            details = failure.application_failure_info.details
+    error.name, error.id, error.attempts = name, id, attempts
+    error.message, error.type = failure.message, failure.application_failure_info.type
+    error.traceback = format_traceback(failure)
+    error.details = None if details is None else values.peek(details)
+    why = f"; {_WHY_NO_RETRY[RetryStop(stop)]}" if stop in _WHY_NO_RETRY else ""
+    lines = [headline, f"{name} (id {id}) {ending} on attempt {attempts}{why}.", error.traceback]
+    error.args = ("\n".join(filter(None, lines)),)
+    return error
+
+
+def format_traceback(failure: Failure) -> str:
+    """As Python would print it, causes first. Empty if no failure has a stack."""
+    chain = list(_chain(failures.unwrapped(failure)))[::-1]
+    parts = [
+        f"Remote traceback:\n{link.stack_trace.rstrip()}\n{failures.headline(link)}"
+        for link in chain
+        if link.stack_trace
+    ]
+    return "\n\nThat led to:\n\n".join(parts)
+
+
+def _chain(failure: Failure) -> Iterator[Failure]:
+    yield failure
+    while failure.HasField("cause"):
+        failure = failure.cause
+        yield failure

@@ -1,0 +1,148 @@
+"""Functions that can be called durably: `@activity`, and `remote` for those that live elsewhere."""
+
+import functools
+import inspect
+from collections.abc import Callable, Coroutine
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    Unpack,
+    overload,
+)
+
+from perdure.sdk import activity_context, options
+from perdure.sdk.options import ActivityOptions
+from perdure.sdk.signature import Signature
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+Direct = TypeVar("Direct")
+
+
+class Function(Generic[P, R]):
+    """A name, a signature and options: all that a caller needs."""
+
+    def __init__(self, signature: Signature, given: ActivityOptions) -> None:
+        self.signature = signature
+        self.given = given
+        self.name = given["name"]
+        self.scheduling = options.to_options(given)
+
+    def options(self, **changes: Unpack[ActivityOptions]) -> Self:
+        """The same function with other options."""
+        options.check(changes, ActivityOptions.__annotations__)
+        changed = self._copy()
+        changed.given = {**self.given, **changes}
+        changed.name = changed.given["name"]
+        if not changes.keys().isdisjoint(options.MASK_PATHS):
+            changed.scheduling = options.to_options(changed.given)
+        return changed
+
+    def _copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__.lower()} {self.name}>"
+
+
+class Activity(Function[P, R], Generic[P, R, Direct]):
+    """`Direct` is what a direct call returns: the result, or a coroutine of it."""
+
+    def __init__(self, function: Callable[..., Any], given: ActivityOptions) -> None:
+        if isinstance(function, Function | staticmethod | classmethod) or not callable(function):
+            raise TypeError(
+                f"@activity goes directly on a function or method, not on {function!r}. "
+                "Options are keywords, as in @activity(name=...)."
+            )
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{function.__name__}() is a generator; an activity returns one value")
+        name = given.get("name") or function.__name__
+        super().__init__(Signature(name, function), {**given, "name": name})
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.needs_instance = self._is_method = False
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        # False for a plain activity that a class merely keeps in an attribute.
+        is_defined_here = self.function.__qualname__ == f"{owner.__qualname__}.{name}"
+        if is_defined_here and not self._is_method:
+            self.needs_instance = self._is_method = True
+            self.signature.drop_self()
+
+    def __get__(
+        self: "Activity[Concatenate[Any, Q], R, Direct]",
+        instance: object,
+        owner: type | None = None,
+    ) -> "Activity[Q, R, Direct]":
+        bound: Any = self
+        if instance is not None and self.needs_instance:
+            bound = self._copy()
+            bound.function, bound.needs_instance = self.function.__get__(instance), False
+        return bound  # type: ignore[no-any-return]
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Direct:
+        """Run here and now, not durably, as a unit test does."""
+        call = functools.partial(self.function, *args, **kwargs)
+        direct: Direct = activity_context.call_directly(call, self.name, self.scheduling)
+        return direct
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(
+        self, function: Callable[P, Coroutine[Any, Any, R]], /
+    ) -> Activity[P, R, Coroutine[Any, Any, R]]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Activity[P, R, R]: ...
+
+
+@overload
+def activity(
+    function: Callable[P, Coroutine[Any, Any, R]], /, **given: Unpack[ActivityOptions]
+) -> Activity[P, R, Coroutine[Any, Any, R]]: ...
+@overload
+def activity(
+    function: Callable[P, R], /, **given: Unpack[ActivityOptions]
+) -> Activity[P, R, R]: ...
+@overload
+def activity(**given: Unpack[ActivityOptions]) -> _Decorator: ...
+def activity(function: Callable[..., Any] | None = None, /, **given: Any) -> Any:
+    """Make a function an activity. By default it gets ten attempts of up to ten minutes."""
+    options.check(given, ActivityOptions.__annotations__)
+    if function is None:
+        return functools.partial(activity, **given)
+    return Activity(function, ActivityOptions(**given))  # type: ignore[typeddict-item]
+
+
+@overload
+def remote(name: str, returns: type[R]) -> Function[..., R]: ...
+@overload
+def remote(name: str, returns: Any = Any) -> Function[..., Any]: ...
+def remote(name: str, returns: Any = Any) -> Function[..., Any]:
+    """An activity of another program, in any language. Its arguments go by position."""
+    options.check({"name": name}, ["name"])
+    return Function(Signature(name, lambda *args: None, returns), {"name": name})
+
+
+def check_function(function: object, verb: str) -> None:
+    if isinstance(function, Function):
+        return
+    if isinstance(function, str):
+        advice = f"write {verb}(perdure.remote({function!r}), ...)"
+    elif inspect.iscoroutine(function):
+        function.close()
+        advice = f"write {verb}(f, x), not {verb}(f(x))"
+    elif callable(function):
+        advice = f"put @perdure.activity on {getattr(function, '__name__', function)}"
+    else:
+        advice = f"got {function!r:.100}; write {verb}(f, x), not {verb}(f(x))"
+    raise TypeError(f"{verb}() takes a durable function: {advice}")

@@ -1,0 +1,126 @@
+"""The options of a call, as users give them."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from perdure.core import limits
+from perdure.core.errors import InvalidArgument
+from perdure.core.options import Options, Priority
+from perdure.core.retry import RetryPolicy, read_retry_policy
+from perdure.core.time import MINUTE
+from perdure.sdk.durations import Duration, to_span
+
+IfExists: TypeAlias = Literal["fail", "attach", "reuse", "reuse_unless_failed"]
+DEFAULT_QUEUE = "default"
+DEFAULT_START_TO_CLOSE = 600
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Attempt n + 1 starts `initial * backoff ** (n - 1)` after attempt n fails."""
+
+    initial: Duration = 1
+    backoff: float = 2
+    max_interval: Duration | None = None  # a minute, or `initial` if that is longer
+    max_attempts: int | None = 10  # None is no limit
+    non_retryable: Iterable[type[BaseException] | str] = ()
+
+    def __post_init__(self) -> None:
+        listed: Any = self.non_retryable
+        listed = (listed,) if isinstance(listed, str | type) else tuple(listed)
+        for error in listed:
+            if not isinstance(error, str) and BaseException not in getattr(error, "__mro__", ()):
+                raise TypeError(f"non_retryable takes exception classes or names, not {error!r}")
+        object.__setattr__(self, "non_retryable", listed)
+        most = self.max_attempts
+        if most is not None and (type(most) is not int or not 1 <= most < 2**31):
+            raise InvalidArgument(f"max_attempts is 1 or more, or None for no limit; not {most!r}")
+        if not self.backoff >= 1:
+            raise InvalidArgument(f"backoff must be 1 or more, and is {self.backoff!r}")
+        read_retry_policy(self.policy().to_proto())
+
+    def policy(self) -> RetryPolicy:
+        initial = to_span(self.initial, "initial", zero_ok=True) or 1
+        longest = max(initial, MINUTE)
+        if self.max_interval is not None:
+            longest = to_span(self.max_interval, "max_interval")
+        names = tuple(e if isinstance(e, str) else e.__name__ for e in self.non_retryable)
+        return RetryPolicy(initial, float(self.backoff), longest, self.max_attempts or 0, names)
+
+
+class EditableOptions(TypedDict, total=False):
+    """Those that can be changed while an activity is open. None removes a timeout."""
+
+    queue: str
+    delay: Duration | None
+    priority: int | None
+    retry: Retry
+    schedule_to_start: Duration | None
+    start_to_close: Duration | None
+    schedule_to_close: Duration | None
+    heartbeat: Duration | None
+
+
+class ActivityOptions(EditableOptions, total=False):
+    name: str
+    id: str | None
+    if_exists: IfExists
+    executor: Literal["process"] | None
+
+
+MASK_PATHS = {
+    "queue": "task_queue.name",
+    "delay": "start_delay",
+    "priority": "priority.priority_key",
+    "retry": "retry_policy",
+    "schedule_to_start": "schedule_to_start_timeout",
+    "start_to_close": "start_to_close_timeout",
+    "schedule_to_close": "schedule_to_close_timeout",
+    "heartbeat": "heartbeat_timeout",
+}
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "if_exists": IfExists.__args__,  # type: ignore[attr-defined]
+    "executor": ("process", None),
+    "priority": (1, 2, 3, 4, 5, None),
+}
+
+
+def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
+    for name, value in given.items():
+        if name not in known:
+            close = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
+            advice = f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
+            raise TypeError(f"there is no option {name!r}; {advice}")
+        if name in _CHOICES and value not in _CHOICES[name]:
+            choices = ", ".join(map(repr, _CHOICES[name]))
+            raise InvalidArgument(f"{name} is one of {choices}; not {value!r}")
+        if name in ("name", "queue") or (name == "id" and value is not None):
+            if not isinstance(value, str):
+                raise TypeError(f"{name} must be a str, not {value!r}")
+            limits.check_name(name, value)
+        if name == "retry" and not isinstance(value, Retry):
+            raise TypeError(
+                f"retry takes a perdure.Retry, such as Retry(max_attempts=3); not {value!r}"
+            )
+
+
+_DEFAULT_POLICY = Retry().policy()
+
+
+def to_options(given: Mapping[str, Any]) -> Options:
+    def span(name: str, default: Duration | None = None) -> int:
+        value = given.get(name, default)
+        return 0 if value is None else to_span(value, name, zero_ok=name == "delay")
+
+    return Options(
+        queue=given.get("queue", DEFAULT_QUEUE),
+        start_to_close=span("start_to_close", DEFAULT_START_TO_CLOSE),
+        retry=given["retry"].policy() if "retry" in given else _DEFAULT_POLICY,
+        heartbeat=span("heartbeat"),
+        schedule_to_start=span("schedule_to_start"),
+        schedule_to_close=span("schedule_to_close"),
+        start_delay=span("delay"),
+        priority=Priority(given.get("priority") or 0),
+    )

@@ -1,0 +1,136 @@
+"""The same client without `await`, for Django, Flask and scripts."""
+
+import functools
+import os
+import weakref
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from types import TracebackType
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+
+from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.sdk import background
+from perdure.sdk.client import Client, connect
+from perdure.sdk.completion import Completion
+from perdure.sdk.durations import Duration
+from perdure.sdk.functions import Function
+from perdure.sdk.handle import Handle
+from perdure.sdk.views import Description, Summary
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def connect_sync(
+    url: str | os.PathLike[str] | None = None,
+    *,
+    namespace: str = DEFAULT_NAMESPACE,
+    retry_for: Duration = 60,
+) -> "SyncClient":
+    """Like `connect`. It opens at first use, and can be shared by threads and across a fork."""
+    return SyncClient(connect(url, namespace=namespace, retry_for=retry_for))
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate[Any, P], R]:
+    @functools.wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return background.wait_for(method(self._async, *args, **kwargs))
+
+    return call
+
+
+def _iterate(source: AsyncIterator[R], at_a_time: int) -> Iterator[R]:
+    async def take() -> list[R]:
+        taken: list[R] = []
+        async for item in source:
+            taken.append(item)
+            if len(taken) == at_a_time:
+                break
+        return taken
+
+    while items := background.wait_for(take()):
+        yield from items
+
+
+class SyncCompletion:
+    def __init__(self, completion: Completion) -> None:
+        self._async = completion
+        self.token = completion.token
+
+    complete = _blocking(Completion.complete)
+    fail = _blocking(Completion.fail)
+    cancelled = _blocking(Completion.cancelled)
+    heartbeat = _blocking(Completion.heartbeat)
+
+
+class SyncHandle(Generic[R]):
+    def __init__(self, handle: Handle[R]) -> None:
+        self._async = handle
+        self.id = handle.id
+        self.run_id = handle.run_id
+
+    def result(self, timeout: Duration | None = None) -> R:
+        return background.wait_for(self._async.result(timeout))
+
+    def watch(self) -> Iterator[Description]:
+        return _iterate(self._async.watch(), at_a_time=1)
+
+    describe = _blocking(Handle.describe)
+    attempts = _blocking(Handle.attempts)
+    cancel = _blocking(Handle.cancel)
+    terminate = _blocking(Handle.terminate)
+    pause = _blocking(Handle.pause)
+    unpause = _blocking(Handle.unpause)
+    reset = _blocking(Handle.reset)
+    update_options = _blocking(Handle.update_options)
+    delete = _blocking(Handle.delete)
+
+
+class SyncClient:
+    def __init__(self, client: Client) -> None:
+        self._async = client
+        self.namespace = client.namespace
+        # Handles and completions share the connection, so it lives as long as any of them.
+        weakref.finalize(client._connection, client._connection.transport.close)
+
+    def __enter__(self) -> Self:
+        background.wait_for(self._async.__aenter__())
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._async._connection.close()
+
+    def run(self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return background.wait_for(self._async.run(function, *args, **kwargs))
+
+    def start(
+        self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> SyncHandle[R]:
+        return SyncHandle(background.wait_for(self._async.start(function, *args, **kwargs)))
+
+    @overload
+    def handle(self, id: str, *, run_id: str | None = None, returns: type[R]) -> SyncHandle[R]: ...
+    @overload
+    def handle(
+        self, id: str, *, run_id: str | None = None, returns: Any = Any
+    ) -> SyncHandle[Any]: ...
+    def handle(self, id: str, *, run_id: str | None = None, returns: Any = Any) -> SyncHandle[Any]:
+        return SyncHandle(self._async.handle(id, run_id=run_id, returns=returns))
+
+    def completion(
+        self, token: bytes | str | None = None, *, id: str | None = None
+    ) -> SyncCompletion:
+        return SyncCompletion(self._async.completion(token, id=id))
+
+    def list(self, filter: str = "") -> Iterator[Summary]:
+        return _iterate(self._async.list(filter), at_a_time=1000)
+
+    count = _blocking(Client.count)
+    limit_queue = _blocking(Client.limit_queue)
+    create_namespace = _blocking(Client.create_namespace)

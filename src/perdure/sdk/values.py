@@ -1,0 +1,141 @@
+"""Python values as Temporal's payloads, and back by their annotations."""
+
+import functools
+import json
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any, TypeAlias
+
+import msgspec
+from google.protobuf import json_format, symbol_database
+from google.protobuf.message import Message
+from temporalio.api.common.v1 import Payload, Payloads
+
+from perdure.core import limits
+from perdure.sdk.errors import BadValue
+
+Decoder: TypeAlias = Callable[[Payload], Any]
+
+_JSON = {"encoding": b"json/plain"}
+_NULL = {"encoding": b"binary/null"}
+_BYTES = {"encoding": b"binary/plain"}
+
+
+def _to_builtins(value: Any) -> Any:
+    if hasattr(type(value), "model_validate_json"):
+        return value.model_dump(mode="json", by_alias=True, round_trip=True)
+    if isinstance(value, PurePath):
+        return str(value)
+    raise TypeError(
+        f"a {type(value).__qualname__} cannot be sent; use JSON's types, a dataclass, a pydantic "
+        "model, or a datetime, Decimal, UUID, enum or bytes"
+    )
+
+
+def _from_builtins(kind: type, value: Any) -> Any:
+    if hasattr(kind, "model_validate_json"):
+        return kind.model_validate_json(msgspec.json.encode(value))
+    if issubclass(kind, PurePath):
+        return kind(value)
+    return value  # msgspec reports it if it is not an instance
+
+
+_to_json = msgspec.json.Encoder(enc_hook=_to_builtins).encode
+
+
+def add(payloads: Payloads, value: Any, what: str) -> Payload:
+    add_payload = payloads.payloads.add
+    if value is None:
+        return add_payload(metadata=_NULL)
+    if isinstance(value, bytes | bytearray):
+        return add_payload(metadata=_BYTES, data=bytes(value))
+    if isinstance(value, Message):
+        name = value.DESCRIPTOR.full_name.encode()
+        text = json_format.MessageToJson(value, indent=None)
+        metadata = {"encoding": b"json/protobuf", "messageType": name}
+        return add_payload(metadata=metadata, data=text.encode())
+    try:
+        data = _to_json(value)
+        if b"null" in data:  # which is what msgspec writes for NaN and infinity
+            json.dumps(
+                msgspec.to_builtins(value, enc_hook=_to_builtins, str_keys=True), allow_nan=False
+            )
+    except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
+        raise BadValue(f"{what} cannot be encoded: {error}") from None
+    return add_payload(metadata=_JSON, data=data)
+
+
+def encode(value: Any, what: str) -> Payloads:
+    payloads = Payloads()
+    if len(add(payloads, value, what).data) > limits.PAYLOAD_BYTES // 2:
+        check_size(payloads, what)
+    return payloads
+
+
+def check_size(payloads: Payloads, what: str) -> None:
+    if (size := payloads.ByteSize()) > limits.PAYLOAD_BYTES:
+        raise BadValue(
+            f"{what} is too large: {size:,} bytes, at most {limits.PAYLOAD_BYTES:,}. "
+            "Store it elsewhere, and pass its key."
+        )
+
+
+def decoder(annotation: Any, what: str) -> Decoder:
+    try:
+        from_json = _json_decoder(annotation)
+    except (TypeError, NameError) as error:
+        raise BadValue(f"the annotation of {what} is not supported: {error}") from None
+
+    def decode(payload: Payload) -> Any:
+        encoding = payload.metadata.get("encoding")
+        try:
+            if encoding == b"json/plain":
+                return from_json(payload.data)
+            return _decode_other(encoding, payload, annotation, from_json)
+        except (ValueError, KeyError, RecursionError, json_format.Error) as error:
+            raise BadValue(f"{what} does not fit its type: {error}") from None
+
+    return decode
+
+
+def _json_decoder(annotation: Any) -> Callable[[bytes], Any]:
+    return msgspec.json.Decoder(annotation, dec_hook=_from_builtins).decode
+
+
+def _decode_other(
+    encoding: bytes | None, payload: Payload, annotation: Any, from_json: Callable[[bytes], Any]
+) -> Any:
+    if encoding == b"binary/null":
+        return from_json(b"null")
+    if encoding == b"binary/plain":
+        return msgspec.convert(payload.data, annotation, builtin_types=(bytes,))
+    if encoding in (b"json/protobuf", b"binary/protobuf"):
+        kind: Any = symbol_database.Default().GetSymbol(payload.metadata["messageType"].decode())
+        if encoding == b"binary/protobuf":
+            return kind.FromString(payload.data)
+        return json_format.Parse(payload.data, kind(), ignore_unknown_fields=True)
+    raise ValueError(f"its encoding is {encoding!r}, which Perdure cannot read")
+
+
+_NOTHING = Payload(metadata=_NULL)
+_cached_decoder = functools.lru_cache(maxsize=256)(decoder)
+
+
+def first(payloads: Payloads) -> Payload:
+    """SDKs send no payload at all for a function that returns nothing."""
+    return payloads.payloads[0] if payloads.payloads else _NOTHING
+
+
+def read(payloads: Payloads, annotation: Any, what: str) -> Any:
+    """The one value of a heartbeat or a failure, or None if there is none."""
+    if not payloads.payloads:
+        return None
+    return _cached_decoder(annotation, what)(payloads.payloads[0])
+
+
+def peek(payloads: Payloads) -> Any:
+    """For display, where a value that cannot be read must not hide the rest."""
+    try:
+        return read(payloads, Any, "value")
+    except BadValue:
+        return payloads.payloads[0].data

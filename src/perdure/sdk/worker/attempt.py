@@ -1,0 +1,180 @@
+"""One attempt on a worker: run the function, then report how it ended."""
+
+import asyncio
+import contextvars
+import difflib
+import inspect
+import logging
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.core import failures
+from perdure.core.errors import NotFound, Refusal
+from perdure.protocol import messages
+from perdure.sdk import activity_context
+from perdure.sdk.activity_context import Context
+from perdure.sdk.completion import Completion
+from perdure.sdk.errors import Fail, StopReason
+from perdure.sdk.failures import format_traceback, to_failure
+from perdure.sdk.sync import SyncCompletion
+from perdure.sdk.worker import endings
+from perdure.sdk.worker.catalogue import AnyActivity
+from perdure.sdk.worker.endings import Ending
+
+if TYPE_CHECKING:
+    from perdure.sdk.worker.processes import Process
+    from perdure.sdk.worker.slots import Slots
+
+log = logging.getLogger("perdure.worker")
+
+_STOP_FAILURES = {
+    "pause": ("ActivityPause", "the activity was paused"),
+    "reset": ("ActivityReset", "the activity was reset"),
+    "shutdown": ("WorkerShutdown", "the worker stopped before the attempt finished"),
+}
+
+
+class Attempt(Context):
+    _coroutine_task: "asyncio.Task[None] | None" = None  # while user code runs in it
+    _process: "Process | None" = None
+    _has_slot = True
+    _is_over = False  # the activity has moved on without this attempt's report
+    _is_reported = False
+
+    def __init__(self, task: messages.Task, slots: "Slots") -> None:
+        self._task = task
+        self._slots = slots
+        self._namespace = slots.lease.connection.namespace
+        self._activity = slots.activities.get(task.type)
+        if self._activity is not None and self._activity.given.get("executor") == "process":
+            self._process = slots.processes.take()
+
+    async def _run(self) -> None:
+        activity_context.current.set(self)
+        try:
+            ending = await self._execute(self._activity or self._unknown())
+        except endings.RAISABLE as error:
+            ending = endings.raised(self, error)
+        self._coroutine_task = None
+        if self._process is not None:
+            self._slots.processes.give_back(self._process)
+            self._process = None
+        goes_on = self.completes_later and isinstance(ending, Payloads)
+        if not (goes_on and self.holds_slot):
+            self._free_slot()
+        is_settled = await self._report(self._request(ending))
+        self._is_reported = True
+        # Otherwise it stays held, or the lease would hand it back as a task that never arrived.
+        if self._is_over or (is_settled and not self._has_slot):
+            self._let_go()
+
+    async def _execute(self, activity: AnyActivity) -> Ending:
+        self._raise_if_stopped()
+        slots = self._slots
+        if self._process is not None:
+            run = self._process.run
+            return await slots.loop.run_in_executor(slots.threads, run, activity, self)
+        args, kwargs = activity.signature.decode(self._task.brief.input)
+        if activity.is_async:
+            value = activity.function(*args, **kwargs)
+        else:
+            context = contextvars.copy_context()
+            value = await slots.loop.run_in_executor(
+                slots.threads,
+                lambda: endings.call_in_thread(context, activity.function, args, kwargs),
+            )
+        # A plain function returns a coroutine when it is a decorator around an async one.
+        if activity.is_async or inspect.iscoroutine(value):
+            self._coroutine_task = asyncio.current_task()
+            value = await value
+        return endings.returned(self, value)
+
+    def _unknown(self) -> AnyActivity:
+        name, known = self._task.type, self._slots.activities
+        close = difflib.get_close_matches(name, known, n=1)
+        advice = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(known):.500}"
+        raise Fail(f"this worker has no activity {name!r}; {advice}", type="UnknownActivity")
+
+    def _request(self, ending: Ending) -> Any:
+        namespace, token, identity = self._namespace, self._task.token, self._slots.lease.identity
+        if isinstance(ending, Payloads):
+            if self.completes_later:
+                return messages.LeaveLease(namespace, token)
+            return api.RespondActivityTaskCompletedRequest(
+                namespace=namespace, task_token=token, identity=identity, result=ending
+            )
+        sender: dict[str, Any] = {"namespace": namespace, "task_token": token, "identity": identity}
+        if ending is not None:
+            self._log(ending)
+        elif self.stop_reason == "cancel":
+            return api.RespondActivityTaskCanceledRequest(**sender, details=self._reported)
+        elif self.stop_reason in _STOP_FAILURES:
+            kind, message = _STOP_FAILURES[self.stop_reason]
+            ending = to_failure(Fail(message, type=kind, retry_after=0))
+        else:
+            return None
+        return api.RespondActivityTaskFailedRequest(
+            **sender, failure=ending, last_heartbeat_details=self._reported
+        )
+
+    def _log(self, failure: Failure) -> None:
+        task = self._task
+        if log.isEnabledFor(logging.DEBUG):
+            text = format_traceback(failure)
+        else:
+            text = failures.headline(failure)
+        log.info("%s (id %s) failed on attempt %d: %s", task.type, task.id, task.attempt, text)
+
+    async def _report(self, request: Any) -> bool:
+        try:
+            if request is not None:
+                await self._slots.lease.connection.call(request, persist=True)
+        except NotFound:
+            self._is_over = True
+        except Refusal as refusal:
+            log.error("cannot report on %s (id %s): %s", self._task.type, self._task.id, refusal)
+            return False
+        return True
+
+    def _free_slot(self) -> None:
+        if self._has_slot:
+            self._has_slot = False
+            self._slots.release()
+
+    def _let_go(self) -> None:
+        self._free_slot()
+        self._slots.lease.held.pop(self._task.token, None)
+
+    def _stop(self, reason: StopReason) -> None:
+        is_first = self.stop_reason is None
+        super()._stop(reason)
+        if is_first and (process := self._process) is not None:
+            process.stop(self, reason)
+        self._on_loop(self._after_stop, is_first, reason == "ended")
+
+    def _after_stop(self, interrupt: bool, is_over: bool) -> None:
+        # Only once, so that the function's clean-up is not interrupted in turn.
+        if interrupt and self._coroutine_task is not None:
+            self._coroutine_task.cancel()
+        self._is_over |= is_over
+        if self._is_over and self._is_reported:
+            self._let_go()
+
+    def _on_loop(self, callback: Any, *args: Any) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._slots.loop.call_soon_threadsafe(callback, *args)
+
+    def _send_heartbeat(self, details: Payloads) -> None:
+        self._slots.heartbeats.note(self._task.token, details, self._task.options.heartbeat)
+
+    def _completion(self, blocking: bool) -> Any:
+        completion = Completion(
+            self._slots.lease.connection,
+            self._task.token,
+            on_use=lambda: self._on_loop(self._after_stop, False, True),
+        )
+        return SyncCompletion(completion) if blocking else completion

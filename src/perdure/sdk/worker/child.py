@@ -1,0 +1,184 @@
+"""The inside of an activity's process, and the messages on its pipe."""
+
+import asyncio
+import functools
+import importlib
+import inspect
+import os
+import queue
+import signal
+import sys
+import threading
+from collections.abc import Coroutine
+from multiprocessing.connection import Connection as Pipe
+from typing import Any
+
+import msgspec
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.failure.v1 import Failure
+
+from perdure.protocol.messages import Task
+from perdure.sdk import activity_context, metrics
+from perdure.sdk.activity_context import Context
+from perdure.sdk.errors import StopReason
+from perdure.sdk.functions import Activity
+from perdure.sdk.sync import SyncClient, connect_sync
+from perdure.sdk.worker import endings
+
+
+class _Message(msgspec.Struct, tag=True):
+    pass
+
+
+class Run(_Message):
+    module: str
+    name: str
+    task: Task
+
+
+class Stop(_Message):
+    reason: StopReason
+
+
+class Heartbeat(_Message):
+    details: bytes
+
+
+class Metric(_Message):
+    kind: metrics.Kind
+    name: str
+    value: float
+    tags: dict[str, str]
+
+
+class End(_Message):
+    result: bytes | None
+    failure: bytes | None
+    completes_later: bool
+    holds_slot: bool
+
+
+_decode = msgspec.msgpack.Decoder(Run | Stop | Heartbeat | Metric | End).decode
+
+
+def send(pipe: Pipe, message: _Message) -> None:
+    pipe.send_bytes(msgspec.msgpack.encode(message))
+
+
+def receive(pipe: Pipe) -> _Message:
+    message: _Message = _decode(pipe.recv_bytes())
+    return message
+
+
+def main(pipe: Pipe, url: str, namespace: str) -> None:
+    os.setsid()  # Ctrl-C is for the worker, which drains, and this group can be killed as one
+    signal.signal(signal.SIGTERM, lambda *_: None)  # a service manager signals every process
+    _Child(pipe, url, namespace).serve()
+
+
+class _Child:
+    def __init__(self, pipe: Pipe, url: str, namespace: str) -> None:
+        self.url, self.namespace = url, namespace
+        self._pipe = pipe
+        self._sending = threading.Lock()
+        self._attempts: queue.SimpleQueue[_Attempt] = queue.SimpleQueue()
+
+    @functools.cached_property
+    def client(self) -> SyncClient:
+        return connect_sync(self.url, namespace=self.namespace)
+
+    def send(self, message: _Message) -> None:
+        # Half a message would garble the pipe, so an interruption waits.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+        try:
+            with self._sending:
+                send(self._pipe, message)
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGUSR1})
+
+    def serve(self) -> None:
+        threading.Thread(target=self._listen, daemon=True).start()
+        while True:
+            end = self._attempts.get().execute()
+            sys.stdout.flush()  # this process is only ever killed
+            self.send(end)
+
+    def _listen(self) -> None:
+        attempt = None
+        try:
+            while True:
+                match receive(self._pipe):
+                    case Run() as run:
+                        self._attempts.put(attempt := _Attempt(run, self))
+                    case Stop(reason) if attempt is not None:
+                        attempt._stop(reason)
+        finally:
+            os.killpg(0, signal.SIGKILL)  # the worker is gone, and its attempts run elsewhere
+
+
+class _Attempt(Context):
+    _interruptible = False
+
+    def __init__(self, run: Run, child: _Child) -> None:
+        super().__init__(run.task, child.namespace)
+        self._run = run
+        self._child = child
+        self._cancel: Any = None
+
+    def execute(self) -> End:
+        activity_context.current.set(self)
+        signal.signal(signal.SIGUSR1, self._on_interrupt)
+        try:
+            ending = endings.returned(self, self._call())
+        except endings.RAISABLE as error:
+            ending = endings.raised(self, error)
+        return End(
+            ending.SerializeToString() if isinstance(ending, Payloads) else None,
+            ending.SerializeToString() if isinstance(ending, Failure) else None,
+            self.completes_later,
+            self.holds_slot,
+        )
+
+    def _call(self) -> Any:
+        found = getattr(importlib.import_module(self._run.module), self._run.name)
+        activity = found if isinstance(found, Activity) else Activity(found, {})
+        args, kwargs = activity.signature.decode(self._task.brief.input)
+        try:
+            self._interruptible = True
+            self._raise_if_stopped()
+            value = activity.function(*args, **kwargs)
+        finally:
+            self._interruptible = False
+        return asyncio.run(self._await(value)) if inspect.iscoroutine(value) else value
+
+    async def _await(self, work: Coroutine[Any, Any, Any]) -> Any:
+        task = asyncio.ensure_future(work)
+        self._cancel = functools.partial(task.get_loop().call_soon_threadsafe, task.cancel)
+        if self.stop_reason is not None:
+            task.cancel()
+        try:
+            return await task
+        finally:
+            self._cancel = None
+
+    def _on_interrupt(self, *_: object) -> None:
+        if self._cancel is not None and self.stop_reason is not None:
+            self._cancel()
+        elif self._interruptible:
+            self._raise_if_stopped()
+
+    def _stop(self, reason: StopReason) -> None:
+        super()._stop(reason)
+        if self._interruptible or self._cancel is not None:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
+
+    def _send_heartbeat(self, details: Payloads) -> None:
+        self._child.send(Heartbeat(details.SerializeToString()))
+
+    def _record_metric(self, kind: Any, name: str, value: float, tags: dict[str, str]) -> None:
+        super()._record_metric(kind, name, value, tags)  # raises here if it is wrong
+        self._child.send(Metric(kind, name, float(value), tags))
+
+    def _completion(self, blocking: bool) -> Any:
+        completion = self._child.client.completion(self.task_token)
+        return completion if blocking else completion._async

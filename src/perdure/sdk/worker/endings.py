@@ -1,0 +1,38 @@
+"""How a function's return or exception ends its attempt."""
+
+import asyncio
+import contextvars
+from typing import Any, TypeAlias
+
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.failure.v1 import Failure
+
+from perdure.sdk import failures, values
+from perdure.sdk.activity_context import Context
+
+# A result, a failure, or None when the function stopped because it was asked to.
+Ending: TypeAlias = Payloads | Failure | None
+
+# What a function can raise without taking the worker with it.
+RAISABLE = (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup)
+
+
+def returned(context: Context, value: Any) -> Ending:
+    if context.completes_later:
+        return Payloads()
+    return values.encode(value, f"the result of {context._task.type}()")
+
+
+def raised(context: Context, error: BaseException) -> Ending:
+    if isinstance(error, asyncio.CancelledError) and context.stop_reason is not None:
+        return None
+    return failures.to_failure(error, context._task.options.retry.non_retryable)
+
+
+def call_in_thread(
+    variables: contextvars.Context, function: Any, args: list[Any], kwargs: dict[str, Any]
+) -> Any:
+    try:
+        return variables.run(function, *args, **kwargs)
+    except StopIteration as error:  # an asyncio future cannot carry it, and would never end
+        raise RuntimeError("the activity raised StopIteration") from error

@@ -1,0 +1,60 @@
+"""Sends attempts' heartbeats, off the application's event loop."""
+
+import asyncio
+import threading
+
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.workflowservice.v1 import RecordActivityTaskHeartbeatRequest
+
+from perdure.core.errors import NotFound, Refusal
+from perdure.core.time import SECOND, Span
+from perdure.sdk.completion import stop_reason
+from perdure.sdk.errors import StopReason
+from perdure.sdk.worker.lease import Lease
+
+_LONGEST_PAUSE_SECONDS = 0.75
+
+
+class Heartbeats:
+    """An attempt's first heartbeat is sent at once, and then its latest every so often."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self._unsent: dict[bytes, Payloads | None] = {}  # has an entry while a sender runs
+        self._lock = threading.Lock()
+
+    def note(self, token: bytes, details: Payloads, timeout: Span) -> None:
+        """Safe on any thread."""
+        with self._lock:
+            has_sender = token in self._unsent
+            self._unsent[token] = details
+        if not has_sender:
+            pause = min(_LONGEST_PAUSE_SECONDS, timeout / SECOND / 4 or _LONGEST_PAUSE_SECONDS)
+            lease = self._lease
+            lease.loop.call_soon_threadsafe(lambda: lease.spawn(self._send(token, pause)))
+
+    async def _send(self, token: bytes, pause: float) -> None:
+        connection = self._lease.connection
+        while (details := self._take(token)) is not None:
+            request = RecordActivityTaskHeartbeatRequest(
+                namespace=connection.namespace, task_token=token, details=details
+            )
+            reason: StopReason | None = None
+            try:
+                reason = stop_reason(await connection.send(request))
+            except NotFound:
+                reason = "ended"
+            except Refusal:
+                with self._lock:
+                    if self._unsent[token] is None and not connection.is_closed:
+                        self._unsent[token] = details
+            if reason and (attempt := self._lease.held.get(token)):
+                attempt._stop(reason)
+            await asyncio.sleep(pause)
+
+    def _take(self, token: bytes) -> Payloads | None:
+        with self._lock:
+            details = self._unsent.pop(token)
+            if details is not None:
+                self._unsent[token] = None
+            return details

@@ -1,0 +1,91 @@
+"""Keeps the worker's lease, off the application's event loop."""
+
+import asyncio
+import secrets
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, Protocol
+
+from perdure.core.errors import Refusal
+from perdure.protocol import messages
+from perdure.sdk import background
+from perdure.sdk.connection import Connection
+from perdure.sdk.errors import StopReason
+
+_FAREWELL_SECONDS = 3
+
+
+class Held(Protocol):
+    stop_reason: StopReason | None
+
+    def _stop(self, reason: StopReason) -> None: ...
+
+
+class Lease:
+    """The application's loop changes `held` and the polls; the background loop only reads them."""
+
+    def __init__(self, connection: Connection, identity: str, serves: dict[str, list[str]]) -> None:
+        self.connection = connection
+        self.identity = identity
+        self.key = -1 - secrets.randbits(62)
+        self.held: dict[bytes, Held] = {}
+        self.open_polls: set[int] = set()
+        self._serves = serves
+        self._next_poll = 0
+        self._notices = -1
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.loop = background.loop()
+
+    def open_poll(self) -> int:
+        self.open_polls.add(number := self._next_poll)
+        self._next_poll += 1
+        return number
+
+    async def begin(self) -> None:
+        await background.run(self._begin())
+
+    async def end(self) -> None:
+        await background.run(self._end())
+
+    async def _begin(self) -> None:
+        await self._renew(persist=False)
+        self.spawn(self._keep())
+
+    async def _end(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        request = messages.EndLease(self.connection.namespace, self.key, list(self.held))
+        with suppress(Refusal, TimeoutError):  # it lapses by itself
+            await asyncio.wait_for(self.connection.call(request), _FAREWELL_SECONDS)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := self.loop.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _keep(self) -> None:
+        while not self.connection.is_closed:
+            try:
+                await self._renew(persist=True)
+            except Refusal as refusal:
+                self.connection.warn(Lease, "cannot renew the worker's lease: %s", refusal)
+                await asyncio.sleep(1)
+
+    async def _renew(self, persist: bool) -> None:
+        # Read in this order: a poll's tasks are held before the poll is closed.
+        next_poll, open_polls, held = self._next_poll, list(self.open_polls), self.held.copy()
+        request = messages.RenewLease(
+            self.connection.namespace,
+            self.key,
+            self.identity,
+            self._serves,
+            held=list(held),
+            told={token: told for token in held if (told := held[token].stop_reason)},
+            open_polls=open_polls,
+            next_poll=next_poll,
+            notices=self._notices,
+        )
+        reply = await self.connection.call(request, persist=persist)
+        self._notices = reply.notices
+        for token, reason in reply.stop:
+            held[token]._stop(reason)

@@ -1,0 +1,133 @@
+"""Processes for activities that hold the GIL, or that must be killable."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection as Pipe
+from multiprocessing.process import BaseProcess
+
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.failure.v1 import Failure
+
+from perdure.sdk import metrics
+from perdure.sdk.activity_context import Context
+from perdure.sdk.connection import Connection
+from perdure.sdk.errors import Fail, StopReason
+from perdure.sdk.worker import child
+from perdure.sdk.worker.catalogue import AnyActivity
+from perdure.sdk.worker.endings import Ending
+
+_CLEAN_UP_SECONDS = 2
+
+
+class Process:
+    """Runs one attempt at a time. It starts at first use, and again after it dies."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._where = connection.transport.url, connection.namespace
+        self._child: BaseProcess | None = None
+        self._pipe: Pipe | None = None
+        self._running: Context | None = None
+        self._lock = threading.RLock()
+
+    def run(self, activity: AnyActivity, attempt: Context) -> Ending:
+        """Blocks a thread, so that heartbeats pass even while the event loop is busy."""
+        pipe = self._started()
+        function = activity.function
+        try:
+            with self._lock:
+                attempt._raise_if_stopped()
+                self._running = attempt
+                child.send(pipe, child.Run(function.__module__, function.__name__, attempt._task))
+            return self._listen(pipe, attempt)
+        except (EOFError, OSError):
+            exit_code = self.kill()
+            attempt._raise_if_stopped()
+            raise Fail(_how_it_died(exit_code), type="ProcessDied") from None
+        finally:
+            self._running = None
+
+    def _started(self) -> Pipe:
+        if self._pipe is None or self._child is None or not self._child.is_alive():
+            spawning = multiprocessing.get_context("spawn")
+            self._pipe, theirs = spawning.Pipe()
+            self._child = spawning.Process(target=child.main, args=(theirs, *self._where))
+            self._child.start()
+            theirs.close()
+        return self._pipe
+
+    def _listen(self, pipe: Pipe, attempt: Context) -> Ending:
+        while True:
+            match child.receive(pipe):
+                case child.Heartbeat(details):
+                    attempt._reported = Payloads.FromString(details)
+                    attempt._send_heartbeat(attempt._reported)
+                case child.Metric(kind, name, value, tags):
+                    with suppress(ValueError):  # the child's own registry has raised it there
+                        metrics.record(kind, name, value, tags)
+                case child.End(result, failure, completes_later, holds_slot):
+                    attempt.completes_later, attempt.holds_slot = completes_later, holds_slot
+                    if failure is not None:
+                        return Failure.FromString(failure)
+                    return None if result is None else Payloads.FromString(result)
+
+    def stop(self, attempt: Context, reason: StopReason) -> None:
+        """Interrupt the function, and kill the process if that is not enough."""
+
+        def if_still_running(action: Callable[[], object]) -> None:
+            with self._lock, suppress(OSError):
+                if self._running is attempt:
+                    action()
+
+        def interrupt_then_kill() -> None:
+            if (pipe := self._pipe) is not None:
+                if_still_running(lambda: child.send(pipe, child.Stop(reason)))
+            time.sleep(_CLEAN_UP_SECONDS)
+            if_still_running(self.kill)
+
+        threading.Thread(target=interrupt_then_kill, daemon=True).start()
+
+    def kill(self) -> int | None:
+        with self._lock:
+            process = self._child
+            if process is None or process.pid is None:
+                return None
+            if process.exitcode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # and whatever it started
+                process.kill()
+                process.join()
+            return process.exitcode
+
+
+def _how_it_died(exit_code: int | None) -> str:
+    if exit_code is not None and exit_code < 0:
+        return f"the activity's process was killed by {signal.Signals(-exit_code).name}"
+    return (
+        f"the activity's process exited with code {exit_code}. If it never began, see that the "
+        'main script starts its worker under `if __name__ == "__main__":`'
+    )
+
+
+class Processes:
+    def __init__(self, size: int, connection: Connection) -> None:
+        self._all = [Process(connection) for _ in range(size)]
+        self._idle = list(self._all)
+
+    @property
+    def free(self) -> int:
+        return len(self._idle)
+
+    def take(self) -> Process:
+        return self._idle.pop()
+
+    def give_back(self, process: Process) -> None:
+        self._idle.append(process)
+
+    def close(self) -> None:
+        for process in self._all:
+            process.kill()

@@ -1,0 +1,64 @@
+"""A worker's slots for one queue, and what its attempts run on."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from perdure.core.errors import Refusal
+from perdure.protocol import messages
+from perdure.sdk.worker.attempt import Attempt
+from perdure.sdk.worker.catalogue import AnyActivity
+from perdure.sdk.worker.heartbeats import Heartbeats
+from perdure.sdk.worker.lease import Lease
+from perdure.sdk.worker.polling import Poller
+from perdure.sdk.worker.processes import Processes
+
+
+class Slots:
+    def __init__(
+        self,
+        lease: Lease,
+        queue: str,
+        activities: dict[str, AnyActivity],
+        size: int,
+        processes: int,
+    ) -> None:
+        self.lease = lease
+        self.activities = activities
+        self.loop = asyncio.get_running_loop()
+        self.heartbeats = Heartbeats(lease)
+        self.threads = ThreadPoolExecutor(size, f"perdure-{queue}")
+        self.processes = Processes(processes, lease.connection)
+        self.running: set[asyncio.Task[None]] = set()
+        self.poller = Poller(lease, queue, self._room, self._take)
+        self._free = size
+        self._has_processes = any(a.given.get("executor") for a in activities.values())
+
+    def _room(self) -> int:
+        # Any task may need a process, and one that waited for it would use up its own timeout.
+        return min(self._free, self.processes.free) if self._has_processes else self._free
+
+    def _take(self, task: messages.Task) -> None:
+        if self.poller.is_stopped:
+            work = self._hand_back(task)
+        else:
+            self._free -= 1
+            attempt = self.lease.held[task.token] = Attempt(task, self)
+            work = attempt._run()
+        self.running.add(running := self.loop.create_task(work))
+        running.add_done_callback(self.running.discard)
+
+    async def _hand_back(self, task: messages.Task) -> None:
+        connection = self.lease.connection
+        with suppress(Refusal):  # ending the lease hands it back too
+            await connection.send(messages.HandBack(connection.namespace, task.token))
+
+    def release(self) -> None:
+        self._free += 1
+        self.poller.poll_soon()
+
+    def close(self) -> None:
+        for task in self.running:
+            task.cancel()
+        self.processes.close()
+        self.threads.shutdown(wait=False)

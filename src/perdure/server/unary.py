@@ -1,0 +1,88 @@
+"""Temporal's gRPC services, one call at a time."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError
+from google.rpc.status_pb2 import Status
+from temporalio.api.operatorservice.v1 import service_pb2 as operator_service
+from temporalio.api.workflowservice.v1 import PollActivityTaskQueueResponse
+from temporalio.api.workflowservice.v1 import service_pb2 as workflow_service
+
+from perdure.core.errors import InvalidArgument, Refusal, WrongState
+from perdure.protocol import messages
+from perdure.protocol.calls import NOBODY, Call, Transport
+from perdure.protocol.link import Link
+
+SERVICES: tuple[ServiceDescriptor, ...] = (
+    workflow_service.DESCRIPTOR.services_by_name["WorkflowService"],
+    operator_service.DESCRIPTOR.services_by_name["OperatorService"],
+)
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+# Clients refuse trailers over 8 KiB, and the text is in them twice, once percent-encoded.
+_ERROR_TEXT_BYTES = 1200
+
+Context = grpc.aio.ServicerContext[bytes, bytes]
+
+
+def handlers(transport: Transport) -> list[grpc.GenericRpcHandler]:
+    def hand_back(call: Call) -> None:
+        task = call.reply
+        if isinstance(task, PollActivityTaskQueueResponse) and task.task_token:
+            request = messages.HandBack(task.workflow_namespace, task.task_token)
+            transport.send([Call(request, NOBODY, None, None)])
+
+    link = Link(transport, unclaimed=hand_back)
+    return [
+        grpc.method_handlers_generic_handler(
+            service.full_name,
+            {
+                method.name: grpc.unary_unary_rpc_method_handler(_handler(link, method))
+                for method in service.methods
+            },
+        )
+        for service in SERVICES
+    ]
+
+
+def _handler(link: Link, method: MethodDescriptor) -> Callable[[bytes, Any], Awaitable[bytes]]:
+    request_type = message_factory.GetMessageClass(method.input_type)
+    is_task_poll = method.name.startswith("Poll") and method.name.endswith("TaskQueue")
+
+    async def handle(body: bytes, context: Context) -> bytes:
+        try:
+            try:
+                request = request_type.FromString(body)
+            except DecodeError as error:
+                raise InvalidArgument(f"malformed request: {error}") from None
+            reply = await link.call(request, _patience(context.time_remaining(), is_task_poll))
+        except Refusal as refusal:
+            refuse(context, refusal)
+            return b""
+        encoded: bytes = reply.SerializeToString()
+        return encoded
+
+    return handle
+
+
+def _patience(seconds_left: float | None, is_task_poll: bool) -> float | None:
+    """A long poll ends, with an empty reply, a second before its caller would give up."""
+    if is_task_poll:
+        if seconds_left is None:
+            raise InvalidArgument("a task poll needs a deadline")
+        if seconds_left < 2:
+            raise WrongState("a task poll needs a deadline at least 2 seconds away")
+    return None if seconds_left is None else max(seconds_left - 1, seconds_left / 2)
+
+
+def refuse(context: Context, refusal: Refusal) -> None:
+    text = str(refusal).encode()[:_ERROR_TEXT_BYTES].decode(errors="ignore")
+    if refusal.detail is not None:
+        status = Status(code=refusal.code, message=text)
+        status.details.add().Pack(refusal.detail)
+        context.set_trailing_metadata((("grpc-status-details-bin", status.SerializeToString()),))
+    context.set_code(_CODES[refusal.code])
+    context.set_details(text)

@@ -1,0 +1,122 @@
+"""Describing an activity, and waiting for it to change or close."""
+
+from collections.abc import Callable
+from typing import Any
+
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.core.activity.state import STATUS, Activity
+from perdure.core.errors import InvalidArgument, NotFound
+from perdure.engine import Batch, Operation, Watch, activities
+from perdure.protocol import messages
+from perdure.service import activity_views, diagnosis, lookup
+from perdure.service.methods import serves
+
+
+@serves(api.DescribeActivityExecutionRequest)
+def describe_activity(request: api.DescribeActivityExecutionRequest) -> Operation:
+    address = lookup.address(request)
+    seen_run, _, seen_version = request.long_poll_token.decode(errors="replace").partition("@")
+    if request.long_poll_token:
+        if not request.run_id:
+            raise InvalidArgument("a run id is required with a long poll token")
+        if seen_run != request.run_id.lower() or not seen_version.isdigit():
+            raise InvalidArgument("this long poll token is malformed, or from another execution")
+
+    def reply(batch: Batch, activity: Activity) -> api.DescribeActivityExecutionResponse | None:
+        if str(activity.version) == seen_version:
+            return None
+        brief = activities.brief_of(batch, activity)
+        description = activity_views.description(activity, brief, request, batch.now)
+        description.long_poll_token = f"{activity.run_id}@{activity.version}".encode()
+        return description
+
+    def step(batch: Batch) -> Any:
+        activity = address.find(batch)
+        return reply(batch, activity) or _watch(
+            activity, reply, lambda *_: api.DescribeActivityExecutionResponse()
+        )
+
+    return Operation(step, address.target)
+
+
+@serves(api.PollActivityExecutionRequest)
+def poll_activity(request: api.PollActivityExecutionRequest) -> Operation:
+    address = lookup.address(request)
+
+    def reply(_: Batch, activity: Activity) -> api.PollActivityExecutionResponse | None:
+        if not activity.closed_at:
+            return None
+        closed = api.PollActivityExecutionResponse(run_id=activity.run_id)
+        activity_views.fill_outcome(closed.outcome, activity)
+        return closed
+
+    def step(batch: Batch) -> Any:
+        activity = address.find(batch)
+        return reply(batch, activity) or _watch(
+            activity, reply, lambda *_: api.PollActivityExecutionResponse()
+        )
+
+    return Operation(step, address.target)
+
+
+@serves(messages.AwaitActivity)
+def await_activity(request: messages.AwaitActivity) -> Operation:
+    address = lookup.ById(request.namespace, request.id, request.run_id)
+    return Operation(lambda batch: outcome(address.find(batch)), address.target)
+
+
+@serves(messages.GetAttempts)
+def get_attempts(request: messages.GetAttempts) -> Operation:
+    address = lookup.ById(request.namespace, request.id, request.run_id)
+    return Operation(
+        lambda batch: messages.Attempts(activities.attempt_log(batch, address.find(batch))),
+        address.target,
+    )
+
+
+def outcome(activity: Activity) -> messages.Outcome | Watch:
+    if activity.closed_at:
+        return _outcome(activity)
+    return _watch(activity, _outcome_once_closed, _why_still_open)
+
+
+def _outcome(activity: Activity, wait: messages.Wait | None = None) -> messages.Outcome:
+    return messages.Outcome(
+        activity.run_id,
+        activity.type,
+        activity.attempt,
+        STATUS[activity.phase],
+        activity.outcome if activity.closed_at else None,
+        activity.retry_stop,
+        wait,
+    )
+
+
+def _outcome_once_closed(_: Batch, activity: Activity) -> messages.Outcome | None:
+    return _outcome(activity) if activity.closed_at else None
+
+
+def _why_still_open(batch: Batch, activity: Activity) -> messages.Outcome:
+    return _outcome(activity, diagnosis.in_batch(batch).of(activity))
+
+
+def _watch(
+    activity: Activity,
+    reply: Callable[[Batch, Activity], Any],
+    otherwise: Callable[[Batch, Activity], Any],
+) -> Watch:
+    key, id = activity.key, activity.id
+
+    def current(batch: Batch) -> Activity:
+        found = batch.get(Activity, key)
+        if found is None:
+            raise NotFound(f"activity not found for ID: {id}; it was deleted")
+        return found
+
+    return Watch(
+        Activity,
+        key,
+        lambda batch: reply(batch, current(batch)),
+        lambda batch: otherwise(batch, current(batch)),
+    )

@@ -1,0 +1,157 @@
+"""A worker's calls: poll for a task, heartbeat, and report how the attempt ended."""
+
+from collections.abc import Callable
+from typing import Any
+
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.core import failures, limits
+from perdure.core.activity import attempts
+from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant, Phase
+from perdure.core.errors import InvalidArgument
+from perdure.core.queue import check_rate
+from perdure.core.time import Instant
+from perdure.engine import Batch, Operation, Poll, activities
+from perdure.protocol import messages
+from perdure.service import activity_views, lookup, queues
+from perdure.service.methods import serves
+
+Rule = Callable[[Activity, int, Instant], Activity]
+
+
+@serves(api.PollActivityTaskQueueRequest)
+def poll_activity_task(request: api.PollActivityTaskQueueRequest) -> Operation:
+    queue = (request.namespace, limits.check_queue(request.task_queue.name), ACTIVITY_QUEUE)
+    worker = Claimant(limits.check_text("identity", request.identity))
+    instance = limits.check_text("worker instance key", request.worker_instance_key)
+    rate = None
+    if request.task_queue_metadata.HasField("max_tasks_per_second"):
+        rate = check_rate(request.task_queue_metadata.max_tasks_per_second.value)
+
+    def step(batch: Batch) -> Poll:
+        queues.note_poller(batch, queue, worker.identity, rate)
+        return Poll(queue, worker, instance, 1, _deliver)
+
+    return Operation(step, ends_work=True)
+
+
+def _deliver(batch: Batch, started: list[Activity]) -> api.PollActivityTaskQueueResponse:
+    if not started:
+        return api.PollActivityTaskQueueResponse()
+    return activity_views.task(started[0], activities.brief_of(batch, started[0]))
+
+
+@serves(messages.HandBack)
+def hand_back(request: messages.HandBack) -> Operation:
+    def rule(activity: Activity, pickup: int, now: Instant) -> Activity:
+        attempts.check_current(activity, pickup)
+        return attempts.hand_back(activity, now)
+
+    return _report(lookup.ByToken(request.namespace, request.token), rule, messages.Done(), 0)
+
+
+@serves(messages.LeaveLease)
+def leave_lease(request: messages.LeaveLease) -> Operation:
+    address = lookup.ByToken(request.namespace, request.token)
+    return _report(address, attempts.leave_lease, messages.Done(), 0)
+
+
+@serves(api.RecordActivityTaskHeartbeatRequest, api.RecordActivityTaskHeartbeatByIdRequest)
+def record_heartbeat(request: api.RecordActivityTaskHeartbeatRequest) -> Operation:
+    address, respond = lookup.address(request), _RESPONSES[type(request)]
+    details = request.details.SerializeToString()
+    if len(details) > limits.PAYLOAD_BYTES:
+        return _fail_as_too_large(address, "Heartbeat details", respond(cancel_requested=True))
+
+    def step(batch: Batch) -> Any:
+        activity = address.find(batch)
+        batch.put(attempts.heartbeat(activity, address.pickup, details, batch.now))
+        return respond(
+            cancel_requested=activity.phase is Phase.CANCEL_REQUESTED,
+            activity_paused=activity.phase is Phase.PAUSE_REQUESTED,
+            activity_reset=activity.phase is Phase.RESET_REQUESTED,
+        )
+
+    return Operation(step, address.target, len(details), ends_work=True)
+
+
+@serves(api.RespondActivityTaskCompletedRequest, api.RespondActivityTaskCompletedByIdRequest)
+def respond_completed(request: api.RespondActivityTaskCompletedRequest) -> Operation:
+    address, reply = lookup.address(request), _RESPONSES[type(request)]()
+    identity = limits.check_text("identity", request.identity)
+    result = request.result.SerializeToString()
+    if len(result) > limits.PAYLOAD_BYTES:
+        return _fail_as_too_large(address, "Complete result", reply)
+    return _report(
+        address,
+        lambda activity, pickup, now: attempts.complete(activity, pickup, result, identity, now),
+        reply,
+        len(result),
+    )
+
+
+@serves(api.RespondActivityTaskFailedRequest, api.RespondActivityTaskFailedByIdRequest)
+def respond_failed(request: api.RespondActivityTaskFailedRequest) -> Operation:
+    address, reply = lookup.address(request), _RESPONSES[type(request)]()
+    identity = limits.check_text("identity", request.identity)
+    failure = request.failure
+    if not request.HasField("failure"):
+        failure = Failure(message="activity task failed without failure details")
+    elif address.pickup != attempts.BY_ID and not failure.HasField("application_failure_info"):
+        raise InvalidArgument("a worker's failure must have application failure info")
+    if failure.ByteSize() > limits.PAYLOAD_BYTES:
+        failure = failures.too_large("Failure", failure)
+        reply.failures.append(failure)
+    details = None
+    if request.last_heartbeat_details.ByteSize() > limits.PAYLOAD_BYTES:
+        reply.failures.append(failures.too_large("Heartbeat details"))
+    elif request.HasField("last_heartbeat_details"):
+        details = request.last_heartbeat_details.SerializeToString()
+
+    def rule(activity: Activity, pickup: int, now: Instant) -> Activity:
+        if details is not None:
+            activity = attempts.heartbeat(activity, pickup, details, now)
+        return attempts.fail(activity, pickup, failure, identity, now)
+
+    return _report(address, rule, reply, request.ByteSize())
+
+
+@serves(api.RespondActivityTaskCanceledRequest, api.RespondActivityTaskCanceledByIdRequest)
+def respond_canceled(request: api.RespondActivityTaskCanceledRequest) -> Operation:
+    address, reply = lookup.address(request), _RESPONSES[type(request)]()
+    details = request.details.SerializeToString()
+    if len(details) > limits.PAYLOAD_BYTES:
+        return _fail_as_too_large(address, "Cancel details", reply)
+    return _report(
+        address,
+        lambda activity, pickup, now: attempts.confirm_cancel(activity, pickup, details, now),
+        reply,
+        len(details),
+    )
+
+
+def _fail_as_too_large(address: lookup.ById | lookup.ByToken, what: str, reply: Any) -> Operation:
+    """Refusing the call would only have the worker, or a retry, send the same again."""
+    failure = failures.too_large(what)
+
+    def rule(activity: Activity, pickup: int, now: Instant) -> Activity:
+        return attempts.fail(activity, pickup, failure, activity.worker.identity, now)
+
+    return _report(address, rule, reply, 0)
+
+
+def _report(address: lookup.ById | lookup.ByToken, rule: Rule, reply: Any, size: int) -> Operation:
+    def step(batch: Batch) -> Any:
+        activity = address.find(batch)
+        activities.save(batch, activity, rule(activity, address.pickup, batch.now))
+        return reply
+
+    return Operation(step, address.target, size, ends_work=True)
+
+
+_RESPONSES: dict[type, Any] = {
+    kind: getattr(api, name.replace("Request", "Response"))
+    for name, kind in vars(api).items()
+    if name.startswith(("RecordActivityTask", "RespondActivityTask")) and name.endswith("Request")
+}

@@ -1,0 +1,128 @@
+"""A native worker's calls: its lease, and polls for many tasks at once."""
+
+from perdure.core import ids, limits
+from perdure.core.activity import attempts
+from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant, Phase
+from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.lease import LEASE_PERIOD, RENEWAL_INTERVAL, Lease
+from perdure.engine import Batch, Operation, Poll, Watch, activities, leases
+from perdure.protocol import messages
+from perdure.service import lookup
+from perdure.service.methods import serves
+
+_STOP_REASONS = {
+    Phase.CANCEL_REQUESTED: "cancel",
+    Phase.PAUSE_REQUESTED: "pause",
+    Phase.RESET_REQUESTED: "reset",
+}
+
+
+@serves(messages.PollTasks)
+def poll_tasks(request: messages.PollTasks) -> Operation:
+    queue = (request.namespace, limits.check_queue(request.queue), ACTIVITY_QUEUE)
+    identity = limits.check_text("identity", request.identity)
+    if request.most < 1 or not 0 <= request.poll < 2**63:
+        raise InvalidArgument("a poll needs a number, and must ask for at least one task")
+    worker = Claimant(identity, _check_key(request.lease), request.poll)
+
+    def step(batch: Batch) -> Poll:
+        lease = batch.get(Lease, request.lease)
+        if lease is None or lease.namespace != request.namespace:
+            raise NotFound("this worker's lease has lapsed; it must renew it before it polls")
+        return Poll(queue, worker, str(request.lease), request.most, _deliver)
+
+    return Operation(step, ends_work=True)
+
+
+def _deliver(batch: Batch, started: list[Activity]) -> messages.Tasks:
+    return messages.Tasks(
+        [
+            messages.Task(
+                activity.token(),
+                activity.type,
+                activity.id,
+                activity.run_id,
+                activity.attempt,
+                activity.options,
+                activities.brief_of(batch, activity),
+                activity.created_at,
+                activity.due_at,
+                activity.started_at,
+                activity.heartbeat_details,
+            )
+            for activity in started
+        ]
+    )
+
+
+@serves(messages.RenewLease)
+def renew_lease(request: messages.RenewLease) -> Operation:
+    key = _check_key(request.lease)
+    identity = limits.check_text("identity", request.identity)
+    held = {token: ids.read_task_token(token) for token in request.held}
+    open_polls, told = set(request.open_polls), request.told
+
+    def step(batch: Batch) -> messages.LeaseRenewed | Watch:
+        lookup.namespace(batch, request.namespace)
+        old = _own_lease(batch, request.namespace, key)
+        expires_at = batch.now + LEASE_PERIOD
+        check_at, notices = (old.check_at, old.notices) if old else (expires_at, 0)
+        batch.put(
+            Lease(key, request.namespace, identity, request.serves, expires_at, check_at, notices)
+        )
+        for activity in leases.attempts_on(batch, key):
+            poll = activity.worker.poll
+            was_answered = poll < request.next_poll and poll not in open_polls
+            if was_answered and activity.token() not in held:
+                activities.save(batch, activity, attempts.hand_back(activity, batch.now))
+        news = reply(batch)
+        if news.stop or news.notices != request.notices:
+            return news
+        return Watch(Lease, key, on_notice, reply, RENEWAL_INTERVAL)
+
+    def on_notice(batch: Batch) -> messages.LeaseRenewed | None:
+        lease = batch.get(Lease, key)
+        return None if lease and lease.notices == request.notices else reply(batch)
+
+    def reply(batch: Batch) -> messages.LeaseRenewed:
+        batch.try_preload(Activity, [ids.key_of(run_id) for run_id, _ in held.values()])
+        reasons = ((token, _stop_reason(batch, *attempt)) for token, attempt in held.items())
+        lease = batch.get(Lease, key)
+        stop = [
+            (token, reason) for token, reason in reasons if reason and reason != told.get(token)
+        ]
+        return messages.LeaseRenewed(lease.notices if lease else -1, stop)
+
+    return Operation(step, (Lease, key), ends_work=True)
+
+
+def _stop_reason(batch: Batch, run_id: str, pickup: int) -> str | None:
+    activity = batch.get(Activity, ids.key_of(run_id))
+    if activity is None or activity.run_id != run_id or not attempts.is_current(activity, pickup):
+        return "ended"
+    return _STOP_REASONS.get(activity.phase)
+
+
+@serves(messages.EndLease)
+def end_lease(request: messages.EndLease) -> Operation:
+    key = _check_key(request.lease)
+
+    def step(batch: Batch) -> messages.Done:
+        if lease := _own_lease(batch, request.namespace, key):
+            leases.end(batch, lease, begun=set(request.held))
+        return messages.Done()
+
+    return Operation(step, (Lease, key), ends_work=True)
+
+
+def _own_lease(batch: Batch, namespace: str, key: int) -> Lease | None:
+    lease = batch.get(Lease, key)
+    if lease is not None and lease.namespace != namespace:
+        raise InvalidArgument("this lease is from another namespace")
+    return lease
+
+
+def _check_key(key: int) -> int:
+    if not -(2**63) < key < 0:
+        raise InvalidArgument("a lease's key must be a negative 64-bit number")
+    return key

@@ -1,0 +1,29 @@
+"""The table of methods, by the type of their request."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from perdure.core.errors import Unimplemented
+from perdure.engine import Operation, Read
+
+Method = Callable[[Any], Operation | Read]
+M = TypeVar("M", bound=Method)
+
+METHODS: dict[type, Method] = {}
+
+
+def serves(*requests: type) -> Callable[[M], M]:
+    def register(method: M) -> M:
+        METHODS.update(dict.fromkeys(requests, method))
+        return method
+
+    return register
+
+
+def plan(request: Any) -> Operation | Read:
+    """Check the request. This runs on the caller's thread, outside any transaction."""
+    method = METHODS.get(type(request))
+    if method is None:
+        name = type(request).__name__.removesuffix("Request")
+        raise Unimplemented(f"Perdure does not implement {name}")
+    return method(request)

@@ -1,0 +1,87 @@
+"""Lists, counts and queue statistics."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from perdure.core.record import QueueKey, Record
+from perdure.core.time import NEVER, Instant
+from perdure.query import Node
+from perdure.store.filters import to_sql
+from perdure.store.tables import TABLE_OF, Row
+
+Query: TypeAlias = Callable[[str, Sequence[Any]], list[Row]]
+
+
+class Listed(NamedTuple):
+    closed_at: Instant  # NEVER while open
+    created_at: Instant
+    key: int
+    id: str
+    run_id: str
+    type: str
+    queue: str
+    status: int
+    begins_at: Instant
+    transitions: int
+    size: int
+    record: Any  # only while it is open or has search attributes, and None otherwise
+
+
+class Reader:
+    def __init__(self, query: Query) -> None:
+        self._query = query
+
+    def load_all(self, kind: type[Record]) -> list[Any]:
+        table = TABLE_OF[kind]
+        rows = self._query(f"SELECT state FROM {table.name} ORDER BY {table.key[0]}", ())
+        return [table.decode(state) for (state,) in rows]
+
+    def load(self, kind: type[Record], key: Any) -> Any:
+        table = TABLE_OF[kind]
+        where = " AND ".join(f"{column} = ?{n}" for n, column in enumerate(table.key, 1))
+        rows = self._query(f"SELECT state FROM {table.name} WHERE {where}", table.key_row(key))
+        return table.decode(rows[0][0]) if rows else None
+
+    def page(
+        self,
+        kind: type[Record],
+        namespace: str,
+        where: Node | None,
+        after: tuple[Instant, Instant, int] | None,
+        limit: int,
+    ) -> list[Listed]:
+        """Open runs first, newest first; then closed ones, latest first."""
+        table = TABLE_OF[kind]
+        values: list[Any] = [namespace, limit, *(after or (NEVER + 1, 0, 0))]
+        rows = self._query(
+            "SELECT closed_at, created_at, key, id, run_id, type, queue, status, begins_at,"
+            f" transitions, length(state), CASE WHEN closed_at = {NEVER}"
+            f" OR attributes IS NOT NULL THEN state END FROM {table.name}"
+            " WHERE namespace = ?1 AND (closed_at, created_at, key) < (?3, ?4, ?5)"
+            f" AND {to_sql(where, values)}"
+            " ORDER BY closed_at DESC, created_at DESC, key DESC LIMIT ?2",
+            values,
+        )
+        return [Listed._make((*row, state and table.decode(state))) for *row, state in rows]
+
+    def count_by_status(
+        self, kind: type[Record], namespace: str, where: Node | None
+    ) -> dict[int, int]:
+        values: list[Any] = [namespace]
+        # One pass with a counter for each status, where GROUP BY would sort every row.
+        statuses = range(1, 9)
+        counters = ", ".join(f"count(*) FILTER (WHERE status = {n})" for n in statuses)
+        [counts] = self._query(
+            f"SELECT {counters} FROM {TABLE_OF[kind].name}"
+            f" WHERE namespace = ?1 AND {to_sql(where, values)}",
+            values,
+        )
+        return {status: count for status, count in zip(statuses, counts, strict=True) if count}
+
+    def backlog_by_priority(self, queue: QueueKey) -> list[tuple[int, int, Instant]]:
+        """For each priority: how many tasks wait, and since when the oldest has."""
+        return self._query(
+            "SELECT priority, count(*), min(due_at) FROM ready"
+            " WHERE namespace = ?1 AND queue = ?2 AND type = ?3 GROUP BY priority",
+            queue,
+        )

@@ -1,0 +1,83 @@
+-- `state` is the whole record, as MessagePack. The other columns repeat what queries need of it.
+-- It comes last, so that reading them never reads a large value.
+
+CREATE TABLE counters (
+    name TEXT PRIMARY KEY,
+    next BIGINT NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE namespaces (
+    name TEXT PRIMARY KEY,
+    state BLOB NOT NULL
+);
+
+CREATE TABLE queues (
+    namespace TEXT NOT NULL,
+    name TEXT NOT NULL,
+    type INTEGER NOT NULL,
+    state BLOB NOT NULL,
+    PRIMARY KEY (namespace, name, type)
+);
+
+CREATE TABLE leases (
+    key INTEGER PRIMARY KEY,
+    state BLOB NOT NULL
+);
+
+CREATE TABLE activities (
+    key INTEGER PRIMARY KEY,
+    namespace TEXT NOT NULL,
+    id TEXT NOT NULL,
+    generation INTEGER NOT NULL,
+    run_id TEXT NOT NULL,
+    type TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    closed_at BIGINT NOT NULL, -- 2^62 while open, so that one index orders every list
+    status INTEGER NOT NULL,
+    queue TEXT NOT NULL,
+    begins_at BIGINT NOT NULL,
+    transitions INTEGER NOT NULL,
+    attributes TEXT,
+    state BLOB NOT NULL
+);
+-- The highest generation is an id's current run. Two starts cannot both insert the next one.
+CREATE UNIQUE INDEX activities_by_id ON activities (namespace, id, generation);
+CREATE INDEX activities_by_close ON activities (namespace, closed_at, created_at, key, status);
+
+CREATE TABLE briefs (
+    key INTEGER PRIMARY KEY,
+    state BLOB NOT NULL
+);
+
+CREATE TABLE attempts (
+    activity BIGINT NOT NULL,
+    number INTEGER NOT NULL,
+    state BLOB NOT NULL,
+    PRIMARY KEY (activity, number)
+);
+
+-- The last three tables are indexes over records of any kind.
+
+CREATE TABLE timers (
+    due_at BIGINT NOT NULL,
+    key BIGINT NOT NULL,
+    kind INTEGER NOT NULL,
+    PRIMARY KEY (due_at, key)
+) WITHOUT ROWID;
+
+CREATE TABLE ready (
+    namespace TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    type INTEGER NOT NULL,
+    priority INTEGER NOT NULL,
+    due_at BIGINT NOT NULL,
+    key BIGINT NOT NULL,
+    PRIMARY KEY (namespace, queue, type, priority, due_at, key)
+) WITHOUT ROWID;
+
+CREATE TABLE leased (
+    lease BIGINT NOT NULL,
+    key BIGINT NOT NULL,
+    kind INTEGER NOT NULL,
+    PRIMARY KEY (lease, key)
+) WITHOUT ROWID;

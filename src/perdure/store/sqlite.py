@@ -1,0 +1,239 @@
+"""Transactions and bulk statements on SQLite, for several processes on one file."""
+
+import fcntl
+import functools
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import Any
+
+import apsw
+import msgspec
+
+from perdure.core.errors import BadDatabase, Exhausted, Unavailable
+from perdure.store import sqlite_file
+from perdure.store.reader import Query
+from perdure.store.tables import Row, Table
+
+_LOCK_WAIT_SECONDS = 20
+_CHECKPOINT_PAGES = 2_000
+_MOST_WAL_PAGES = 16_000
+_ROWS_PER_STATEMENT = 128
+
+
+class SqliteDatabase:
+    name = "sqlite"
+
+    def __init__(self, path: str) -> None:
+        self.in_memory = path == sqlite_file.MEMORY
+        self.path = path if self.in_memory else os.path.realpath(path)
+        # Held from begin to commit, and while reading, so that a fork can wait for both to end.
+        self._writing = threading.RLock()
+        self._reading = self._writing if self.in_memory else threading.RLock()
+        self._writer: apsw.Connection | None = None
+        self._reader: apsw.Connection | None = None
+        self._turnstile: int | None = None
+        self._in_transaction = False
+        self._data_version = -1
+        self._wal_pages = 0
+        self._busy_since = 0.0
+        with _registry_lock:
+            _databases.add(self)
+        if not self.in_memory:
+            sqlite_file.create_private(self.path)
+        with self._writing:
+            self._connection()
+
+    def _connection(self) -> apsw.Connection:
+        if self._writer is not None:
+            return self._writer
+        connection = sqlite_file.connect(self.path)
+        connection.set_busy_handler(self._wait_for_lock)
+        connection.set_wal_hook(self._note_wal_size)  # replaces SQLite's own checkpoints
+        try:
+            if not self.in_memory:
+                self._turnstile = os.open(f"{self.path}-lock", os.O_CREAT | os.O_RDWR, 0o600)
+            self._enter_turnstile()
+            sqlite_file.migrate(connection, self.path)
+            self._leave_turnstile()
+        except (OSError, apsw.Error) as error:
+            connection.close(force=True)
+            self.close()
+            raise BadDatabase(f"cannot open {self.path} for writing: {error}") from None
+        self._writer, self._data_version = connection, -1
+        return connection
+
+    def close(self) -> None:
+        """Later use opens the file again."""
+        with self._writing, self._reading:
+            for connection in (self._reader, self._writer):
+                if connection is not None:
+                    connection.close(force=True)
+            if self._turnstile is not None:
+                os.close(self._turnstile)
+            self._writer = self._reader = self._turnstile = None
+
+    # A writer waits for the write lock while it holds the turnstile. The process that has the
+    # lock must pass the turnstile to get it again, so it cannot starve the waiter.
+    def _enter_turnstile(self) -> None:
+        if self._turnstile is not None:
+            fcntl.flock(self._turnstile, fcntl.LOCK_EX)
+
+    def _leave_turnstile(self) -> None:
+        if self._turnstile is not None:
+            fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+
+    def _wait_for_lock(self, tries: int) -> bool:
+        if not tries:
+            self._busy_since = time.monotonic()
+        waited = time.monotonic() - self._busy_since
+        time.sleep(min(0.0001 + waited / 10, 0.01))
+        return waited < _LOCK_WAIT_SECONDS
+
+    def _note_wal_size(self, _connection: apsw.Connection, _name: str, pages: int) -> int:
+        self._wal_pages = pages
+        return apsw.SQLITE_OK
+
+    def changed_elsewhere(self) -> bool:
+        with self._writing:
+            return bool(self.query("PRAGMA data_version")[0][0] != self._data_version)
+
+    def begin(self) -> bool:
+        self._writing.acquire()
+        self._in_transaction = True
+        self._connection()
+        self._enter_turnstile()
+        try:
+            [(version,)] = self.query("BEGIN IMMEDIATE; PRAGMA data_version")
+        finally:
+            self._leave_turnstile()
+        changed, self._data_version = version != self._data_version, version
+        return bool(changed)
+
+    def commit(self) -> None:
+        self.query("COMMIT")
+        self._in_transaction = False
+        self._writing.release()
+
+    def rollback(self) -> None:
+        if not self._in_transaction:
+            return
+        try:
+            if self._writer is not None and self._writer.in_transaction:
+                self._writer.execute("ROLLBACK")
+        except apsw.Error:
+            self.close()
+        finally:
+            self._in_transaction = False
+            self._writing.release()
+
+    def tidy(self) -> None:
+        """Checkpoint, between transactions so that no reply waits for it."""
+        if self._wal_pages < _CHECKPOINT_PAGES:
+            return
+        # Readers and other writers can keep a WAL from restarting. Past the cap, wait for them.
+        too_long = self._wal_pages >= _MOST_WAL_PAGES
+        mode = apsw.SQLITE_CHECKPOINT_RESTART if too_long else apsw.SQLITE_CHECKPOINT_PASSIVE
+        self._wal_pages = 0
+        # Nothing is lost if this fails: the pages stay in the WAL until the next try.
+        with self._writing, suppress(apsw.Error):
+            if self._writer is not None:
+                self._writer.wal_checkpoint(mode=mode)
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        return self._execute(self._writer or self._connection(), sql, values)
+
+    def _execute(self, connection: apsw.Connection, sql: str, values: Sequence[Any]) -> list[Row]:
+        try:
+            return connection.execute(sql, values).fetchall()
+        except apsw.FullError:
+            raise Exhausted.out_of_space(f"the disk that holds {self.path} is full") from None
+        except apsw.BusyError:
+            raise Unavailable(f"another process holds the write lock on {self.path}") from None
+        except (apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError) as error:
+            raise Unavailable(f"cannot use {self.path}: {error}") from None
+
+    @contextmanager
+    def reading(self) -> Iterator[Query]:
+        with self._reading:
+            if self._reader is None:
+                self._reader = self._writer if self.in_memory else sqlite_file.connect(self.path)
+            yield functools.partial(self._execute, self._reader or self._connection())
+
+    @staticmethod
+    def array(values: Sequence[str | int]) -> str:
+        return msgspec.json.encode(values).decode()
+
+    def select(self, table: Table, columns: str, keys: list[Row]) -> list[Row]:
+        return self._in_bulk(f"SELECT {columns} FROM {table.name} WHERE {_key_in(table)}", keys)
+
+    def delete(self, table: Table, keys: list[Row]) -> None:
+        self._in_bulk(f"DELETE FROM {table.name} WHERE {_key_in(table)}", keys)
+
+    def upsert(self, table: Table, changing: tuple[str, ...], rows: list[Row]) -> None:
+        self._in_bulk(_upsert(table, changing), rows)
+
+    def _in_bulk(self, template: str, rows: list[Row]) -> list[Row]:
+        # Many rows a statement: each statement gives up the GIL, and getting it back is slow when
+        # the application is busy. Counts are powers of two, so that few statements need caching.
+        found: list[Row] = []
+        done = 0
+        while left := len(rows) - done:
+            count = min(1 << left.bit_length() - 1, _ROWS_PER_STATEMENT)
+            sql = _with_rows(template, len(rows[0]), count)
+            found += self.query(sql, tuple(chain.from_iterable(rows[done : done + count])))
+            done += count
+        return found
+
+
+@functools.cache
+def _key_in(table: Table) -> str:
+    return f"({', '.join(table.key)}) IN (SELECT * FROM (VALUES {{rows}}))"
+
+
+@functools.cache
+def _upsert(table: Table, changing: tuple[str, ...]) -> str:
+    # OR FAIL spares SQLite a statement journal; any failure rolls the transaction back anyway.
+    sql = (
+        f"INSERT OR FAIL INTO {table.name} ({', '.join(table.key + table.others)}) VALUES {{rows}}"
+    )
+    if not changing:
+        return sql
+    assignments = ", ".join(f"{column} = excluded.{column}" for column in changing)
+    return f"{sql} ON CONFLICT ({', '.join(table.key)}) DO UPDATE SET {assignments}"
+
+
+@functools.cache
+def _with_rows(template: str, width: int, count: int) -> str:
+    return template.format(rows=",".join([f"({','.join('?' * width)})"] * count))
+
+
+# SQLite remembers its file locks per process, and a forked child inherits that memory without
+# the locks. So no connection is open during a fork; the parent's reopen on their next use.
+_databases: "weakref.WeakSet[SqliteDatabase]" = weakref.WeakSet()
+_registry_lock = threading.Lock()
+_held_for_fork: list[Any] = []
+
+
+def _close_for_fork() -> None:
+    _registry_lock.acquire()
+    for database in [database for database in _databases if not database.in_memory]:
+        for lock in (database._writing, database._reading):
+            lock.acquire()
+            _held_for_fork.append(lock)
+        database.close()
+
+
+def _resume_after_fork() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop().release()
+    _registry_lock.release()
+
+
+os.register_at_fork(
+    before=_close_for_fork, after_in_parent=_resume_after_fork, after_in_child=_resume_after_fork
+)

@@ -1,0 +1,89 @@
+"""Which table holds each kind of record, and the columns that it fills."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import msgspec
+
+from perdure.core import search_attributes
+from perdure.core.activity.state import STATUS, Activity, Attempt, LargeBrief
+from perdure.core.lease import Lease
+from perdure.core.namespace import Namespace
+from perdure.core.queue import Queue
+from perdure.core.record import Record
+from perdure.core.time import NEVER
+
+Row: TypeAlias = tuple[Any, ...]
+encode = msgspec.msgpack.Encoder().encode
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    key: tuple[str, ...]
+    others: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RecordTable(Table):
+    record: type[Record]
+    kind: int  # stored in the index tables; never reuse a number
+    others: tuple[str, ...] = ("state",)
+    key_row: Callable[[Any], Row] = lambda key: (key,)
+    columns: Callable[[Any], Row] = lambda record: ()  # those between the key and the state
+    changing: tuple[str, ...] = ("state",)
+    # Changing columns that are indexed, and so are written only when `listing` changes.
+    listed: tuple[str, ...] = ()
+    listing: Callable[[Any], object] = lambda record: None
+    decode: Callable[[bytes], Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "decode", msgspec.msgpack.Decoder(self.record).decode)
+
+
+def _activity_columns(activity: Activity) -> Row:
+    attributes = activity.search_attributes
+    return (
+        activity.namespace,
+        activity.id,
+        activity.generation,
+        activity.run_id,
+        activity.type,
+        activity.created_at,
+        activity.closed_at or NEVER,
+        STATUS[activity.phase],
+        activity.options.queue,
+        activity.first_due_at(),
+        activity.version,
+        search_attributes.searchable(attributes) if attributes else None,
+    )
+
+
+_FIXED = ("namespace", "id", "generation", "run_id", "type", "created_at")
+_LISTED = ("closed_at", "status")
+_CHANGING = ("queue", "begins_at", "transitions", "attributes", "state")
+
+TIMERS = Table("timers", ("due_at", "key"), ("kind",))
+READY = Table("ready", ("namespace", "queue", "type", "priority", "due_at", "key"))
+LEASED = Table("leased", ("lease", "key"), ("kind",))
+_RECORD_TABLES = (
+    RecordTable("namespaces", ("name",), record=Namespace, kind=1),
+    RecordTable("queues", ("namespace", "name", "type"), record=Queue, kind=2, key_row=tuple),
+    RecordTable("leases", ("key",), record=Lease, kind=3),
+    RecordTable(
+        "activities",
+        ("key",),
+        record=Activity,
+        kind=4,
+        others=_FIXED + _LISTED + _CHANGING,
+        columns=_activity_columns,
+        changing=_CHANGING,
+        listed=_LISTED,
+        listing=lambda activity: STATUS[activity.phase],
+    ),
+    RecordTable("briefs", ("key",), record=LargeBrief, kind=5, key_row=lambda key: key[1:]),
+    RecordTable("attempts", ("activity", "number"), record=Attempt, kind=6, key_row=tuple),
+)
+TABLE_OF = {table.record: table for table in _RECORD_TABLES}
+RECORD_OF_KIND = {table.kind: table.record for table in _RECORD_TABLES}
