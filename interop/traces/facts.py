@@ -68,6 +68,8 @@ class Normaliser:
             elif name in DEADLINES:
                 span = seconds(value) - seconds(getattr(message, DEADLINES[name]))
                 yield f"{path}.{name}", f"{DEADLINES[name]} + {span:.1f} s"
+            elif name == "groups":  # a count's groups come in no set order
+                yield f"{path}.{name}", sorted(str(group) for group in value)
             elif descriptor.is_repeated:
                 for key, item in value.items() if hasattr(value, "items") else enumerate(value):
                     yield from self._value(f"{path}.{name}.{key}", descriptor, item)

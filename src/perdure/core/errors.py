@@ -6,6 +6,8 @@ from google.protobuf.message import Message
 from temporalio.api.enums.v1 import ResourceExhaustedCause
 from temporalio.api.errordetails import v1 as details
 
+OUT_OF_SPACE = ResourceExhaustedCause.RESOURCE_EXHAUSTED_CAUSE_PERSISTENCE_STORAGE_LIMIT
+
 
 class Error(Exception):
     """The base of Perdure's exceptions."""
@@ -50,16 +52,10 @@ class Exhausted(Refusal):
         cause = ResourceExhaustedCause.RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED
         return cls(message, details.ResourceExhaustedFailure(cause=cause))
 
-    @classmethod
-    def out_of_space(cls, message: str) -> "Exhausted":
-        cause = ResourceExhaustedCause.RESOURCE_EXHAUSTED_CAUSE_PERSISTENCE_STORAGE_LIMIT
-        return cls(message, details.ResourceExhaustedFailure(cause=cause))
 
-    @property
-    def passes_soon(self) -> bool:
-        return getattr(self.detail, "cause", None) != (
-            ResourceExhaustedCause.RESOURCE_EXHAUSTED_CAUSE_PERSISTENCE_STORAGE_LIMIT
-        )
+class DiskFull(Exhausted):
+    def __init__(self, message: str, detail: Message | None = None) -> None:
+        super().__init__(message, details.ResourceExhaustedFailure(cause=OUT_OF_SPACE))
 
 
 class WrongState(Refusal):
@@ -86,3 +82,7 @@ class Unavailable(Refusal):
 
 class BadDatabase(Error):
     """The database cannot be opened, is not Perdure's, or is from a newer version."""
+
+
+# These fail a whole transaction, where other refusals fail one call.
+DATABASE_TROUBLE = (Unavailable, DiskFull)

@@ -15,6 +15,7 @@ class Lease(Record, frozen=True):
     expires_at: Instant
     check_at: Instant  # lags behind renewals, so that they move no timer
     notices: int = 0  # rises when one of the worker's attempts should stop
+    workflows: dict[str, list[str]] = {}  # noqa: RUF012 (like `serves`, which is for activities)
 
     def wake_at(self) -> Instant:
         return self.check_at

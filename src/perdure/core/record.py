@@ -5,7 +5,7 @@ default. A rule's effects are not listed but derived. The store compares a recor
 place in a queue and its lease before and after, and changes its indexes to match.
 """
 
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from msgspec import Struct
 
@@ -39,3 +39,30 @@ class Record(Value, frozen=True):
     def is_hot(self) -> bool:
         """Whether a call for this record is due soon, so that it is worth keeping in memory."""
         return False
+
+
+class Labelled(Record, frozen=True):
+    """A kind of record that shares a table with other kinds. Its key begins with its label."""
+
+    LABEL: ClassVar[str]
+    key: tuple[str, Any, str]
+
+
+class Document(Labelled, frozen=True):
+    """Something with a name in a namespace. A new kind needs no change to the store."""
+
+    key: tuple[str, str, str]
+
+    @classmethod
+    def key_for(cls, namespace: str, name: str) -> tuple[str, str, str]:
+        return cls.LABEL, namespace, name
+
+
+class Part(Labelled, frozen=True):
+    """Something with a name in a workflow's run, kept apart so that the run's record stays small."""
+
+    key: tuple[str, int, str]
+
+    @classmethod
+    def key_for(cls, workflow: int, name: str | int) -> tuple[str, int, str]:
+        return cls.LABEL, workflow, str(name)

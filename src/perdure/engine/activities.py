@@ -57,14 +57,10 @@ def delete(batch: Batch, activity: Activity) -> None:
         _remove_entry(batch, activity, number)
     if activity.brief is None and (large := batch.get(LargeBrief, ("brief", activity.key))):
         batch.remove(large)
-    name = (Activity, activity.namespace, activity.id)
-    was_latest = batch.latest(*name) is activity
-    batch.remove(activity)
-    if was_latest:
-        earlier = batch.earlier_run(activity)
-        batch.set_latest(*name, earlier.key if earlier else 0)
-        if earlier:  # it must not become the id's current run again
-            batch.put(replace(earlier, superseded=True))
+    if activity.owner:
+        batch.remove(activity)
+    else:
+        batch.remove_run(activity)
 
 
 def attempt_log(batch: Batch, activity: Activity) -> list[Attempt]:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from perdure.core.record import QueueKey, Record
 from perdure.core.time import Instant
-from perdure.store import Change, Store
+from perdure.store import Reader, Store
 
 R = TypeVar("R", bound=Record)
 _MOST_CACHED = 50_000
@@ -43,12 +44,15 @@ class Batch:
         self.store = store
         self.cache = cache
         self.now = now
+        self.present_since = now  # since when this process has reached the database with no gap
         self.chance = chance
-        self.before: dict[Any, Record | None] = {}  # of each record that has changed
+        self.changed: dict[Any, None] = {}  # keys, in order
         self.loaded: set[Any] = set()
         self.stopped_workers: list[str] = []
         self.shared: dict[type, Any] = {}  # what steps work out once for the whole batch
         self._records = cache.records
+        self._unwritten: dict[Any, Record | None] = {}  # each as the database has it
+        self._undo: list[tuple[Any, Record | None]] = []
         self._sought: set[tuple[type[Record], Any]] = set()
         self._latest: dict[tuple[type[Record], str, str], int] = {}
 
@@ -79,6 +83,7 @@ class Batch:
         """The id's run of the highest generation."""
         name = (kind, namespace, id)
         if name not in self._latest:
+            self.flush()
             self.preload_latest(kind, namespace, [id])
         key = self._latest[name]
         return self.get(kind, key) if key else None
@@ -89,32 +94,65 @@ class Batch:
         for id in ids:
             self._latest[kind, namespace, id] = found.get(id, 0)
 
-    def set_latest(self, kind: type[Record], namespace: str, id: str, key: int) -> None:
-        self._latest[kind, namespace, id] = key
+    def put_latest(self, run: Any) -> None:
+        """Store a new run of an id."""
+        self.put(run)
+        self._latest[type(run), run.namespace, run.id] = run.key
 
-    def earlier_run(self, run: Any) -> Any:
-        """The run of the same id before this one, as this batch has left them."""
-        kind, name = type(run), (run.namespace, run.id)
-        stored = self.store.runs_before(kind, *name, run.generation, len(self.before) + 1)
-        runs = [
-            other
-            for key in {*stored, *self.before}
-            if (other := self.get(kind, key)) and (other.namespace, other.id) == name
-        ]
-        earlier = (other for other in runs if other.generation < run.generation)
-        return max(earlier, key=lambda other: other.generation, default=None)
+    def remove_run(self, run: Any) -> None:
+        name = (type(run), run.namespace, run.id)
+        was_latest = self.latest(*name) is run
+        self.remove(run)
+        del self._latest[name]
+        if was_latest and (earlier := self.latest(*name)):
+            self.put(replace(earlier, superseded=True))  # it must not become current again
+
+    def all(self, kind: type[R], *prefix: Any) -> list[R]:
+        """Those whose keys begin so, after any label."""
+        return self.adopt(self.read().load_all(kind, *prefix))
+
+    def read(self) -> Reader:
+        """For queries, which see what this batch has done so far."""
+        self.flush()
+        return self.store.read()
+
+    def adopt(self, records: list[R]) -> list[R]:
+        """Count the results of a query as read, so that they can be changed."""
+        self.loaded.update(record.key for record in records)
+        return [self._records.setdefault(record.key, record) for record in records]
+
+    def new_key(self) -> int:
+        return self.store.new_key()
 
     def put(self, record: Record) -> None:
         """Store a record that is new, or that this batch has read."""
-        key = record.key
-        if key not in self.before:
-            self.before[key] = self._records.get(key)
-        self._records[key] = record
+        self._set(record.key, record)
 
     def remove(self, record: Record) -> None:
-        self.before.setdefault(record.key, self._records[record.key])
-        self._records[record.key] = None
+        self._set(record.key, None)
 
-    def changes(self) -> list[Change]:
+    def _set(self, key: Any, record: Record | None) -> None:
+        before = self._records.get(key)
+        self._records[key] = record
+        self._undo.append((key, before))
+        self._unwritten.setdefault(key, before)
+        self.changed[key] = None
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def undo_to(self, mark: int) -> None:
+        if len(self._undo) > mark:
+            for key, before in self._undo[mark:][::-1]:
+                self._set(key, before)
+            del self._undo[mark:]
+            self._latest.clear()
+
+    def flush(self) -> None:
+        if self._unwritten:
+            records, unwritten, self._unwritten = self._records, self._unwritten, {}
+            self.store.write([(before, records[key]) for key, before in unwritten.items()])
+
+    def changed_records(self) -> list[Record]:
         records = self._records
-        return [(before, records[key]) for key, before in self.before.items()]
+        return [record for key in self.changed if (record := records[key]) is not None]

@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from perdure.core.errors import Exhausted, Refusal, Unavailable
+from perdure.core.errors import DATABASE_TROUBLE, Refusal, Unavailable
 from perdure.core.time import NEVER, SECOND, Instant
 from perdure.engine import timers
 from perdure.engine.batch import Batch, Cache
@@ -85,6 +85,7 @@ class Committer:
         batch = Batch(self._store, self._cache, self._clock(), self._chance)
         if batch.now - self._present_until > _LONGEST_UNNOTICED_GAP:
             self._present_since = batch.now  # the wait for the lock was that long
+        batch.present_since = self._present_since
         _preload(batch, operations)
         for operation in operations:
             self._apply(batch, operation, operation.step, replies)
@@ -96,12 +97,12 @@ class Committer:
             self._cache.empty_queues.clear()
             self._dispatcher.stir_all()
         watchers = self.waiting.watchers
-        self._check(batch, [key for key in batch.before if key in watchers], replies)
-        changes = batch.changes()
-        self._store.commit(changes)
-        wakes = (wake for _, record in changes if record and (wake := record.wake_at()))
+        self._check(batch, [key for key in batch.changed if key in watchers], replies)
+        batch.flush()
+        self._store.commit()
+        wakes = (wake for record in batch.changed_records() if (wake := record.wake_at()))
         self._cache.next_timer = min(self._cache.next_timer, min(wakes, default=NEVER))
-        self._cache.trim(batch.loaded.union(batch.before))
+        self._cache.trim(batch.loaded.union(batch.changed))
 
     def _apply(
         self,
@@ -110,11 +111,13 @@ class Committer:
         step: Callable[[Batch], Any],
         replies: dict[Operation, Any],
     ) -> None:
+        mark = batch.mark()
         try:
             reply = step(batch)
-        except (Unavailable, Exhausted):
+        except DATABASE_TROUBLE:
             raise
         except Refusal as refusal:
+            batch.undo_to(mark)
             reply = refusal.with_traceback(None)
         if type(reply) is Watch:
             self.waiting.add(operation, reply, batch.now)
@@ -127,7 +130,7 @@ class Committer:
     def _do_duties(self, batch: Batch, replies: dict[Operation, Any]) -> None:
         now = batch.now
         if self._cache.next_timer <= now:
-            timers.fire(batch, self._present_since, self._broken)
+            timers.fire(batch, self._broken)
         if self._rescan_wanted and self._rescan_from <= now:
             self._rescan(batch, replies)
         self._dispatcher.run(batch, replies)
@@ -162,11 +165,13 @@ class Committer:
         step: Callable[[Batch], Any],
         replies: dict[Operation, Any],
     ) -> None:
+        mark = batch.mark()
         try:
             self._apply(batch, operation, step, replies)
-        except (Unavailable, Exhausted):
+        except DATABASE_TROUBLE:
             raise
         except Exception as error:
+            batch.undo_to(mark)
             replies[operation] = calls.as_refusal(error)
 
     def _forget(self) -> None:

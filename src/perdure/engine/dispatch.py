@@ -38,9 +38,7 @@ class Dispatcher:
 
     def run(self, batch: Batch, replies: dict[Operation, Any]) -> None:
         fresh: dict[QueueKey, list[Place]] = {}
-        for _, record in batch.changes():
-            if record is None:
-                continue
+        for record in batch.changed_records():
             if place := record.place():
                 fresh.setdefault(place[0], []).append(place)
             elif type(record) is Queue:
@@ -94,7 +92,7 @@ class Dispatcher:
         limit = room
         while room:
             rows = batch.store.backlog(queue, limit)
-            places = [p for p in rows if p[3] not in batch.before and p[3] not in self._broken]
+            places = [p for p in rows if p[3] not in batch.changed and p[3] not in self._broken]
             if len(rows) < limit or len(places) >= room:
                 return places, len(rows) < limit
             limit *= 2

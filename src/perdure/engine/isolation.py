@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from perdure.core.errors import Exhausted, Unavailable
+from perdure.core.errors import DATABASE_TROUBLE
 
 
 class BrokenRecord(Exception):
@@ -15,4 +15,4 @@ class BrokenRecord(Exception):
 
 def blame(key: Any, error: Exception) -> Exception:
     """The error to raise, which is the record's unless the whole database is in trouble."""
-    return error if isinstance(error, Unavailable | Exhausted) else BrokenRecord(key)
+    return error if isinstance(error, DATABASE_TROUBLE) else BrokenRecord(key)

@@ -1,8 +1,8 @@
 """What the service asks of the engine.
 
 A step runs inside a batch's transaction and returns the reply, or a Watch or Poll to wait. It
-may run again if the batch fails, so it must change nothing but the batch. A step that refuses
-must do so before it puts any record.
+may run again if the batch fails, so it must change nothing but the batch. If it raises a
+refusal, what it has put is undone; if it returns one, that is kept.
 """
 
 from collections.abc import Callable

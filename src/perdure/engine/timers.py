@@ -1,7 +1,7 @@
 """Fires the timers that are due."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
 from perdure.core.lease import LEASE_PERIOD, Lease
 from perdure.core.record import Record
-from perdure.core.time import MILLISECOND, NEVER, Instant
+from perdure.core.time import MILLISECOND, NEVER
 from perdure.engine import activities, leases
 from perdure.engine.batch import Batch
 from perdure.engine.isolation import blame
@@ -17,17 +17,31 @@ from perdure.engine.isolation import blame
 _MOST_PER_BATCH = 500
 _LEASE_RECHECK = 500 * MILLISECOND
 
+Waker = Callable[[Batch, Any], None]
+W = TypeVar("W", bound=Waker)
+_WAKERS: dict[type[Record], Waker] = {}
 
-def fire(batch: Batch, present_since: Instant, broken: Collection[Any]) -> None:
-    """`present_since` is since when this process has reached the database without a gap."""
+
+def wakes(kind: type[Record]) -> Callable[[W], W]:
+    """Names what runs at a record's `wake_at`. It must move that time on, or remove the record."""
+
+    def register(waker: W) -> W:
+        _WAKERS[kind] = waker
+        return waker
+
+    return register
+
+
+def fire(batch: Batch, broken: Collection[Any]) -> None:
     now, store = batch.now, batch.store
-    due = [t for t in store.timers(now, _MOST_PER_BATCH + len(broken)) if t[2] not in broken]
-    batch.try_preload(Activity, [key for _, kind, key in due if kind is Activity])
-    for _, kind, key in due:
+    due = [t for t in store.timers(now, _MOST_PER_BATCH + len(broken)) if t[1] not in broken]
+    for wanted in {kind for kind, _ in due}:
+        batch.try_preload(wanted, [key for kind, key in due if kind is wanted])
+    for kind, key in due:
         try:
             record = batch.get(kind, key)
             if record is not None and 0 < record.wake_at() <= now:
-                _wake(batch, record, present_since)
+                _WAKERS[kind](batch, record)
         except Exception as error:
             raise blame(key, error) from error
     if len(due) >= _MOST_PER_BATCH:
@@ -36,15 +50,18 @@ def fire(batch: Batch, present_since: Instant, broken: Collection[Any]) -> None:
         batch.cache.next_timer = store.next_timer(after=now) or NEVER
 
 
-def _wake(batch: Batch, record: Record, present_since: Instant) -> None:
+@wakes(Activity)
+def _wake_activity(batch: Batch, activity: Activity) -> None:
+    activities.save_and_tell(batch, activity, attempts.wake(activity, batch.now))
+
+
+@wakes(Lease)
+def _wake_lease(batch: Batch, lease: Lease) -> None:
     now = batch.now
-    if isinstance(record, Activity):
-        activities.save_and_tell(batch, record, attempts.wake(record, now))
-    elif isinstance(record, Lease):
-        if record.expires_at > now:
-            batch.put(replace(record, check_at=record.expires_at))
-        elif now - present_since < LEASE_PERIOD:
-            # The worker may have been unable to renew for the same reason that we were away.
-            batch.put(replace(record, check_at=now + _LEASE_RECHECK))
-        else:
-            leases.end(batch, record)
+    if lease.expires_at > now:
+        batch.put(replace(lease, check_at=lease.expires_at))
+    elif now - batch.present_since < LEASE_PERIOD:
+        # The worker may have been unable to renew for the same reason that we were away.
+        batch.put(replace(lease, check_at=now + _LEASE_RECHECK))
+    else:
+        leases.end(batch, lease)

@@ -1,6 +1,6 @@
 """The batched stream. Each gRPC message is a frame: a list of numbered calls or replies."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import msgspec
@@ -30,10 +30,7 @@ _PROTOS: dict[str, type[Proto]] = {
     if name.endswith(("Request", "Response"))
 }
 _encode = msgspec.msgpack.Encoder(enc_hook=lambda proto: proto.SerializeToString()).encode
-_DECODERS = {
-    kind.__name__: msgspec.msgpack.Decoder(kind, dec_hook=lambda t, raw: t.FromString(raw)).decode
-    for kind in messages.Message.__subclasses__()
-} | {name: kind.FromString for name, kind in _PROTOS.items()}
+_DECODERS: dict[str, Callable[[bytes], Any]] = {n: kind.FromString for n, kind in _PROTOS.items()}
 _REFUSALS = {kind.code: kind for kind in Refusal.__subclasses__()}
 
 read_frame = msgspec.msgpack.Decoder(list[Entry]).decode
@@ -50,13 +47,21 @@ def entry(number: int, message: Any, patience: float | None = None) -> Entry:
 
 
 def read_message(name: str, body: bytes) -> Any:
-    decode = _DECODERS.get(name)
+    decode = _DECODERS.get(name) or _own_decoder(name)
     if decode is None:
         raise Unimplemented(f"unknown message {name[:100]!r}; is the other side a newer Perdure?")
     try:
         return decode(body)
     except (ValueError, TypeError, DecodeError, RecursionError) as error:
         raise InvalidArgument(f"malformed {name}: {error}") from None
+
+
+def _own_decoder(name: str) -> Callable[[bytes], Any] | None:
+    for kind in messages.Message.__subclasses__():
+        if kind.__name__ == name:
+            decoder = msgspec.msgpack.Decoder(kind, dec_hook=lambda t, raw: t.FromString(raw))
+            return _DECODERS.setdefault(name, decoder.decode)
+    return None
 
 
 def read_reply(name: str, body: bytes) -> Any:

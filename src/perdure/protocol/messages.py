@@ -1,11 +1,19 @@
 """Perdure's own methods, for what Temporal's API lacks. Payloads and failures stay encoded."""
 
-from msgspec import Struct
-from temporalio.api.workflowservice.v1 import StartActivityExecutionRequest
+from typing import Literal, TypeAlias
 
-from perdure.core.activity.state import Attempt, Brief
+from msgspec import Struct
+from temporalio.api.workflowservice.v1 import (
+    PollWorkflowTaskQueueResponse,
+    StartActivityExecutionRequest,
+    StartWorkflowExecutionRequest,
+)
+
+from perdure.core.activity.state import Attempt, Brief, Owner
 from perdure.core.options import Options
 from perdure.core.time import Instant
+
+Kind: TypeAlias = Literal["activity", "workflow"]
 
 
 class Message(Struct, gc=False, omit_defaults=True):
@@ -30,6 +38,32 @@ class AwaitActivity(Message):
     run_id: str = ""
 
 
+class RunWorkflow(Message):
+    """Start a workflow and wait for it, in one call. The reply is an Outcome."""
+
+    start: StartWorkflowExecutionRequest
+
+
+class AwaitWorkflow(Message):
+    """The reply is an Outcome, of the last run if this one continued, was retried or was reset."""
+
+    namespace: str
+    id: str
+    run_id: str = ""
+
+
+class FindExecution(Message):
+    """Which kinds of execution have this id. The reply is a Found, and never an empty one."""
+
+    namespace: str
+    id: str
+    run_id: str = ""
+
+
+class Found(Message):
+    kinds: list[Kind]
+
+
 class Wait(Message):
     """Why an open execution is not getting on. `kind` is the same for all with that trouble."""
 
@@ -43,35 +77,52 @@ class Outcome(Message):
     run_id: str
     type: str
     attempt: int
-    status: int  # Temporal's ActivityExecutionStatus
+    status: str  # as filters spell it, such as "TimedOut"
     value: bytes | None = None  # Payloads if completed, otherwise a Failure; None while open
     retry_stop: int = 0
     wait: Wait | None = None
 
 
 class GetAttempts(Message):
+    """With a workflow's id, `run_id` is the workflow's, and `id` that of one of its activities."""
+
     namespace: str
     id: str
     run_id: str = ""
+    workflow_id: str = ""
 
 
 class Attempts(Message):
     entries: list[Attempt]
 
 
+class CountExecutions(Message):
+    namespace: str
+    filter: str = ""
+    kind: Kind | None = None
+
+
+class Counts(Message):
+    by_status: dict[str, int]
+
+
 class ListExecutions(Message):
+    """Without a kind, it lists each kind that has all the fields that the filter names."""
+
     namespace: str
     filter: str = ""
     page_token: bytes = b""
     page_size: int = 0
+    kind: Kind | None = None
 
 
 class Execution(Message):
+    kind: Kind
     id: str
     run_id: str
     type: str
     queue: str
-    status: int
+    status: str
     created_at: Instant
     closed_at: Instant = 0
     wait: Wait | None = None
@@ -94,6 +145,7 @@ class RenewLease(Message):
     open_polls: list[int]
     next_poll: int  # a lower poll that is not open has had its reply, or never will
     notices: int = -1  # as in the last reply; any other number gets a reply at once
+    workflows: dict[str, list[str]] = {}
 
 
 class LeaseRenewed(Message):
@@ -142,7 +194,22 @@ class Task(Message, array_like=True):
     due_at: Instant
     started_at: Instant
     heartbeat_details: bytes
+    workflow: Owner | None = None
 
 
 class Tasks(Message):
     tasks: list[Task]
+
+
+class PollWorkflowTasks(Message):
+    """Like Temporal's poll, for up to `most` tasks. The reply is a WorkflowTasks."""
+
+    namespace: str
+    queue: str
+    identity: str
+    instance: str  # as in the worker's ShutdownWorker, which ends the poll
+    most: int
+
+
+class WorkflowTasks(Message):
+    tasks: list[PollWorkflowTaskQueueResponse]

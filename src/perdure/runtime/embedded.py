@@ -10,6 +10,7 @@ from perdure.engine import Clock, Engine, Read
 from perdure.protocol import calls
 from perdure.protocol.calls import Call
 from perdure.runtime import forks
+from perdure.service import namespaces
 from perdure.store import SqliteDatabase, Store, sqlite_file
 
 
@@ -79,7 +80,7 @@ def submit(engine: Engine, batch: list[Call]) -> None:
 
 def prepare(engine: Engine) -> None:
     """Give a new database what it has from the start. The engine's thread is not running yet."""
-    operation = service.namespaces.ensure(DEFAULT_NAMESPACE)
+    operation = namespaces.ensure(DEFAULT_NAMESPACE)
     operation.call = Call(None, calls.NOBODY, None, None)
     engine.submit([operation])
     engine.turn()

@@ -8,7 +8,7 @@ import socket
 import time
 from typing import Any
 
-from perdure.core.errors import Exhausted, Unavailable
+from perdure.core.errors import OUT_OF_SPACE, Exhausted, Unavailable
 from perdure.protocol.calls import Transport
 from perdure.protocol.link import Link
 
@@ -74,7 +74,7 @@ class Connection:
                 if give_up_at is None:
                     window = self._retry_for if self._has_answered else _FIRST_CONTACT_SECONDS
                     give_up_at = time.monotonic() + window
-                is_lasting = isinstance(error, Exhausted) and not error.passes_soon
+                is_lasting = getattr(error.detail, "cause", None) == OUT_OF_SPACE
                 has_run_out = is_lasting or time.monotonic() >= give_up_at
                 if self.is_closed or (has_run_out and not (persist and self._has_answered)):
                     raise

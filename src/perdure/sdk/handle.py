@@ -6,7 +6,6 @@ from typing import Any, Generic, TypeVar, Unpack
 
 from google.protobuf.field_mask_pb2 import FieldMask
 from temporalio.api.common.v1 import Payloads
-from temporalio.api.enums.v1 import ActivityExecutionStatus
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
@@ -16,14 +15,13 @@ from perdure.sdk import failures, options, values
 from perdure.sdk.connection import Connection, unique_id
 from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.options import EditableOptions
-from perdure.sdk.views import Attempt, Description
+from perdure.sdk.views import Attempt, Description, Status
 
 R = TypeVar("R")
 
 # How long a wait lasts before it first says why, and then between reminders.
 FIRST_WAIT_SECONDS = 3
 _LATER_WAIT_SECONDS = 30
-_COMPLETED = ActivityExecutionStatus.ACTIVITY_EXECUTION_STATUS_COMPLETED
 
 
 class Handle(Generic[R]):
@@ -64,7 +62,7 @@ class Handle(Generic[R]):
                 text = "still waiting for %s (id %s): %s"
                 self._connection.warn(topic, text, outcome.type, self.id, wait.text)
             outcome = await self._ask(outcome.run_id, _LATER_WAIT_SECONDS)
-        if outcome.status != _COMPLETED:
+        if outcome.status != Status.COMPLETED:
             failure = Failure.FromString(outcome.value)
             raise failures.to_error(
                 failure, outcome.type, self.id, outcome.attempt, outcome.retry_stop

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from temporalio.api.enums.v1 import ActivityExecutionStatus, PendingActivityState
+from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice.v1 import DescribeActivityExecutionResponse
 
@@ -31,12 +31,6 @@ class Status(StrEnum):
     TIMED_OUT = "TimedOut"
 
 
-STATUSES = {
-    int(ActivityExecutionStatus.Value(f"ACTIVITY_EXECUTION_STATUS_{status.name}")): status
-    for status in Status
-}
-
-
 @dataclass(frozen=True)
 class Summary:
     id: str
@@ -55,7 +49,7 @@ class Summary:
             entry.run_id,
             entry.type,
             entry.queue,
-            STATUSES[entry.status],
+            Status(entry.status),
             to_datetime(entry.created_at),
             optional_datetime(entry.closed_at),
             entry.wait.text if entry.wait else None,
@@ -119,7 +113,7 @@ class Description:
             run_id=info.run_id,
             type=info.activity_type.name,
             queue=info.task_queue,
-            status=STATUSES[info.status],
+            status=Status(state.STATUS_NAMES[info.status]),
             state=run_state.partition("_STATE_")[2].lower() if info.run_state else None,
             attempt=info.attempt,
             worker=info.last_worker_identity or None,

@@ -1,28 +1,12 @@
 """One function for each API method: it checks the request, and says what the engine must do."""
 
-from perdure.service import (
-    activity_controls,
-    activity_reads,
-    activity_start,
-    activity_tasks,
-    leases,
-    namespaces,
-    queues,
-    system,
-    visibility,
-)
+import importlib
+import pkgutil
+
 from perdure.service.methods import METHODS, plan
 
-__all__ = [
-    "METHODS",
-    "activity_controls",
-    "activity_reads",
-    "activity_start",
-    "activity_tasks",
-    "leases",
-    "namespaces",
-    "plan",
-    "queues",
-    "system",
-    "visibility",
-]
+__all__ = ["METHODS", "plan"]
+
+# Each module adds its methods to the table as it is imported.
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

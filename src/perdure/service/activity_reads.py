@@ -5,7 +5,7 @@ from typing import Any
 
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core.activity.state import STATUS, Activity
+from perdure.core.activity.state import STATUS, STATUS_NAMES, Activity
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.engine import Batch, Operation, Watch, activities
 from perdure.protocol import messages
@@ -86,7 +86,7 @@ def _outcome(activity: Activity, wait: messages.Wait | None = None) -> messages.
         activity.run_id,
         activity.type,
         activity.attempt,
-        STATUS[activity.phase],
+        STATUS_NAMES[STATUS[activity.phase]],
         activity.outcome if activity.closed_at else None,
         activity.retry_stop,
         wait,

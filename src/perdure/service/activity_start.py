@@ -90,7 +90,7 @@ class _Start:
             and controls.serves_start(latest, self._request_id, shape.reuse, shape.conflict)
         ):
             return self._attach_links(batch, latest), False
-        key = batch.store.new_key()
+        key = batch.new_key()
         activity = Activity(
             key,
             shape.namespace,
@@ -107,8 +107,7 @@ class _Start:
             search_attributes=attributes,
             links=shape.links,
         )
-        batch.put(activity)
-        batch.set_latest(Activity, shape.namespace, self._id, key)
+        batch.put_latest(activity)
         return activity, True
 
     def _attach_links(self, batch: Batch, activity: Activity) -> Activity:

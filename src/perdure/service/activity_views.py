@@ -7,6 +7,7 @@ from temporalio.api.enums.v1 import RetryState
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.activity.state import SCHEDULED, STATUS, Activity, Brief, Phase
+from perdure.core.retry import RetryStop
 from perdure.core.time import NEVER, Instant, duration, timestamp
 
 _RUN_STATES = {
@@ -31,19 +32,29 @@ def description(
     reply = api.DescribeActivityExecutionResponse(run_id=activity.run_id, info=_info(activity, now))
     info = reply.info
     info.state_size_bytes = brief.size() + len(activity.outcome) + len(activity.heartbeat_details)
-    last_failure = activity.outcome if activity.phase is Phase.FAILED else activity.last_failure
     for is_wanted, field, encoded in (
         (True, info.header, brief.header),
         (True, info.user_metadata, brief.user_metadata),
         (asked.include_input, reply.input, brief.input),
         (asked.include_heartbeat_details, info.heartbeat_details, activity.heartbeat_details),
-        (asked.include_last_failure, info.last_failure, last_failure),
+        (asked.include_last_failure, info.last_failure, _last_failure(activity)),
     ):
         if is_wanted and encoded:
             field.MergeFromString(encoded)
     if asked.include_outcome and activity.closed_at:
         fill_outcome(reply.outcome, activity)
     return reply
+
+
+def _last_failure(activity: Activity) -> bytes:
+    """Whole if it closed the activity, and otherwise as it was cut for the retry."""
+    is_attempts_timeout = (
+        activity.phase is Phase.TIMED_OUT
+        and activity.ended_at == activity.closed_at
+        and activity.retry_stop is not RetryStop.DEADLINE
+    )
+    is_final = activity.phase is Phase.FAILED or is_attempts_timeout
+    return activity.outcome if is_final else activity.last_failure
 
 
 def _info(activity: Activity, now: Instant) -> ActivityExecutionInfo:

@@ -67,7 +67,7 @@ class Diagnosis:
 def in_batch(batch: Batch) -> Diagnosis:
     """One for the whole batch, since many waits can run out together."""
     if Diagnosis not in batch.shared:
-        leases = batch.store.load_all(Lease)
+        leases = batch.all(Lease)
         batch.shared[Diagnosis] = Diagnosis(leases, lambda key: batch.get(Queue, key), batch.now)
     diagnosis: Diagnosis = batch.shared[Diagnosis]
     return diagnosis

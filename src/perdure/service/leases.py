@@ -49,6 +49,7 @@ def _deliver(batch: Batch, started: list[Activity]) -> messages.Tasks:
                 activity.due_at,
                 activity.started_at,
                 activity.heartbeat_details,
+                activity.owner,
             )
             for activity in started
         ]
@@ -67,9 +68,8 @@ def renew_lease(request: messages.RenewLease) -> Operation:
         old = _own_lease(batch, request.namespace, key)
         expires_at = batch.now + LEASE_PERIOD
         check_at, notices = (old.check_at, old.notices) if old else (expires_at, 0)
-        batch.put(
-            Lease(key, request.namespace, identity, request.serves, expires_at, check_at, notices)
-        )
+        about = request.namespace, identity, request.serves
+        batch.put(Lease(key, *about, expires_at, check_at, notices, request.workflows))
         for activity in leases.attempts_on(batch, key):
             poll = activity.worker.poll
             was_answered = poll < request.next_poll and poll not in open_polls

@@ -58,7 +58,7 @@ def describe_namespace(request: api.DescribeNamespaceRequest) -> Operation:
     def step(batch: Batch) -> api.DescribeNamespaceResponse:
         name = request.namespace or request.id
         if not request.namespace:
-            name = next((n.key for n in batch.store.load_all(Namespace) if n.id == name), name)
+            name = next((n.key for n in batch.all(Namespace) if n.id == name), name)
         return api.DescribeNamespaceResponse(**_view(lookup.namespace(batch, name)))
 
     return Operation(step)
@@ -69,7 +69,7 @@ def list_namespaces(request: api.ListNamespacesRequest) -> Operation:
     size = visibility.page_size(request.page_size)
 
     def step(batch: Batch) -> api.ListNamespacesResponse:
-        everything = batch.store.load_all(Namespace)
+        everything = batch.all(Namespace)
         rest = [n for n in everything if n.key.encode() > request.next_page_token]
         return api.ListNamespacesResponse(
             namespaces=[api.DescribeNamespaceResponse(**_view(n)) for n in rest[:size]],

@@ -67,11 +67,12 @@ def list_executions(request: messages.ListExecutions) -> Read:
         waits = diagnosis.in_reader(reader, now)
         entries = [
             messages.Execution(
+                "activity",
                 row.id,
                 row.run_id,
                 row.type,
                 row.queue,
-                row.status,
+                _STATUS_NAMES[ActivityExecutionStatus.ValueType(row.status)],
                 row.created_at,
                 row.closed_at % NEVER,
                 row.record and waits.of(row.record),
@@ -157,7 +158,7 @@ def _list_info(row: Listed) -> ActivityExecutionListInfo:
         execution_time=timestamp(row.begins_at),
         close_time=timestamp(closed_at),
         execution_duration=duration(closed_at - row.created_at) if closed_at else None,
-        state_transition_count=row.transitions,
+        state_transition_count=row.transitions if closed_at else 0,
         state_size_bytes=row.size,
         search_attributes=SearchAttributes.FromString(attributes) if attributes else None,
     )

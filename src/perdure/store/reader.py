@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from perdure.core.record import QueueKey, Record
+from perdure.core.record import Labelled, QueueKey, Record
 from perdure.core.time import NEVER, Instant
 from perdure.query import Node
 from perdure.store.filters import to_sql
@@ -31,9 +31,15 @@ class Reader:
     def __init__(self, query: Query) -> None:
         self._query = query
 
-    def load_all(self, kind: type[Record]) -> list[Any]:
+    def load_all(self, kind: type[Record], *prefix: Any) -> list[Any]:
+        """In the order of their keys, which begin with the kind's label, if any, and `prefix`."""
         table = TABLE_OF[kind]
-        rows = self._query(f"SELECT state FROM {table.name} ORDER BY {table.key[0]}", ())
+        prefix = (kind.LABEL, *prefix) if issubclass(kind, Labelled) else prefix
+        where = "".join(f" AND {table.key[n]} = ?{n + 1}" for n in range(len(prefix)))
+        rows = self._query(
+            f"SELECT state FROM {table.name} WHERE TRUE{where} ORDER BY {', '.join(table.key)}",
+            prefix,
+        )
         return [table.decode(state) for (state,) in rows]
 
     def load(self, kind: type[Record], key: Any) -> Any:
@@ -57,7 +63,8 @@ class Reader:
             "SELECT closed_at, created_at, key, id, run_id, type, queue, status, begins_at,"
             f" transitions, length(state), CASE WHEN closed_at = {NEVER}"
             f" OR attributes IS NOT NULL THEN state END FROM {table.name}"
-            " WHERE namespace = ?1 AND (closed_at, created_at, key) < (?3, ?4, ?5)"
+            f" WHERE {table.top_level} AND namespace = ?1"
+            " AND (closed_at, created_at, key) < (?3, ?4, ?5)"
             f" AND {to_sql(where, values)}"
             " ORDER BY closed_at DESC, created_at DESC, key DESC LIMIT ?2",
             values,
@@ -73,7 +80,7 @@ class Reader:
         counters = ", ".join(f"count(*) FILTER (WHERE status = {n})" for n in statuses)
         [counts] = self._query(
             f"SELECT {counters} FROM {TABLE_OF[kind].name}"
-            f" WHERE namespace = ?1 AND {to_sql(where, values)}",
+            f" WHERE {TABLE_OF[kind].top_level} AND namespace = ?1 AND {to_sql(where, values)}",
             values,
         )
         return {status: count for status, count in zip(statuses, counts, strict=True) if count}

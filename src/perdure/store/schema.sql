@@ -28,7 +28,8 @@ CREATE TABLE activities (
     key INTEGER PRIMARY KEY,
     namespace TEXT NOT NULL,
     id TEXT NOT NULL,
-    generation INTEGER NOT NULL,
+    generation INTEGER NOT NULL, -- in a workflow, the id of the event that scheduled it
+    workflow BIGINT NOT NULL, -- 0 for a standalone activity
     run_id TEXT NOT NULL,
     type TEXT NOT NULL,
     created_at BIGINT NOT NULL,
@@ -41,8 +42,12 @@ CREATE TABLE activities (
     state BLOB NOT NULL
 );
 -- The highest generation is an id's current run. Two starts cannot both insert the next one.
-CREATE UNIQUE INDEX activities_by_id ON activities (namespace, id, generation);
-CREATE INDEX activities_by_close ON activities (namespace, closed_at, created_at, key, status);
+CREATE UNIQUE INDEX activities_by_id ON activities (namespace, id, generation)
+    WHERE workflow = 0;
+CREATE INDEX activities_by_close ON activities (namespace, closed_at, created_at, key, status, workflow)
+    WHERE workflow = 0;
+CREATE INDEX activities_by_workflow ON activities (workflow, closed_at, generation)
+    WHERE workflow > 0;
 
 CREATE TABLE briefs (
     key INTEGER PRIMARY KEY,
@@ -56,13 +61,30 @@ CREATE TABLE attempts (
     PRIMARY KEY (activity, number)
 );
 
+CREATE TABLE documents (
+    label TEXT NOT NULL,
+    namespace TEXT NOT NULL,
+    name TEXT NOT NULL,
+    state BLOB NOT NULL,
+    PRIMARY KEY (label, namespace, name)
+);
+
+CREATE TABLE parts (
+    label TEXT NOT NULL,
+    workflow BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    state BLOB NOT NULL,
+    PRIMARY KEY (workflow, label, name)
+);
+
 -- The last three tables are indexes over records of any kind.
 
 CREATE TABLE timers (
     due_at BIGINT NOT NULL,
     key BIGINT NOT NULL,
+    name BLOB NOT NULL, -- the record's key, where that is not a number
     kind INTEGER NOT NULL,
-    PRIMARY KEY (due_at, key)
+    PRIMARY KEY (due_at, key, name)
 ) WITHOUT ROWID;
 
 CREATE TABLE ready (

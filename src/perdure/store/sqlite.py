@@ -14,7 +14,7 @@ from typing import Any
 import apsw
 import msgspec
 
-from perdure.core.errors import BadDatabase, Exhausted, Unavailable
+from perdure.core.errors import BadDatabase, DiskFull, Unavailable
 from perdure.store import sqlite_file
 from perdure.store.reader import Query
 from perdure.store.tables import Row, Table
@@ -151,7 +151,7 @@ class SqliteDatabase:
         try:
             return connection.execute(sql, values).fetchall()
         except apsw.FullError:
-            raise Exhausted.out_of_space(f"the disk that holds {self.path} is full") from None
+            raise DiskFull(f"the disk that holds {self.path} is full") from None
         except apsw.BusyError:
             raise Unavailable(f"another process holds the write lock on {self.path}") from None
         except (apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError) as error:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from perdure.core.record import Place, QueueKey, Record
 from perdure.core.time import Instant
+from perdure.store import tables
 from perdure.store.reader import Reader
 from perdure.store.sqlite import SqliteDatabase
 from perdure.store.tables import LEASED, READY, RECORD_OF_KIND, TABLE_OF, TIMERS, Row, Table, encode
@@ -27,8 +28,11 @@ class Store:
         """Start a transaction, and say whether others may have written since the last one."""
         return self.database.begin()
 
-    def commit(self, changes: Iterable[Change]) -> None:
-        """Write the changes, and return once they are on disk."""
+    def commit(self) -> None:
+        """Returns once the transaction is on disk."""
+        self.database.commit()
+
+    def write(self, changes: Iterable[Change]) -> None:
         deletes: dict[Table, list[Row]] = defaultdict(list)
         upserts: dict[tuple[Table, tuple[str, ...]], list[Row]] = defaultdict(list)
         for before, after in changes:
@@ -37,7 +41,6 @@ class Store:
             self.database.delete(table, keys)
         for (table, changing), rows in upserts.items():
             self.database.upsert(table, changing, rows)
-        self.database.commit()
 
     def rollback(self) -> None:
         self._keys = iter(())  # their reservation may be what was rolled back
@@ -60,34 +63,26 @@ class Store:
         rows = self.database.select(table, "state", [table.key_row(key) for key in keys])
         return [table.decode(state) for (state,) in rows]
 
-    def load_all(self, kind: type[R]) -> list[R]:
-        return Reader(self.database.query).load_all(kind)
+    def read(self) -> Reader:
+        """Within the transaction."""
+        return Reader(self.database.query)
 
     def latest_runs(self, kind: type[Record], namespace: str, ids: list[str]) -> list[Row]:
         """Each id that is in use, with the key of its latest run."""
         return self.database.query(
             f"SELECT * FROM (SELECT value, (SELECT key FROM {TABLE_OF[kind].name}"
-            " WHERE namespace = ?1 AND id = value ORDER BY generation DESC LIMIT 1) AS latest"
+            f" WHERE {TABLE_OF[kind].top_level} AND namespace = ?1 AND id = value"
+            " ORDER BY generation DESC LIMIT 1) AS latest"
             " FROM json_each(?2)) WHERE latest IS NOT NULL",
             (namespace, self.database.array(ids)),
         )
 
-    def runs_before(
-        self, kind: type[Record], namespace: str, id: str, generation: int, limit: int
-    ) -> list[int]:
+    def timers(self, until: Instant, limit: int) -> list[tuple[type[Record], Any]]:
         rows = self.database.query(
-            f"SELECT key FROM {TABLE_OF[kind].name} WHERE namespace = ?1 AND id = ?2"
-            " AND generation < ?3 ORDER BY generation DESC LIMIT ?4",
-            (namespace, id, generation, limit),
-        )
-        return [key for (key,) in rows]
-
-    def timers(self, until: Instant, limit: int) -> list[tuple[Instant, type[Record], int]]:
-        rows = self.database.query(
-            "SELECT due_at, kind, key FROM timers WHERE due_at <= ?1 ORDER BY due_at, key LIMIT ?2",
+            "SELECT kind, key, name FROM timers WHERE due_at <= ?1 ORDER BY due_at, key LIMIT ?2",
             (until, limit),
         )
-        return [(due_at, RECORD_OF_KIND[kind], key) for due_at, kind, key in rows]
+        return [tables.read_timer(*row) for row in rows]
 
     def next_timer(self, after: Instant) -> Instant | None:
         [(due_at,)] = self.database.query(
@@ -139,9 +134,9 @@ def _plan(
 
     if old_wake != new_wake:
         if old_wake:
-            deletes[TIMERS].append((old_wake, key))
+            deletes[TIMERS].append(tables.timer_key(old_wake, key))
         if new_wake:
-            upserts[TIMERS, ()].append((new_wake, key, table.kind))
+            upserts[TIMERS, ()].append((*tables.timer_key(new_wake, key), table.kind))
     if old_place != new_place:
         if old_place:
             deletes[READY].append(old_place[0] + old_place[1:])

@@ -1,5 +1,6 @@
 """Which table holds each kind of record, and the columns that it fills."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -11,8 +12,8 @@ from perdure.core.activity.state import STATUS, Activity, Attempt, LargeBrief
 from perdure.core.lease import Lease
 from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
-from perdure.core.record import Record
-from perdure.core.time import NEVER
+from perdure.core.record import Document, Part, Record
+from perdure.core.time import NEVER, Instant
 
 Row: TypeAlias = tuple[Any, ...]
 encode = msgspec.msgpack.Encoder().encode
@@ -36,6 +37,7 @@ class RecordTable(Table):
     # Changing columns that are indexed, and so are written only when `listing` changes.
     listed: tuple[str, ...] = ()
     listing: Callable[[Any], object] = lambda record: None
+    top_level: str = "TRUE"  # picks the rows that have ids of their own, and are listed
     decode: Callable[[bytes], Any] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -48,6 +50,7 @@ def _activity_columns(activity: Activity) -> Row:
         activity.namespace,
         activity.id,
         activity.generation,
+        activity.owner.key if activity.owner else 0,
         activity.run_id,
         activity.type,
         activity.created_at,
@@ -64,7 +67,7 @@ _FIXED = ("namespace", "id", "generation", "run_id", "type", "created_at")
 _LISTED = ("closed_at", "status")
 _CHANGING = ("queue", "begins_at", "transitions", "attributes", "state")
 
-TIMERS = Table("timers", ("due_at", "key"), ("kind",))
+TIMERS = Table("timers", ("due_at", "key", "name"), ("kind",))
 READY = Table("ready", ("namespace", "queue", "type", "priority", "due_at", "key"))
 LEASED = Table("leased", ("lease", "key"), ("kind",))
 _RECORD_TABLES = (
@@ -76,7 +79,8 @@ _RECORD_TABLES = (
         ("key",),
         record=Activity,
         kind=4,
-        others=_FIXED + _LISTED + _CHANGING,
+        others=(*_FIXED[:3], "workflow", *_FIXED[3:], *_LISTED, *_CHANGING),
+        top_level="workflow = 0",
         columns=_activity_columns,
         changing=_CHANGING,
         listed=_LISTED,
@@ -85,5 +89,34 @@ _RECORD_TABLES = (
     RecordTable("briefs", ("key",), record=LargeBrief, kind=5, key_row=lambda key: key[1:]),
     RecordTable("attempts", ("activity", "number"), record=Attempt, kind=6, key_row=tuple),
 )
-TABLE_OF = {table.record: table for table in _RECORD_TABLES}
 RECORD_OF_KIND = {table.kind: table.record for table in _RECORD_TABLES}
+
+
+class _TableOf(dict[type[Record], RecordTable]):
+    def __missing__(self, record: type[Record]) -> RecordTable:
+        name, scope = (
+            ("parts", "workflow") if issubclass(record, Part) else ("documents", "namespace")
+        )
+        key = ("label", scope, "name")
+        table = self[record] = RecordTable(name, key, record=record, kind=0, key_row=tuple)
+        return table
+
+
+TABLE_OF = _TableOf({table.record: table for table in _RECORD_TABLES})
+
+
+def timer_key(due_at: Instant, key: Any) -> Row:
+    return (due_at, key, b"") if type(key) is int else (due_at, 0, encode(key))
+
+
+def read_timer(kind: int, key: int, name: bytes) -> tuple[type[Record], Any]:
+    if not name:
+        return RECORD_OF_KIND[kind], key
+    labelled = tuple(msgspec.msgpack.decode(name))
+    return _labelled(labelled[0]), labelled
+
+
+@functools.cache
+def _labelled(label: str) -> type[Record]:
+    kinds = (*Document.__subclasses__(), *Part.__subclasses__())
+    return next(kind for kind in kinds if label == kind.LABEL)

@@ -47,6 +47,11 @@ STATUS = {
     for phase in Phase
 }
 
+STATUS_NAMES: dict[int, str] = {
+    number: name.removeprefix("ACTIVITY_EXECUTION_STATUS_").title().replace("_", "")
+    for name, number in ActivityExecutionStatus.items()
+}
+
 
 class Brief(Value, frozen=True):
     """What the caller sent, as encoded messages. The engine never looks inside."""
@@ -74,6 +79,15 @@ class Claimant(Value, frozen=True):
     poll: int = 0  # which of the lease's polls, to tell a lost reply from one on its way
 
 
+class Owner(Value, frozen=True):
+    """The workflow run that scheduled an activity."""
+
+    key: int
+    id: str
+    run_id: str
+    type: str
+
+
 class Reset(Value, frozen=True):
     keep_paused: bool = False
     clear_heartbeat: bool = False
@@ -83,6 +97,7 @@ class Reset(Value, frozen=True):
 class Cancellation(Value, frozen=True):
     identity: str
     reason: str
+    event_id: int = 0  # of the workflow's request
 
 
 class Attempt(Record, frozen=True):
@@ -101,7 +116,7 @@ class Activity(Record, frozen=True):
     namespace: str
     id: str
     run_id: str
-    generation: int  # counts the runs of this id
+    generation: int  # counts the runs of this id; in a workflow, its scheduled event's id
     type: str
     request_id: str
     options: Options
@@ -109,6 +124,7 @@ class Activity(Record, frozen=True):
     created_at: Instant
     updated_at: Instant
     due_at: Instant  # when the next attempt may start
+    owner: Owner | None = None
     phase: Phase = SCHEDULED
     version: int = 1
     attempt: int = 1
