@@ -59,7 +59,7 @@ class Document(Labelled, frozen=True):
 
 
 class Part(Labelled, frozen=True):
-    """Something with a name in a workflow's run, kept apart so that the run's record stays small."""
+    """Something with a name in a workflow's run, kept apart so that the run stays small."""
 
     key: tuple[str, int, str]
 
