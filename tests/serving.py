@@ -21,12 +21,15 @@ QUICK_RECONNECT = [
 
 
 class ServerProcess:
-    """Serves one database file on one loopback port. Entering starts it, leaving stops it."""
+    """Serves one database on loopback. Entering starts it, leaving stops it."""
 
-    def __init__(self, db_path: Path | str) -> None:
+    def __init__(self, db_path: Path | str, *options: str, http: bool = False) -> None:
         port = free_port()
         self.address = f"{HOST}:{port}"
-        self._arguments = ["serve", "--db", str(db_path), "--port", str(port)]
+        self._arguments = ["serve", "--db", str(db_path), "--port", str(port), *options]
+        http_port = free_port() if http else "off"
+        self.http_url = f"http://{HOST}:{http_port}" if http else None
+        self._arguments += ["--http-port", str(http_port)]
 
     def __enter__(self) -> Self:
         self.start()

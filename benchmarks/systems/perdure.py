@@ -24,7 +24,7 @@ def perdure_server(directory: Path) -> Iterator[tuple[str, int]]:
     """Yield the address and process id of a fresh server."""
     port = free_port()
     command = [sys.executable, "-m", "perdure", "serve", "--db", directory / "perdure.db"]
-    with serving([*command, "--port", port], port) as pid:
+    with serving([*command, "--port", port, "--http-port", "off"], port) as pid:
         yield f"{HOST}:{port}", pid
 
 

@@ -1,24 +1,38 @@
 """`perdure serve`."""
 
 import logging
+from pathlib import Path
+from typing import Any
 
 from perdure import runtime
 from perdure.cli import process
 from perdure.core.errors import InvalidArgument
-from perdure.server import Server
+from perdure.server import Server, Tls
 
 log = logging.getLogger("perdure.server")
 
 
-def serve_until_stopped(url: str, host: str, port: int) -> None:
+def tls_from(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tls | None:
+    if cert and key:
+        return Tls(cert, key, client_ca)
+    if cert or key or client_ca:
+        raise InvalidArgument("TLS needs both --tls-cert and --tls-key")
+    return None
+
+
+def serve_until_stopped(url: str, **options: Any) -> None:
+    """The options are those of Server."""
     transport = runtime.transport_for(url)
     if not isinstance(transport, runtime.Embedded):
         raise InvalidArgument(f"a server needs a database, and {url} is a server; pass --db FILE")
 
     async def main() -> None:
         stop = process.stop_signal()
-        async with Server(transport, host, port) as server:
-            log.info("serving %s on grpc://%s", transport.url, server.address)
+        async with Server(transport, **options) as server:
+            urls = {"grpc_url": server.url, "http_url": server.http_url}
+            where = " and ".join(filter(None, urls.values()))
+            log.info("serving %s on %s", transport.url, where, extra=urls)
             await stop.wait()
+            log.info("stopping; the calls that have come in are answered first")
 
     process.run(main())

@@ -42,6 +42,12 @@ class AlreadyExists(Refusal):
     code = 6
 
 
+class PermissionDenied(Refusal):
+    """The caller is known, and may not do this."""
+
+    code = 7
+
+
 class Exhausted(Refusal):
     """There is no room for the call: too many are waiting, or the disk is full."""
 
@@ -78,6 +84,12 @@ class Unavailable(Refusal):
     """The server or database cannot be reached. The call may or may not have taken effect."""
 
     code = 14
+
+
+class Unauthenticated(Refusal):
+    """The server needs an API key, and the call has none that is valid."""
+
+    code = 16
 
 
 class BadDatabase(Error):

@@ -1,5 +1,7 @@
 """The doors that other processes come through."""
 
-from perdure.server.server import CannotListen, Server
+from perdure.server.addresses import CannotListen
+from perdure.server.server import Server
+from perdure.server.tls import Tls
 
-__all__ = ["CannotListen", "Server"]
+__all__ = ["CannotListen", "Server", "Tls"]

@@ -1,7 +1,8 @@
-"""The gRPC server's life: listen, serve, stop."""
+"""The server's life: listen, serve, stop."""
 
 import asyncio
-import socket
+from collections.abc import Sequence
+from contextlib import ExitStack
 from types import TracebackType
 from typing import Any, Self
 
@@ -9,10 +10,14 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from perdure.core.errors import Error
 from perdure.protocol import frames
 from perdure.protocol.calls import Transport
-from perdure.server import stream, unary
+from perdure.server import addresses, stream, unary
+from perdure.server.desk import Desk
+from perdure.server.http.app import App
+from perdure.server.http.guards import Guards
+from perdure.server.http.listener import Listener
+from perdure.server.tls import Tls
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
@@ -32,28 +37,62 @@ _OPTIONS = (
 _GRACE_SECONDS = 1
 
 
-class CannotListen(Error):
-    pass
-
-
 class Server:
     """An async context manager that owns its transport. Port 0 picks a free port."""
 
-    def __init__(self, transport: Transport, host: str = "127.0.0.1", port: int = 7233) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        host: str = "127.0.0.1",
+        port: int = 7233,
+        *,
+        http_port: int | None = None,
+        tls: Tls | None = None,
+        allowed_hosts: Sequence[str] = (),
+    ) -> None:
         self._transport = transport
-        self._host = host
+        self._host = addresses.resolve(host)
         self.port = port
+        self.http_port = http_port
+        self._tls = tls
+        self._guards = Guards(addresses.is_loopback(self._host), allowed_hosts)
         self._closing = asyncio.Event()
 
     @property
     def address(self) -> str:
-        return f"[{self._host}]:{self.port}" if ":" in self._host else f"{self._host}:{self.port}"
+        return addresses.join(self._host, self.port)
+
+    @property
+    def url(self) -> str:
+        return f"{'grpcs' if self._tls else 'grpc'}://{self.address}"
+
+    @property
+    def http_url(self) -> str | None:
+        if self.http_port is None:
+            return None
+        return f"{'https' if self._tls else 'http'}://{addresses.join(self._host, self.http_port)}"
 
     async def __aenter__(self) -> Self:
-        self._check_address()
-        await asyncio.to_thread(self._transport.open)
-        doors = [*unary.handlers(self._transport), stream.handler(self._transport, self._closing)]
-        self._server = server = grpc.aio.server(handlers=doors, options=_OPTIONS)
+        desk = Desk(self._transport)
+        self._http = Listener(App(desk, self._guards), self._tls, _GRACE_SECONDS)
+        with ExitStack() as undo:
+            await asyncio.to_thread(self._transport.open)
+            undo.callback(self._transport.close)
+            listening = None
+            if self.http_port is not None:
+                listening = addresses.listen(self._host, self.http_port, "--http-port")
+                self.http_port = undo.enter_context(listening).getsockname()[1]
+            # gRPC does not say why it cannot bind.
+            addresses.listen(self._host, self.port, "--port").close()
+            await self._start_grpc(desk)
+            if listening is not None:
+                self._http.start(listening)
+            undo.pop_all()
+        return self
+
+    async def _start_grpc(self, desk: Desk) -> None:
+        doors = [*unary.handlers(desk), stream.handler(self._transport, self._closing)]
+        self._grpc = server = grpc.aio.server(handlers=doors, options=_OPTIONS)
         names = [service.full_name for service in unary.SERVICES]
         self._health: Any = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
@@ -62,28 +101,20 @@ class Server:
         reflection.enable_server_reflection(
             [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
         )
-        self.port = server.add_insecure_port(self.address)
+        if self._tls is None:
+            self.port = server.add_insecure_port(self.address)
+        else:
+            self.port = server.add_secure_port(self.address, self._tls.credentials())
         await server.start()
-        return self
-
-    def _check_address(self) -> None:
-        """gRPC does not say why it cannot bind."""
-        try:
-            if not 0 <= self.port <= 65535:
-                raise OSError("a port is a number up to 65535")
-            for family, *_, address in socket.getaddrinfo(self._host, self.port)[:1]:
-                socket.create_server(address, family=family).close()
-        except OSError as error:
-            cause = (error.strerror or str(error)).partition(" (while")[0]
-            raise CannotListen(
-                f"cannot listen on {self.address}: {cause}. Choose another with --host or --port."
-            ) from None
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         await self._health.enter_graceful_shutdown()
-        stopped = asyncio.ensure_future(self._server.stop(_GRACE_SECONDS))
+        stops = [self._grpc.stop(_GRACE_SECONDS)]
+        if self.http_port is not None:
+            stops.append(self._http.stop())
+        stopped = asyncio.gather(*stops)
         # Closing the engine answers every call, so that none waits for the grace period.
         await asyncio.to_thread(self._transport.close)
         self._closing.set()

@@ -9,13 +9,10 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 from temporalio.api.operatorservice.v1 import service_pb2 as operator_service
-from temporalio.api.workflowservice.v1 import PollActivityTaskQueueResponse
 from temporalio.api.workflowservice.v1 import service_pb2 as workflow_service
 
 from perdure.core.errors import InvalidArgument, Refusal, WrongState
-from perdure.protocol import messages
-from perdure.protocol.calls import NOBODY, Call, Transport
-from perdure.protocol.link import Link
+from perdure.server.desk import Desk, patience_within
 
 SERVICES: tuple[ServiceDescriptor, ...] = (
     workflow_service.DESCRIPTOR.services_by_name["WorkflowService"],
@@ -28,19 +25,12 @@ _ERROR_TEXT_BYTES = 1200
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
 
-def handlers(transport: Transport) -> list[grpc.GenericRpcHandler]:
-    def hand_back(call: Call) -> None:
-        task = call.reply
-        if isinstance(task, PollActivityTaskQueueResponse) and task.task_token:
-            request = messages.HandBack(task.workflow_namespace, task.task_token)
-            transport.send([Call(request, NOBODY, None, None)])
-
-    link = Link(transport, unclaimed=hand_back)
+def handlers(desk: Desk) -> list[grpc.GenericRpcHandler]:
     return [
         grpc.method_handlers_generic_handler(
             service.full_name,
             {
-                method.name: grpc.unary_unary_rpc_method_handler(_handler(link, method))
+                method.name: grpc.unary_unary_rpc_method_handler(_handler(desk, method))
                 for method in service.methods
             },
         )
@@ -48,7 +38,7 @@ def handlers(transport: Transport) -> list[grpc.GenericRpcHandler]:
     ]
 
 
-def _handler(link: Link, method: MethodDescriptor) -> Callable[[bytes, Any], Awaitable[bytes]]:
+def _handler(desk: Desk, method: MethodDescriptor) -> Callable[[bytes, Any], Awaitable[bytes]]:
     request_type = message_factory.GetMessageClass(method.input_type)
     is_task_poll = method.name.startswith("Poll") and method.name.endswith("TaskQueue")
 
@@ -58,7 +48,7 @@ def _handler(link: Link, method: MethodDescriptor) -> Callable[[bytes, Any], Awa
                 request = request_type.FromString(body)
             except DecodeError as error:
                 raise InvalidArgument(f"malformed request: {error}") from None
-            reply = await link.call(request, _patience(context.time_remaining(), is_task_poll))
+            reply = await desk.call(request, _patience(context.time_remaining(), is_task_poll))
         except Refusal as refusal:
             refuse(context, refusal)
             return b""
@@ -69,13 +59,12 @@ def _handler(link: Link, method: MethodDescriptor) -> Callable[[bytes, Any], Awa
 
 
 def _patience(seconds_left: float | None, is_task_poll: bool) -> float | None:
-    """A long poll ends, with an empty reply, a second before its caller would give up."""
     if is_task_poll:
         if seconds_left is None:
             raise InvalidArgument("a task poll needs a deadline")
         if seconds_left < 2:
             raise WrongState("a task poll needs a deadline at least 2 seconds away")
-    return None if seconds_left is None else max(seconds_left - 1, seconds_left / 2)
+    return None if seconds_left is None else patience_within(seconds_left)
 
 
 def refuse(context: Context, refusal: Refusal) -> None:

@@ -1,0 +1,16 @@
+"""The options that several commands have."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+Database = Annotated[str, Parameter(env_var="PERDURE_URL")]
+Namespace = Annotated[str, Parameter(env_var="PERDURE_NAMESPACE")]
+LogFormat = Annotated[
+    Literal["text", "json"],
+    Parameter(env_var="PERDURE_LOG_FORMAT", help="Lines for people, or one JSON object a line."),
+]
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"],
+    Parameter(env_var="PERDURE_LOG_LEVEL", help="The least severe messages that are logged."),
+]

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from perdure.cli.commands.options import Database, LogFormat, LogLevel
+
+
+def serve(
+    *,
+    db: Database = "perdure.db",
+    host: Annotated[str, Parameter(env_var="PERDURE_HOST")] = "127.0.0.1",
+    # Kubernetes sets PERDURE_PORT, to a URL, wherever a service is named perdure.
+    port: Annotated[int, Parameter(env_var="PERDURE_GRPC_PORT")] = 7233,
+    http_port: Annotated[
+        int | Literal["off"], Parameter(env_var="PERDURE_HTTP_PORT", show_choices=False)
+    ] = 8233,
+    allowed_host: Annotated[tuple[str, ...], Parameter(env_var="PERDURE_ALLOWED_HOST")] = (),
+    tls_cert: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_CERT")] = None,
+    tls_key: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_KEY")] = None,
+    tls_client_ca: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_CLIENT_CA")] = None,
+    log_format: LogFormat = "text",
+    log_level: LogLevel = "info",
+) -> None:
+    """Serve a database to Perdure's SDK, Temporal's SDKs and CLI, and the console.
+
+    Parameters
+    ----------
+    db
+        The database. A SQLite file is created if need be.
+    host
+        The address to listen on. Beyond loopback it needs API keys or mutual TLS.
+    port
+        The gRPC port. 0 picks a free one.
+    http_port
+        The port of the console, the HTTP API and metrics. 0 picks a free one, and `off` none.
+    allowed_host
+        A name that browsers reach this server by, such as a proxy's. Can be repeated.
+    tls_cert
+        The server's certificate chain, as PEM. Both ports then speak TLS.
+    tls_key
+        The certificate's private key.
+    tls_client_ca
+        Let in only clients with a certificate that this authority signed.
+    """
+    from perdure.cli import logs, serving
+
+    logs.configure(log_format, log_level)
+    serving.serve_until_stopped(
+        db,
+        host=host,
+        port=port,
+        http_port=None if http_port == "off" else http_port,
+        allowed_hosts=allowed_host,
+        tls=serving.tls_from(tls_cert, tls_key, tls_client_ca),
+    )

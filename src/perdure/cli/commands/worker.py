@@ -1,0 +1,46 @@
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from perdure.cli.commands.options import Database, LogFormat, LogLevel, Namespace
+
+
+def worker(
+    *modules: Annotated[str, Parameter(required=True, env_var="PERDURE_MODULES")],
+    db: Database = "perdure.db",
+    namespace: Namespace = "default",
+    concurrency: Annotated[int, Parameter(env_var="PERDURE_CONCURRENCY")] = 100,
+    grace: Annotated[float, Parameter(env_var="PERDURE_GRACE")] = 30,
+    metrics_port: Annotated[int | None, Parameter(env_var="PERDURE_METRICS_PORT")] = None,
+    metrics_host: Annotated[str, Parameter(env_var="PERDURE_METRICS_HOST")] = "127.0.0.1",
+    log_format: LogFormat = "text",
+    log_level: LogLevel = "info",
+) -> None:
+    """Run the activities and workflows of some modules.
+
+    Parameters
+    ----------
+    modules
+        Modules, such as `app.jobs`, or files, such as `jobs.py`.
+    db
+        The database, or a server: `grpc://host:port`, or `grpcs://host:port` for TLS.
+    namespace
+        The namespace to work in.
+    concurrency
+        How many activities of each queue run at once.
+    grace
+        Seconds that running activities get to finish, on SIGTERM or Ctrl-C.
+    metrics_port
+        Serve Prometheus metrics, with those that activities record, on this port.
+    metrics_host
+        The address that metrics are served on, to anyone who can reach it.
+    """
+    from perdure.cli import logs
+    from perdure.cli.working import work
+
+    logs.configure(log_format, log_level)
+    if metrics_port is not None:
+        from perdure.cli.worker_metrics import serve_metrics
+
+        serve_metrics(metrics_host, metrics_port)
+    work(modules, db, namespace, concurrency, grace)

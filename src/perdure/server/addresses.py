@@ -1,0 +1,43 @@
+"""Where a server listens."""
+
+import ipaddress
+import socket
+
+from perdure.core.errors import Error
+
+
+class CannotListen(Error):
+    pass
+
+
+def join(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def resolve(host: str) -> str:
+    """To one address, so that both ports, and the check for loopback, mean the same by a name."""
+    try:
+        found = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise CannotListen(f"cannot listen on {host!r}: {error}. Check --host.") from None
+    return str(min(found, key=lambda entry: entry[0])[4][0])  # IPv4 first
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def listen(host: str, port: int, option: str) -> socket.socket:
+    try:
+        if not 0 <= port <= 65535:
+            raise OSError("a port is a number up to 65535")
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise CannotListen(
+            f"cannot listen on {join(host, port)}: {cause}. Choose another with --host or {option}."
+        ) from None

@@ -1,0 +1,126 @@
+"""One HTTP request, from its guards to its reply."""
+
+import asyncio
+import re
+from typing import Any
+
+import msgspec
+from google.rpc.status_pb2 import Status
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from perdure.core.errors import InvalidArgument, Refusal
+from perdure.protocol.calls import as_refusal
+from perdure.server.desk import Desk, patience_within
+from perdure.server.http import guards, own_json, routes
+from perdure.server.http.pages import Pages
+
+# Room for the largest input in base64, beside a header, a memo and so on.
+BODY_BYTES = 8 * 1024 * 1024
+_BODY_SECONDS = 60
+_PARSED_IN_PLACE_BYTES = 64 * 1024
+# By gRPC code, as Temporal's gateway maps them.
+_STATUS = {3: 400, 4: 504, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 12: 501, 14: 503, 16: 401}
+_TIMEOUT = re.compile(r"([0-9]{1,8})([HMSmun])")
+_UNIT_SECONDS = {"H": 3600, "M": 60, "S": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9}
+
+
+class _TooLarge(InvalidArgument):
+    pass
+
+
+class App:
+    def __init__(self, desk: Desk, checks: guards.Guards) -> None:
+        self._desk = desk
+        self._guards = checks
+        self._pages = Pages()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            response = await self._respond(request)
+        except ClientDisconnect:
+            response = Response(status_code=499)  # which nobody reads
+        except Exception as error:
+            response = _refuse(request, as_refusal(error))
+        response.headers.update(guards.RESPONSE_HEADERS)
+        response.headers.setdefault("cache-control", "no-store")
+        await response(scope, receive, send)
+
+    async def _respond(self, request: Request) -> Response:
+        self._guards.check_host(request.headers)
+        path = request.scope["raw_path"].decode("latin-1")
+        if path == "/health":
+            await self._desk.check_health()
+            return _json(request, {"status": "SERVING"})
+        if not path.startswith("/api/"):
+            return await self._pages.respond(request)
+        self._guards.check_origin(request.headers)
+        return _json(request, await self._call(request, routes.find(request.method, path)))
+
+    async def _call(self, request: Request, match: routes.Match) -> Any:
+        body = await _read_body(request) if request.method == "POST" else b""
+        query = request.query_params.multi_items()
+        if len(body) < _PARSED_IN_PLACE_BYTES:
+            message = match.request(query, body)
+        else:
+            message = await asyncio.to_thread(match.request, query, body)
+        reply = asyncio.ensure_future(self._desk.call(message, _patience(request)))
+        leaving = asyncio.ensure_future(_until_gone(request))
+        try:
+            await asyncio.wait((reply, leaving), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            leaving.cancel()
+            if reply.cancel():
+                raise ClientDisconnect
+        return reply.result()
+
+
+async def _read_body(request: Request) -> bytes:
+    too_large = _TooLarge(f"the request exceeds size limit: at most {BODY_BYTES:,} bytes")
+    if int(request.headers.get("content-length", 0)) > BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > BODY_BYTES:
+                    raise too_large
+    except TimeoutError:
+        raise InvalidArgument(f"the body did not arrive in {_BODY_SECONDS} s") from None
+    guards.check_content_type(request.headers, bytes(body[:1]))
+    return bytes(body)
+
+
+async def _until_gone(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+def _patience(request: Request) -> float | None:
+    if (text := request.headers.get("grpc-timeout")) is None:
+        return None
+    if (timeout := _TIMEOUT.fullmatch(text)) is None:
+        raise InvalidArgument("Grpc-Timeout is a number and a unit, such as 20S or 500m")
+    return patience_within(int(timeout[1]) * _UNIT_SECONDS[timeout[2]])
+
+
+def _json(request: Request, value: Any, status: int = 200) -> Response:
+    flags = request.query_params
+    body = msgspec.json.encode(own_json.to_json(value, "noPayloadShorthand" not in flags))
+    if "pretty" in flags:
+        body = msgspec.json.format(body) + b"\n"
+    return Response(body, status, media_type="application/json")
+
+
+def _refuse(request: Request, refusal: Refusal) -> Response:
+    status = Status(code=refusal.code, message=str(refusal).encode(errors="replace"))
+    if refusal.detail is not None:
+        status.details.add().Pack(refusal.detail)
+    number = 413 if isinstance(refusal, _TooLarge) else _STATUS.get(refusal.code, 500)
+    response = _json(request, status, number)
+    if number == 401:
+        response.headers["www-authenticate"] = "Bearer"
+    return response
