@@ -43,7 +43,7 @@ class Signature:
     def _hints(self) -> dict[str, Any]:
         try:
             return typing.get_type_hints(self._function, include_extras=True)
-        except NameError as error:
+        except (NameError, AttributeError) as error:
             raise BadValue(
                 f"the annotations of {self._name}() cannot be read: {error}. Values are decoded "
                 "by them, so import or define that name at the top level of its module."

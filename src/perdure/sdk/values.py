@@ -3,15 +3,15 @@
 import functools
 import json
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import Any, TypeAlias
 
 import msgspec
 from google.protobuf import json_format, symbol_database
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 from temporalio.api.common.v1 import Payload, Payloads
 
 from perdure.core import limits
+from perdure.sdk import conversions
 from perdure.sdk.errors import BadValue
 
 Decoder: TypeAlias = Callable[[Payload], Any]
@@ -20,34 +20,14 @@ _JSON = {"encoding": b"json/plain"}
 _NULL = {"encoding": b"binary/null"}
 _BYTES = {"encoding": b"binary/plain"}
 
-
-def _to_builtins(value: Any) -> Any:
-    if hasattr(type(value), "model_validate_json"):
-        return value.model_dump(mode="json", by_alias=True, round_trip=True)
-    if isinstance(value, PurePath):
-        return str(value)
-    raise TypeError(
-        f"a {type(value).__qualname__} cannot be sent; use JSON's types, a dataclass, a pydantic "
-        "model, or a datetime, Decimal, UUID, enum or bytes"
-    )
-
-
-def _from_builtins(kind: type, value: Any) -> Any:
-    if hasattr(kind, "model_validate_json"):
-        return kind.model_validate_json(msgspec.json.encode(value))
-    if issubclass(kind, PurePath):
-        return kind(value)
-    return value  # msgspec reports it if it is not an instance
-
-
-_to_json = msgspec.json.Encoder(enc_hook=_to_builtins).encode
+_to_json = msgspec.json.Encoder(enc_hook=conversions.to_builtins).encode
 
 
 def add(payloads: Payloads, value: Any, what: str) -> Payload:
     add_payload = payloads.payloads.add
     if value is None:
         return add_payload(metadata=_NULL)
-    if isinstance(value, bytes | bytearray):
+    if isinstance(value, bytes | bytearray | memoryview):
         return add_payload(metadata=_BYTES, data=bytes(value))
     if isinstance(value, Message):
         name = value.DESCRIPTOR.full_name.encode()
@@ -57,9 +37,10 @@ def add(payloads: Payloads, value: Any, what: str) -> Payload:
     try:
         data = _to_json(value)
         if b"null" in data:  # which is what msgspec writes for NaN and infinity
-            json.dumps(
-                msgspec.to_builtins(value, enc_hook=_to_builtins, str_keys=True), allow_nan=False
-            )
+            plain = msgspec.to_builtins(value, enc_hook=conversions.to_builtins, str_keys=True)
+            json.dumps(plain, allow_nan=False)
+        if b'"**********"' in data:
+            msgspec.json.encode(value, enc_hook=conversions.refuse_secrets)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
         raise BadValue(f"{what} cannot be encoded: {error}") from None
     return add_payload(metadata=_JSON, data=data)
@@ -89,17 +70,21 @@ def decoder(annotation: Any, what: str) -> Decoder:
     def decode(payload: Payload) -> Any:
         encoding = payload.metadata.get("encoding")
         try:
-            if encoding == b"json/plain":
-                return from_json(payload.data)
-            return _decode_other(encoding, payload, annotation, from_json)
-        except (ValueError, KeyError, RecursionError, json_format.Error) as error:
+            if encoding != b"json/plain":
+                return _decode_other(encoding, payload, annotation, from_json)
+            value = from_json(payload.data)
+            if type(value) in (bytes, bytearray):  # msgspec has taken the text for base64
+                raise ValueError("Expected `bytes`, got `str`")
+            return value
+        except (ValueError, KeyError, RecursionError, DecodeError, json_format.Error) as error:
             raise BadValue(f"{what} does not fit its type: {error}") from None
 
     return decode
 
 
 def _json_decoder(annotation: Any) -> Callable[[bytes], Any]:
-    return msgspec.json.Decoder(annotation, dec_hook=_from_builtins).decode
+    conversions.check_annotation(annotation)
+    return msgspec.json.Decoder(annotation, dec_hook=conversions.from_builtins).decode
 
 
 def _decode_other(
@@ -112,8 +97,10 @@ def _decode_other(
     if encoding in (b"json/protobuf", b"binary/protobuf"):
         kind: Any = symbol_database.Default().GetSymbol(payload.metadata["messageType"].decode())
         if encoding == b"binary/protobuf":
-            return kind.FromString(payload.data)
-        return json_format.Parse(payload.data, kind(), ignore_unknown_fields=True)
+            message = kind.FromString(payload.data)
+        else:
+            message = json_format.Parse(payload.data, kind(), ignore_unknown_fields=True)
+        return msgspec.convert(message, annotation)
     raise ValueError(f"its encoding is {encoding!r}, which Perdure cannot read")
 
 
