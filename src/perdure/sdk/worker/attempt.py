@@ -57,7 +57,9 @@ class Attempt(Context):
         activity_context.current.set(self)
         try:
             ending = await self._execute(self._activity or self._unknown())
-        except endings.RAISABLE as error:
+        except (KeyboardInterrupt, GeneratorExit):  # the program is ending, not just the attempt
+            raise
+        except BaseException as error:
             ending = endings.raised(self, error)
         self._coroutine_task = None
         if self._process is not None:
@@ -83,13 +85,18 @@ class Attempt(Context):
             value = activity.function(*args, **kwargs)
         else:
             context = contextvars.copy_context()
-            value = await slots.loop.run_in_executor(
+            value, error = await slots.loop.run_in_executor(
                 slots.threads,
                 lambda: endings.call_in_thread(context, activity.function, args, kwargs),
             )
+            if error is not None:
+                return endings.raised(self, error)
         # A plain function returns a coroutine when it is a decorator around an async one.
         if activity.is_async or inspect.iscoroutine(value):
-            self._coroutine_task = asyncio.current_task()
+            task = self._coroutine_task = asyncio.current_task()
+            if task is not None and self.stop_reason is not None and not activity.is_async:
+                self._coroutine_task = None
+                task.cancel()
             value = await value
         return endings.returned(self, value)
 
@@ -148,6 +155,12 @@ class Attempt(Context):
     def _let_go(self) -> None:
         self._free_slot()
         self._slots.lease.held.pop(self._task.token, None)
+
+    def _raise_if_stopped(self) -> None:
+        is_on_loop = self.stop_reason is not None and asyncio._get_running_loop() is not None
+        if is_on_loop and asyncio.current_task() is self._coroutine_task:
+            self._coroutine_task = None  # it knows now, so its clean-up is left alone
+        super()._raise_if_stopped()
 
     def _stop(self, reason: StopReason) -> None:
         is_first = self.stop_reason is None

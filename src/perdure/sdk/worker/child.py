@@ -130,7 +130,7 @@ class _Attempt(Context):
         signal.signal(signal.SIGUSR1, self._on_interrupt)
         try:
             ending = endings.returned(self, self._call())
-        except endings.RAISABLE as error:
+        except BaseException as error:
             ending = endings.raised(self, error)
         return End(
             ending.SerializeToString() if isinstance(ending, Payloads) else None,
@@ -160,6 +160,11 @@ class _Attempt(Context):
             return await task
         finally:
             self._cancel = None
+
+    def _raise_if_stopped(self) -> None:
+        if self.stop_reason is not None and threading.current_thread() is threading.main_thread():
+            self._interruptible = False  # it knows now, so its clean-up is left alone
+        super()._raise_if_stopped()
 
     def _on_interrupt(self, *_: object) -> None:
         if self._cancel is not None and self.stop_reason is not None:

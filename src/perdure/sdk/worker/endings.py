@@ -13,9 +13,6 @@ from perdure.sdk.activity_context import Context
 # A result, a failure, or None when the function stopped because it was asked to.
 Ending: TypeAlias = Payloads | Failure | None
 
-# What a function can raise without taking the worker with it.
-RAISABLE = (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup)
-
 
 def returned(context: Context, value: Any) -> Ending:
     if context.completes_later:
@@ -31,8 +28,9 @@ def raised(context: Context, error: BaseException) -> Ending:
 
 def call_in_thread(
     variables: contextvars.Context, function: Any, args: list[Any], kwargs: dict[str, Any]
-) -> Any:
+) -> tuple[Any, BaseException | None]:
+    """The error is returned, since a future hangs on StopIteration and strips TimeoutError."""
     try:
-        return variables.run(function, *args, **kwargs)
-    except StopIteration as error:  # an asyncio future cannot carry it, and would never end
-        raise RuntimeError("the activity raised StopIteration") from error
+        return variables.run(function, *args, **kwargs), None
+    except BaseException as error:
+        return None, error

@@ -22,6 +22,7 @@ from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.endings import Ending
 
 _CLEAN_UP_SECONDS = 2
+_LIFE_CHECK_SECONDS = 0.5
 
 
 class Process:
@@ -45,7 +46,7 @@ class Process:
                 child.send(pipe, child.Run(function.__module__, function.__name__, attempt._task))
             return self._listen(pipe, attempt)
         except (EOFError, OSError):
-            exit_code = self.kill()
+            exit_code = self._bury()
             attempt._raise_if_stopped()
             raise Fail(_how_it_died(exit_code), type="ProcessDied") from None
         finally:
@@ -62,6 +63,10 @@ class Process:
 
     def _listen(self, pipe: Pipe, attempt: Context) -> Ending:
         while True:
+            # The pipe outlives the process if something that it started has inherited it.
+            while not pipe.poll(_LIFE_CHECK_SECONDS):
+                if self._child is None or not self._child.is_alive():
+                    raise EOFError
             match child.receive(pipe):
                 case child.Heartbeat(details):
                     attempt._reported = Payloads.FromString(details)
@@ -90,6 +95,14 @@ class Process:
             if_still_running(self.kill)
 
         threading.Thread(target=interrupt_then_kill, daemon=True).start()
+
+    def _bury(self) -> int | None:
+        """End what a dying process leaves behind, which would run alongside the next attempt."""
+        if (process := self._child) is not None and process.pid is not None:
+            process.join(_LIFE_CHECK_SECONDS)  # so that the exit code is its own
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        return self.kill()
 
     def kill(self) -> int | None:
         with self._lock:
