@@ -16,15 +16,26 @@ from perdure.sdk import Worker, connect
 log = logging.getLogger("perdure.worker")
 
 
-def work(names: Iterable[str], url: str, namespace: str, concurrency: int, grace: float) -> None:
+def work(
+    names: Iterable[str],
+    url: str,
+    namespace: str,
+    concurrency: int,
+    grace: float,
+    processes: int | None = None,
+    metrics_port: int | None = None,
+    metrics_host: str = "127.0.0.1",
+) -> None:
     modules = [load_module(name) for name in names]
     if not modules:
         raise InvalidArgument("name the modules that hold the activities: perdure worker app.jobs")
+    if metrics_port is not None:
+        _serve_metrics(metrics_host, metrics_port)
 
     async def main() -> None:
         stop = process.stop_signal()
         client = connect(url, namespace=namespace)
-        worker = Worker(client, modules, concurrency=concurrency, grace=grace)
+        worker = Worker(client, modules, concurrency=concurrency, grace=grace, processes=processes)
         async with client, worker:
             for queue, known in worker.queues.items():
                 log.info("worker %s on queue %s: %s", worker.identity, queue, ", ".join(known))
@@ -37,7 +48,7 @@ def work(names: Iterable[str], url: str, namespace: str, concurrency: int, grace
 
 def load_module(name: str) -> ModuleType:
     """By its dotted name, or by the path of its file."""
-    folder = Path.cwd()
+    folder, path = Path.cwd(), None
     if name.endswith(".py") or os.sep in name:
         path = Path(name).absolute()
         if not path.exists():
@@ -45,13 +56,31 @@ def load_module(name: str) -> ModuleType:
         folder, name = path.parent, path.stem
         while (folder / "__init__.py").exists():
             folder, name = folder.parent, f"{folder.name}.{name}"
+    if not name or name.startswith("."):
+        raise InvalidArgument(f"{name!r} is not a module; write it as app.jobs or app/jobs.py")
     sys.path[:0] = [str(folder), str(Path.cwd())]
     try:
-        return importlib.import_module(name)
+        module = importlib.import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise  # one of the module's own imports
         raise InvalidArgument(f"there is no module {name!r} in {folder}, or installed") from None
+    origin = getattr(module, "__file__", None)
+    if path and path.is_file() and not (origin and path.samefile(origin)):
+        raise InvalidArgument(
+            f"cannot import {path}: the name {name!r} is taken by {origin or 'Python'}. "
+            "Rename the file, or put it in a package."
+        )
+    return module
+
+
+def _serve_metrics(host: str, port: int) -> None:
+    from prometheus_client import start_http_server
+
+    try:
+        start_http_server(port, host)
+    except (OSError, OverflowError) as error:
+        raise InvalidArgument(f"cannot serve metrics on {host}:{port}: {error}") from None
 
 
 def _abandon_stuck_threads() -> None:
