@@ -103,7 +103,8 @@ class _Stream:
 
     def close(self) -> None:
         self._channel.close()
-        self._reader.join()
+        if self._reader is not threading.current_thread():  # a finalizer runs on any thread
+            self._reader.join()
 
     def _frames(self) -> Iterator[bytes]:
         while (entries := self._outgoing.get()) is not None:

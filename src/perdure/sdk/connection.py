@@ -72,7 +72,9 @@ class Connection:
                 reply = await self.send(request, patience)
             except (Unavailable, Exhausted) as error:
                 if give_up_at is None:
-                    window = self._retry_for if self._has_answered else _FIRST_CONTACT_SECONDS
+                    window = self._retry_for
+                    if not self._has_answered:
+                        window = min(window, _FIRST_CONTACT_SECONDS)
                     give_up_at = time.monotonic() + window
                 is_lasting = getattr(error.detail, "cause", None) == OUT_OF_SPACE
                 has_run_out = is_lasting or time.monotonic() >= give_up_at

@@ -1,0 +1,156 @@
+"""Workers that stop, stall and die, and a server that restarts."""
+
+import asyncio
+import time
+
+import pytest
+
+import perdure
+from benchmarks.processes import free_port
+from perdure import Worker
+from tests.sdk import jobs
+from tests.sdk.support import Place, described, eventually
+from tests.serving import ServerProcess
+
+
+async def test_concurrency_bounds_the_attempts(client):
+    running, gate = [], asyncio.Event()
+
+    @perdure.activity
+    async def hold() -> None:
+        running.append(True)
+        await gate.wait()
+
+    async with Worker(client, [hold], concurrency=3):
+        handles = [await client.start(hold) for _ in range(8)]
+        await eventually(lambda: len(running) >= 3)
+        assert [(await h.describe()).state for h in handles].count("started") == 3
+        gate.set()
+        await asyncio.gather(*handles)
+    assert len(running) == 8
+
+
+async def test_a_stopping_worker_finishes_its_attempts_and_takes_no_more(client):
+    gate = asyncio.Event()
+
+    @perdure.activity
+    async def finish() -> int:
+        await gate.wait()
+        perdure.context().heartbeat("draining")
+        await described(first, heartbeat_details="draining")
+        return perdure.context().info.attempt
+
+    async with Worker(client, [finish], concurrency=1):
+        first, second = await client.start(finish), await client.start(finish)
+        await described(first, state="started")
+        await asyncio.sleep(0.1)
+        gate.set()
+
+    assert await first.result(timeout=10) == 1
+    now = await second.describe()
+    assert (now.state, now.attempt) == ("scheduled", 1)
+
+
+async def test_workers_that_come_and_go_spend_no_attempts(client):
+    ran = []
+
+    @perdure.activity
+    async def note(number: int) -> int:
+        ran.append(number)
+        return perdure.context().info.attempt
+
+    results = asyncio.gather(*(client.run(note, number) for number in range(200)))
+    while not results.done():
+        async with Worker(client, [note], concurrency=10):
+            await asyncio.sleep(0)
+            await asyncio.sleep(0.002)
+    assert (set(await results), sorted(ran)) == ({1}, list(range(200)))
+
+
+async def test_a_killed_workers_tasks_move_and_a_blocked_workers_do_not(
+    embedded_place, served_place, programs, tmp_path
+):
+    """In real time, so everything shares one wait for the lease."""
+
+    @perdure.activity(queue="blocked")
+    def occupy() -> int:
+        perdure.context().heartbeat("begun")
+        while not is_over:
+            perdure.context().sleep(0.05)
+        return perdure.context().info.attempt
+
+    is_over = False
+    places = embedded_place, served_place
+    doomed = [programs.worker("tests.sdk.jobs", place) for place in places]
+    async with (
+        embedded_place.connect() as embedded,
+        served_place.connect() as served,
+        Worker(embedded, [occupy]),
+        Worker(served, [occupy]),
+    ):
+        kept, lost = [], []
+        for number, client in enumerate([embedded, served]):
+            (folder := tmp_path / str(number)).mkdir()
+            kept.append(await client.start(occupy))
+            lost.append(await client.start(jobs.wait_async, folder))
+            await described(kept[-1], heartbeat_details="begun")
+            await described(lost[-1], heartbeat_details=7)
+        for worker in doomed:
+            worker.kill()
+        killed_at = time.time()
+
+        time.sleep(13)
+        is_over = True
+
+        assert [await handle for handle in kept] == [1, 1]
+        for client, handle in zip([embedded, served], lost, strict=True):
+            async with Worker(client, [jobs.wait_async]):
+                assert await handle == "attempt 2 from 7"
+            first, _ = await handle.attempts()
+            assert "worker" in first.error
+            assert first.ended_at.timestamp() - killed_at < 15
+
+
+async def test_calls_and_attempts_survive_a_server_restart(tmp_path):
+    gate = asyncio.Event()
+
+    @perdure.activity(id="job")
+    async def straddle() -> int:
+        perdure.context().heartbeat("begun")
+        await gate.wait()
+        return perdure.context().info.attempt
+
+    with ServerProcess(tmp_path / "perdure.db") as server:
+        place = Place(f"grpc://{server.address}")
+        async with place.connect() as client, Worker(client, [straddle, jobs.square]):
+            handle = await client.start(straddle)
+            before = asyncio.ensure_future(handle.result())
+            await described(handle, heartbeat_details="begun")
+            server.kill()
+            gate.set()
+            during = asyncio.ensure_future(client.run(jobs.square, 3))
+            await asyncio.to_thread(server.start)
+            assert (await before, await during, await client.count()) == (1, 9, 2)
+
+
+async def test_a_missing_server_is_reported():
+    url = f"grpc://127.0.0.1:{free_port()}"
+    with pytest.raises(perdure.Unavailable, match="is `perdure serve` running"):
+        async with perdure.connect(url):
+            pass
+
+
+async def test_worker_processes_share_the_work_and_stop_on_sigterm(place, client, programs):
+    workers = [programs.worker("tests.sdk.jobs", place, "--concurrency", 1) for _ in range(2)]
+    names = set()
+    while len(names) < 2:
+        handles = [await client.start(jobs.square, number) for number in range(20)]
+        assert await asyncio.gather(*handles) == [number**2 for number in range(20)]
+        names |= {(await handle.describe()).worker for handle in handles}
+
+    # uvloop forks to start a program, which closes the worker's connections for a moment.
+    words = list("abcdef")
+    assert await asyncio.gather(*(client.run(jobs.shell_out, word) for word in words)) == words
+    for worker in workers:
+        worker.terminate()
+    assert [worker.wait(30) for worker in workers] == [0, 0]
