@@ -3,7 +3,7 @@ BIN := .venv/bin
 TEMPORAL := .tools/temporal/bin/temporal
 export PATH := $(CURDIR)/$(dir $(TEMPORAL)):$(PATH)
 
-.PHONY: demo test lint interop
+.PHONY: demo test lint interop install-check
 
 demo: .venv/ready
 	$(BIN)/perdure demo
@@ -20,6 +20,10 @@ lint: .venv/ready
 # Temporal's own CLI and server as peers. Needs micromamba.
 interop: .venv/ready $(TEMPORAL)
 	$(BIN)/pytest -q interop
+
+# Installs the wheel, and the last commit by its git URL, as a user would.
+install-check:
+	PYTHON=$(PYTHON) .ci/install-check
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
