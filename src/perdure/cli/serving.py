@@ -7,6 +7,7 @@ from typing import Any
 from perdure import runtime
 from perdure.cli import process
 from perdure.core.errors import InvalidArgument
+from perdure.core.settings import Settings
 from perdure.server import Server, Tls
 
 log = logging.getLogger("perdure.server")
@@ -20,11 +21,12 @@ def tls_from(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tls
     return None
 
 
-def serve_until_stopped(url: str, **options: Any) -> None:
+def serve_until_stopped(url: str, settings: Settings, **options: Any) -> None:
     """The options are those of Server."""
     transport = runtime.transport_for(url)
     if not isinstance(transport, runtime.Embedded):
         raise InvalidArgument(f"a server needs a database, and {url} is a server; pass --db FILE")
+    transport.settings = settings
 
     async def main() -> None:
         stop = process.stop_signal()

@@ -6,7 +6,7 @@ from perdure.core.errors import InvalidArgument
 
 SALT_BITS = 60
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_TASK_TOKEN = re.compile(rb"a1\.([0-9a-f-]{20}[0-9a-f]{3}-[0-9a-f]{12})\.([1-9][0-9]{0,17})")
+_TASK_TOKEN = re.compile(rb"([awq])1\.([0-9a-f-]{20}[0-9a-f]{3}-[0-9a-f]{12})\.([1-9][0-9]{0,17})")
 
 
 def make_run_id(key: int, salt: int) -> str:
@@ -26,12 +26,13 @@ def check_run_id(text: str) -> str:
     return run_id
 
 
-def task_token(run_id: str, pickup: int) -> bytes:
-    return f"a1.{run_id}.{pickup}".encode()
+def task_token(run_id: str, pickup: int, kind: str = "a") -> bytes:
+    """The kind is "a" for an activity, "w" for a workflow task and "q" for a query."""
+    return f"{kind}1.{run_id}.{pickup}".encode()
 
 
-def read_task_token(token: bytes) -> tuple[str, int]:
+def read_task_token(token: bytes, kind: bytes = b"a") -> tuple[str, int]:
     match = _TASK_TOKEN.fullmatch(token)
-    if match is None:
+    if match is None or match[1] != kind:
         raise InvalidArgument("malformed task token" if token else "task token is required")
-    return match[1].decode(), int(match[2])
+    return match[2].decode(), int(match[3])

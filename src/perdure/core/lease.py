@@ -1,5 +1,6 @@
 """A native worker's proof of life. When it lapses, the worker's attempts run again elsewhere."""
 
+from perdure.core.activity.state import ACTIVITY_QUEUE
 from perdure.core.record import Record
 from perdure.core.time import SECOND, Instant
 
@@ -16,6 +17,9 @@ class Lease(Record, frozen=True):
     check_at: Instant  # lags behind renewals, so that they move no timer
     notices: int = 0  # rises when one of the worker's attempts should stop
     workflows: dict[str, list[str]] = {}  # noqa: RUF012 (like `serves`, which is for activities)
+
+    def names(self, queue_type: int) -> dict[str, list[str]]:
+        return self.serves if queue_type == ACTIVITY_QUEUE else self.workflows
 
     def wake_at(self) -> Instant:
         return self.check_at

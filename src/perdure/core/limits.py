@@ -13,15 +13,19 @@ LINK_BYTES = 4000
 PAGE_SIZE = 1000
 
 
+class TooLarge(InvalidArgument):
+    pass
+
+
 def check_size(what: str, size: int, limit: int = PAYLOAD_BYTES) -> None:
     if size > limit:
-        raise InvalidArgument(f"{what} exceeds size limit: {size:,} bytes, at most {limit:,}")
+        raise TooLarge(f"{what} exceeds size limit: {size:,} bytes, at most {limit:,}")
 
 
 def check_text(what: str, text: str) -> str:
     """A short text that may be empty, such as an identity."""
-    if len(text) > NAME_BYTES // 4:
-        check_size(what, len(text.encode()), NAME_BYTES)
+    if len(text) > NAME_BYTES // 4 and (size := len(text.encode())) > NAME_BYTES:
+        raise InvalidArgument(f"{what} exceeds size limit: {size:,} bytes, at most {NAME_BYTES:,}")
     if "\0" in text:
         raise InvalidArgument(f"{what} cannot contain a NUL character")
     return text

@@ -51,6 +51,13 @@ class Priority(Value, frozen=True):
             fairness_weight=self.fairness_weight,
         )
 
+    def over(self, inherited: "Priority") -> "Priority":
+        return Priority(
+            self.key or inherited.key,
+            self.fairness_key or inherited.fairness_key,
+            self.fairness_weight or inherited.fairness_weight,
+        )
+
     def level(self) -> int:
         """From 1, which goes first, to 5."""
         return min(self.key, 5) or 3

@@ -62,6 +62,10 @@ class Queue(Record, frozen=True):
         recent = list(self.recent_pollers(now).items())[-_MOST_POLLERS:]
         return replace(self, pollers_rate=rate, pollers={**dict(recent), identity: now})
 
+    def is_attended(self, now: Instant) -> bool:
+        """For a sticky queue: whether its worker seems to be there still."""
+        return now - max(self.pollers.values(), default=0) < _SIGHTING_INTERVAL + 2 * MINUTE
+
     def recent_pollers(self, now: Instant) -> dict[str, Instant]:
         return {name: seen for name, seen in self.pollers.items() if now - seen < POLLER_MEMORY}
 

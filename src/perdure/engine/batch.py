@@ -8,8 +8,11 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from perdure.core.activity.state import Activity
 from perdure.core.record import QueueKey, Record
+from perdure.core.settings import Settings
 from perdure.core.time import Instant
+from perdure.core.workflow.state import Chunk
 from perdure.store import Reader, Store
 
 R = TypeVar("R", bound=Record)
@@ -40,7 +43,10 @@ class Cache:
 
 
 class Batch:
-    def __init__(self, store: Store, cache: Cache, now: Instant, chance: random.Random) -> None:
+    def __init__(
+        self, store: Store, cache: Cache, now: Instant, chance: random.Random, settings: Settings
+    ) -> None:
+        self.settings = settings
         self.store = store
         self.cache = cache
         self.now = now
@@ -110,6 +116,14 @@ class Batch:
     def all(self, kind: type[R], *prefix: Any) -> list[R]:
         """Those whose keys begin so, after any label."""
         return self.adopt(self.read().load_all(kind, *prefix))
+
+    def chunks(self, workflow: int, from_id: int, most: int) -> list[Chunk]:
+        return self.adopt(self.read().chunks(workflow, from_id, most))
+
+    def activities_of(
+        self, workflow: int, *, only_open: bool, event_id: int = 0, id: str = ""
+    ) -> list[Activity]:
+        return self.adopt(self.read().activities_of(workflow, only_open, event_id, id))
 
     def read(self) -> Reader:
         """For queries, which see what this batch has done so far."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from perdure.core.errors import DATABASE_TROUBLE, Refusal, Unavailable
+from perdure.core.settings import Settings
 from perdure.core.time import NEVER, SECOND, Instant
 from perdure.engine import timers
 from perdure.engine.batch import Batch, Cache
@@ -26,7 +27,10 @@ _WATCHERS_RESCANNED_PER_SECOND = 20_000
 class Committer:
     """Used by one thread at a time. Its duties are timers, dispatch and ending long polls."""
 
-    def __init__(self, store: Store, clock: Callable[[], Instant], chance: random.Random) -> None:
+    def __init__(
+        self, store: Store, clock: Callable[[], Instant], chance: random.Random, settings: Settings
+    ) -> None:
+        self._settings = settings
         self.waiting = Waiting()
         self._store = store
         self._clock = clock
@@ -82,7 +86,7 @@ class Committer:
     ) -> None:
         if self._store.begin():
             self._forget()
-        batch = Batch(self._store, self._cache, self._clock(), self._chance)
+        batch = Batch(self._store, self._cache, self._clock(), self._chance, self._settings)
         if batch.now - self._present_until > _LONGEST_UNNOTICED_GAP:
             self._present_since = batch.now  # the wait for the lock was that long
         batch.present_since = self._present_since

@@ -3,13 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-from perdure.core.activity import attempts
-from perdure.core.activity.state import Activity
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
-from perdure.core.record import Place, QueueKey
+from perdure.core.record import Place, QueueKey, Record
 from perdure.core.time import NEVER, Instant
-from perdure.engine import activities
+from perdure.engine import claims
 from perdure.engine.batch import Batch
 from perdure.engine.isolation import blame
 from perdure.engine.operations import Operation, Poll
@@ -106,29 +104,24 @@ class Dispatcher:
         replies: dict[Operation, Any],
     ) -> int:
         """Round the table, so that a burst spreads over the workers."""
-        batch.try_preload(Activity, [place[3] for place in places])
-        hands: dict[Operation, list[Activity]] = {}
+        claims.preload(batch, places)
+        hands: dict[Operation, list[Record]] = {}
         seats = list(polls.items())
         taken = 0
         while taken < len(places) and self._bytes_left > 0:
             for (operation, poll), place in zip(seats, places[taken : taken + len(seats)]):  # noqa: B905
                 if self._bytes_left > 0:
-                    hands.setdefault(operation, []).append(self._claim(batch, place[3], poll))
+                    hands.setdefault(operation, []).append(self._claim(batch, place, poll))
                     taken += 1
             seats = [seat for seat in seats if len(hands.get(seat[0], ())) < seat[1].most]
         for operation, hand in hands.items():
             replies[operation] = polls[operation].deliver(batch, hand)
         return taken
 
-    def _claim(self, batch: Batch, key: int, poll: Poll) -> Activity:
+    def _claim(self, batch: Batch, place: Place, poll: Poll) -> Record:
         try:
-            activity = batch.get(Activity, key)
-            if activity is None:
-                raise LookupError("a queued task has no record")
-            started = attempts.pick_up(activity, poll.worker, batch.now)
-            brief = activities.brief_of(batch, started)
+            started, size = claims.claim(batch, place, poll.worker)
         except Exception as error:
-            raise blame(key, error) from error
-        self._bytes_left -= brief.size() + len(started.heartbeat_details)
-        batch.put(started)
+            raise blame(place[3], error) from error
+        self._bytes_left -= size
         return started

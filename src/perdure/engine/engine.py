@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 from perdure.core.errors import Exhausted, Refusal, Unavailable
+from perdure.core.settings import Settings
 from perdure.core.time import MILLISECOND, SECOND, Instant
 from perdure.engine.committer import Committer
 from perdure.engine.operations import Operation, Read
@@ -36,10 +37,16 @@ def wall_clock() -> Instant:
 class Engine:
     """Either `start` its thread, or call `turn` by hand, as tests do."""
 
-    def __init__(self, store: Store, clock: Clock | None = None, seed: int | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock | None = None,
+        seed: int | None = None,
+        settings: Settings | None = None,
+    ) -> None:
         self._store = store
         self._clock = clock or wall_clock
-        self._committer = Committer(store, self._clock, random.Random(seed))
+        self._committer = Committer(store, self._clock, random.Random(seed), settings or Settings())
         self._queue: deque[Operation] = deque()
         self._queued_bytes = 0
         self._changed = threading.Condition(threading.Lock())

@@ -10,6 +10,9 @@ from perdure.core.activity.state import Activity
 from perdure.core.lease import LEASE_PERIOD, Lease
 from perdure.core.record import Record
 from perdure.core.time import MILLISECOND, NEVER
+from perdure.core.workflow import effects, outside, queries, updates
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.state import Effect, Query, Timer, Update, Workflow
 from perdure.engine import activities, leases
 from perdure.engine.batch import Batch
 from perdure.engine.isolation import blame
@@ -65,3 +68,39 @@ def _wake_lease(batch: Batch, lease: Lease) -> None:
         batch.put(replace(lease, check_at=now + _LEASE_RECHECK))
     else:
         leases.end(batch, lease)
+
+
+@wakes(Workflow)
+def _wake_workflow(batch: Batch, workflow: Workflow) -> None:
+    outside.wake(run := Run(batch, workflow))
+    outside.save(run)
+
+
+@wakes(Timer)
+def _fire_timer(batch: Batch, timer: Timer) -> None:
+    workflow = batch.get(Workflow, timer.key[1])
+    if workflow is None:
+        raise LookupError("a timer's workflow is missing")
+    outside.fire(run := Run(batch, workflow), timer)
+    outside.save(run)
+
+
+@wakes(Update)
+def _expire_update(batch: Batch, update: Update) -> None:
+    workflow = batch.get(Workflow, update.key[1])
+    if workflow is None or not update.request:
+        batch.remove(update)
+    else:
+        updates.expire(run := Run(batch, workflow), update)
+        run.save()
+
+
+@wakes(Query)
+def _wake_query(batch: Batch, query: Query) -> None:
+    if query.expires_at <= batch.now:
+        batch.remove(query)
+    else:
+        queries.leave_sticky_queue(batch, query)
+
+
+wakes(Effect)(effects.apply)

@@ -6,6 +6,7 @@ import threading
 from perdure import service
 from perdure.core.errors import Error, Unavailable
 from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.core.settings import Settings
 from perdure.engine import Clock, Engine, Read
 from perdure.protocol import calls
 from perdure.protocol.calls import Call
@@ -16,6 +17,7 @@ from perdure.store import SqliteDatabase, Store, sqlite_file
 
 class Embedded:
     def __init__(self, path: str, clock: Clock | None = None) -> None:
+        self.settings = Settings()  # takes effect when the engine opens
         # Resolved now, since the working directory may change before the first call.
         self.url = path if path == sqlite_file.MEMORY else os.path.abspath(os.path.expanduser(path))
         self._clock = clock
@@ -36,7 +38,9 @@ class Embedded:
             if self._is_closed:
                 raise Unavailable("Perdure is shutting down")
             if self._engine is None:
-                engine = Engine(Store(SqliteDatabase(self.url)), self._clock)
+                engine = Engine(
+                    Store(SqliteDatabase(self.url)), self._clock, settings=self.settings
+                )
                 prepare(engine)
                 engine.start()
                 self._engine = engine

@@ -6,7 +6,7 @@ from typing import Any
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
-from perdure.core.activity import controls
+from perdure.core.activity import controls, rows
 from perdure.core.activity.state import Activity, Cancellation, Reset
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options, edit_options, read_mask
@@ -54,7 +54,7 @@ def unpause_activity(request: api.UnpauseActivityExecutionRequest) -> Operation:
     return _control(
         request,
         "unpause",
-        lambda activity, batch: controls.unpause(activity, _draw(batch, jitter), batch.now),
+        lambda activity, batch: controls.unpause(activity, draw(batch, jitter), batch.now),
         lambda _: api.UnpauseActivityExecutionResponse(),
     )
 
@@ -66,13 +66,24 @@ def reset_activity(request: api.ResetActivityExecutionRequest) -> Operation:
     return _control(
         request,
         "reset",
-        lambda activity, batch: controls.reset(activity, asked, _draw(batch, jitter), batch.now),
+        lambda activity, batch: controls.reset(activity, asked, draw(batch, jitter), batch.now),
         lambda _: api.ResetActivityExecutionResponse(),
     )
 
 
 @serves(api.UpdateActivityExecutionOptionsRequest)
 def update_activity_options(request: api.UpdateActivityExecutionOptionsRequest) -> Operation:
+    return _control(
+        request,
+        "update",
+        options_rule(request),
+        lambda activity: api.UpdateActivityExecutionOptionsResponse(
+            activity_options=activity.options.to_proto()
+        ),
+    )
+
+
+def options_rule(request: Any) -> Callable[[Activity, Batch], Activity]:
     paths = read_mask(request.update_mask.paths)
     if bool(paths) == request.restore_original:
         raise InvalidArgument("give either an update mask or restore_original, and not both")
@@ -83,14 +94,7 @@ def update_activity_options(request: api.UpdateActivityExecutionOptionsRequest) 
         return edit_options(activity.options, request.activity_options, paths)
 
     edits_delay = "start_delay" in paths
-    return _control(
-        request,
-        "update",
-        lambda activity, batch: controls.update_options(activity, edit, edits_delay, batch.now),
-        lambda activity: api.UpdateActivityExecutionOptionsResponse(
-            activity_options=activity.options.to_proto()
-        ),
-    )
+    return lambda activity, batch: controls.update_options(activity, edit, edits_delay, batch.now)
 
 
 @serves(api.DeleteActivityExecutionRequest)
@@ -98,7 +102,7 @@ def delete_activity(request: api.DeleteActivityExecutionRequest) -> Operation:
     address = lookup.address(request)
 
     def step(batch: Batch) -> api.DeleteActivityExecutionResponse:
-        activities.delete(batch, address.find(batch))
+        rows.delete(batch, address.find(batch))
         return api.DeleteActivityExecutionResponse()
 
     return Operation(step, address.target)
@@ -124,5 +128,5 @@ def _control(
     return Operation(step, address.target, request.ByteSize())
 
 
-def _draw(batch: Batch, jitter: Span) -> Span:
+def draw(batch: Batch, jitter: Span) -> Span:
     return batch.chance.randrange(jitter) if jitter else 0

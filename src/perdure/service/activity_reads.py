@@ -5,9 +5,10 @@ from typing import Any
 
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.core.activity import rows
 from perdure.core.activity.state import STATUS, STATUS_NAMES, Activity
 from perdure.core.errors import InvalidArgument, NotFound
-from perdure.engine import Batch, Operation, Watch, activities
+from perdure.engine import Batch, Operation, Watch
 from perdure.protocol import messages
 from perdure.service import activity_views, diagnosis, lookup
 from perdure.service.methods import serves
@@ -26,7 +27,7 @@ def describe_activity(request: api.DescribeActivityExecutionRequest) -> Operatio
     def reply(batch: Batch, activity: Activity) -> api.DescribeActivityExecutionResponse | None:
         if str(activity.version) == seen_version:
             return None
-        brief = activities.brief_of(batch, activity)
+        brief = rows.brief_of(batch, activity)
         description = activity_views.description(activity, brief, request, batch.now)
         description.long_poll_token = f"{activity.run_id}@{activity.version}".encode()
         return description
@@ -68,11 +69,15 @@ def await_activity(request: messages.AwaitActivity) -> Operation:
 
 @serves(messages.GetAttempts)
 def get_attempts(request: messages.GetAttempts) -> Operation:
+    def log(batch: Batch, activity: Activity) -> messages.Attempts:
+        return messages.Attempts(rows.attempt_log(batch, activity))
+
+    if request.workflow_id:
+        workflow = lookup.RunAddress(request.namespace, request.workflow_id, request.run_id)
+        step = lookup.InWorkflow(workflow, request.id)
+        return Operation(lambda batch: log(batch, step.find(batch, only_open=False)), step.target)
     address = lookup.ById(request.namespace, request.id, request.run_id)
-    return Operation(
-        lambda batch: messages.Attempts(activities.attempt_log(batch, address.find(batch))),
-        address.target,
-    )
+    return Operation(lambda batch: log(batch, address.find(batch)), address.target)
 
 
 def outcome(activity: Activity) -> messages.Outcome | Watch:

@@ -13,11 +13,11 @@ from temporalio.api.workflowservice.v1 import (
 )
 
 from perdure.core import ids, limits, search_attributes
-from perdure.core.activity import controls
+from perdure.core.activity import controls, rows
 from perdure.core.activity.state import Activity, Brief
 from perdure.core.errors import InvalidArgument, WrongState
 from perdure.core.options import Options, read_options
-from perdure.engine import Batch, Operation, activities
+from perdure.engine import Batch, Operation
 from perdure.protocol import messages
 from perdure.service import activity_reads, lookup
 from perdure.service.methods import serves
@@ -100,7 +100,7 @@ class _Start:
             shape.type,
             self._request_id,
             shape.options,
-            activities.keep_brief(batch, key, self._brief),
+            rows.keep_brief(batch, key, self._brief),
             created_at=now,
             updated_at=now,
             due_at=now + shape.options.start_delay,
@@ -120,6 +120,23 @@ class _Start:
         return activity
 
 
+def check_envelope(request: Any) -> None:
+    """What comes with any start."""
+    metadata = request.user_metadata
+    limits.check_size("summary", metadata.summary.ByteSize(), limits.SUMMARY_BYTES)
+    limits.check_size("details", metadata.details.ByteSize(), limits.DETAILS_BYTES)
+    if getattr(request, "completion_callbacks", None):
+        raise InvalidArgument("completion callbacks are not supported")
+    check_links(request.links)
+
+
+def check_links(links: Any) -> None:
+    if len(links) > limits.LINKS:
+        raise InvalidArgument(f"a request can have at most {limits.LINKS} links")
+    for link in links:
+        limits.check_size("link", link.ByteSize(), limits.LINK_BYTES)
+
+
 def _shape_of(request: StartActivityExecutionRequest) -> _Shape:
     # Checking the options costs more than the rest of a start, and callers repeat them.
     shared = StartActivityExecutionRequest()
@@ -135,15 +152,7 @@ def _read_shape(encoded: bytes) -> _Shape:
     request = StartActivityExecutionRequest.FromString(encoded)
     limits.check_text("identity", request.identity)
     limits.check_size("header", request.header.ByteSize())
-    metadata = request.user_metadata
-    limits.check_size("summary", metadata.summary.ByteSize(), limits.SUMMARY_BYTES)
-    limits.check_size("details", metadata.details.ByteSize(), limits.DETAILS_BYTES)
-    if request.completion_callbacks:
-        raise InvalidArgument("completion callbacks are not supported")
-    if len(request.links) > limits.LINKS:
-        raise InvalidArgument(f"a request can have at most {limits.LINKS} links")
-    for link in request.links:
-        limits.check_size("link", link.ByteSize(), limits.LINK_BYTES)
+    check_envelope(request)
     if request.id_reuse_policy not in ActivityIdReusePolicy.values():
         raise InvalidArgument(f"unknown id reuse policy {request.id_reuse_policy}")
     if request.id_conflict_policy not in ActivityIdConflictPolicy.values():
@@ -153,7 +162,7 @@ def _read_shape(encoded: bytes) -> _Shape:
         limits.check_name("activity type", request.activity_type.name),
         read_options(request, request.start_delay),
         request.header.SerializeToString(),
-        metadata.SerializeToString(),
+        request.user_metadata.SerializeToString(),
         request.search_attributes if request.search_attributes.indexed_fields else None,
         tuple(link.SerializeToString() for link in request.links),
         request.on_conflict_options.attach_links,

@@ -7,7 +7,7 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import failures, limits
-from perdure.core.activity import attempts
+from perdure.core.activity import attempts, rows
 from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant, Phase
 from perdure.core.errors import InvalidArgument
 from perdure.core.queue import check_rate
@@ -39,7 +39,7 @@ def poll_activity_task(request: api.PollActivityTaskQueueRequest) -> Operation:
 def _deliver(batch: Batch, started: list[Activity]) -> api.PollActivityTaskQueueResponse:
     if not started:
         return api.PollActivityTaskQueueResponse()
-    return activity_views.task(started[0], activities.brief_of(batch, started[0]))
+    return activity_views.task(started[0], rows.brief_of(batch, started[0]))
 
 
 @serves(messages.HandBack)
@@ -131,7 +131,7 @@ def respond_canceled(request: api.RespondActivityTaskCanceledRequest) -> Operati
     )
 
 
-def _fail_as_too_large(address: lookup.ById | lookup.ByToken, what: str, reply: Any) -> Operation:
+def _fail_as_too_large(address: lookup.Address, what: str, reply: Any) -> Operation:
     """Refusing the call would only have the worker, or a retry, send the same again."""
     failure = failures.too_large(what)
 
@@ -141,7 +141,7 @@ def _fail_as_too_large(address: lookup.ById | lookup.ByToken, what: str, reply: 
     return _report(address, rule, reply, 0)
 
 
-def _report(address: lookup.ById | lookup.ByToken, rule: Rule, reply: Any, size: int) -> Operation:
+def _report(address: lookup.Address, rule: Rule, reply: Any, size: int) -> Operation:
     def step(batch: Batch) -> Any:
         activity = address.find(batch)
         activities.save(batch, activity, rule(activity, address.pickup, batch.now))

@@ -4,11 +4,13 @@ from temporalio.api.activity.v1 import ActivityExecutionInfo, ActivityExecutionO
 from temporalio.api.common.v1 import ActivityType, Link, SearchAttributes
 from temporalio.api.enums.v1 import PendingActivityState as RunState
 from temporalio.api.enums.v1 import RetryState
+from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core.activity.state import SCHEDULED, STATUS, Activity, Brief, Phase
+from perdure.core.activity.state import RUNNING, SCHEDULED, STATUS, Activity, Brief, Phase
 from perdure.core.retry import RetryStop
 from perdure.core.time import NEVER, Instant, duration, timestamp
+from perdure.core.workflow import events
 
 _RUN_STATES = {
     Phase.SCHEDULED: RunState.PENDING_ACTIVITY_STATE_SCHEDULED,
@@ -111,7 +113,6 @@ def task(activity: Activity, brief: Brief) -> api.PollActivityTaskQueueResponse:
         workflow_namespace=activity.namespace,
         activity_type=ActivityType(name=activity.type),
         activity_id=activity.id,
-        activity_run_id=activity.run_id,
         attempt=activity.attempt,
         scheduled_time=timestamp(activity.created_at),
         current_attempt_scheduled_time=timestamp(activity.due_at),
@@ -122,7 +123,13 @@ def task(activity: Activity, brief: Brief) -> api.PollActivityTaskQueueResponse:
         retry_policy=options.retry.to_proto(),
         priority=options.priority.to_proto(),
     )
-    reply.workflow_execution.SetInParent()
+    execution = reply.workflow_execution
+    if (owner := activity.owner) is not None:
+        execution.workflow_id, execution.run_id = owner.id, owner.run_id
+        reply.workflow_type.name = owner.type
+    else:
+        execution.SetInParent()
+        reply.activity_run_id = activity.run_id
     for field, encoded in (
         (reply.input, brief.input),
         (reply.header, brief.header),
@@ -131,3 +138,39 @@ def task(activity: Activity, brief: Brief) -> api.PollActivityTaskQueueResponse:
         if encoded:
             field.MergeFromString(encoded)
     return reply
+
+
+def pending(activity: Activity, now: Instant) -> PendingActivityInfo:
+    info = _info(activity, now)
+    is_paused = info.run_state in (
+        RunState.PENDING_ACTIVITY_STATE_PAUSED,
+        RunState.PENDING_ACTIVITY_STATE_PAUSE_REQUESTED,
+    )
+    reply = PendingActivityInfo(
+        state=info.run_state,
+        paused=is_paused,
+        maximum_attempts=activity.options.retry.max_attempts,
+        scheduled_time=timestamp(activity.due_at),
+        last_started_time=timestamp(activity.started_at) if activity.phase in RUNNING else None,
+        activity_options=activity.options.to_proto(),
+        **events.pick(info, *_PENDING_FIELDS),
+    )
+    if activity.heartbeat_details:
+        reply.heartbeat_details.MergeFromString(activity.heartbeat_details)
+    if activity.last_failure:
+        reply.last_failure.MergeFromString(activity.last_failure)
+    return reply
+
+
+_PENDING_FIELDS = (
+    "activity_id",
+    "activity_type",
+    "attempt",
+    "last_heartbeat_time",
+    "expiration_time",
+    "last_worker_identity",
+    "current_retry_interval",
+    "last_attempt_complete_time",
+    "next_attempt_schedule_time",
+    "priority",
+)

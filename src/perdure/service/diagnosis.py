@@ -1,7 +1,6 @@
-"""Why an open activity is not getting on."""
+"""Why an open execution is not getting on."""
 
 import difflib
-from collections.abc import Callable
 
 from temporalio.api.failure.v1 import Failure
 
@@ -11,16 +10,15 @@ from perdure.core.lease import Lease
 from perdure.core.queue import Queue
 from perdure.core.record import QueueKey
 from perdure.core.time import SECOND, Instant
+from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
 from perdure.engine import Batch, Reader
 from perdure.protocol.messages import Wait
 
 
 class Diagnosis:
-    def __init__(
-        self, leases: list[Lease], load_queue: Callable[[QueueKey], Queue | None], now: Instant
-    ) -> None:
-        self._leases = [lease for lease in leases if lease.expires_at > now]
-        self._load_queue = load_queue
+    def __init__(self, reader: Reader, now: Instant) -> None:
+        self._reader = reader
+        self._leases = [lease for lease in reader.load_all(Lease) if lease.expires_at > now]
         self._now = now
         self._by_name: dict[tuple[QueueKey, str], Wait | None] = {}
 
@@ -33,10 +31,8 @@ class Diagnosis:
         if activity.phase is SCHEDULED:
             if seconds_left > 0 and not activity.pickups:
                 return Wait("delayed", f"it starts in {seconds_left:.0f} s")
-            name = (activity.namespace, activity.options.queue, ACTIVITY_QUEUE), activity.type
-            if name not in self._by_name:
-                self._by_name[name] = self._of_queue(*name)
-            if wait := self._by_name[name]:
+            queue = (activity.namespace, activity.options.queue, ACTIVITY_QUEUE)
+            if wait := self._of_name(queue, activity.type):
                 return wait
         if activity.attempt == 1:
             return None
@@ -44,14 +40,39 @@ class Diagnosis:
         after = f"; the next starts in {seconds_left:.0f} s" if seconds_left > 0 else ""
         return Wait("failing", f"attempt {activity.attempt - 1} failed with {error[:300]}{after}")
 
+    def of_workflow(self, workflow: Workflow) -> Wait | None:
+        if workflow.closed_at:
+            return None
+        if workflow.backing_off:
+            return Wait(
+                "delayed", f"it starts in {(workflow.begins_at - self._now) / SECOND:.0f} s"
+            )
+        queue = (workflow.namespace, workflow.queue, WORKFLOW_QUEUE)
+        if workflow.task is not None and (wait := self._of_name(queue, workflow.type)):
+            return wait
+        if workflow.task_failure:
+            error = failures.headline(Failure.FromString(workflow.task_failure))
+            return Wait("blocked", f"it is blocked by {error[:1000]}")
+        for step in (
+            self._reader.activities_of(workflow.key, True, 0, "") if workflow.activities else ()
+        ):
+            if wait := self.of(step):
+                return Wait(wait.kind, f"its step {step.type}: {wait.text}")
+        return None
+
+    def _of_name(self, key: QueueKey, type: str) -> Wait | None:
+        if (key, type) not in self._by_name:
+            self._by_name[key, type] = self._of_queue(key, type)
+        return self._by_name[key, type]
+
     def _of_queue(self, key: QueueKey, type: str) -> Wait | None:
-        namespace, name, _ = key
-        queue = self._load_queue(key) or Queue(key)
+        namespace, name, queue_type = key
+        queue = self._reader.load(Queue, key) or Queue(key)
         if queue.rate() == 0:
             return Wait("rate_limited", f"the rate limit of queue {name!r} is zero")
         if queue.recent_pollers(self._now):
             return None  # workers on Temporal's SDKs do not say what they know
-        here = [lease.serves for lease in self._leases if lease.namespace == namespace]
+        here = [lease.names(queue_type) for lease in self._leases if lease.namespace == namespace]
         known = {type for serves in here for type in serves.get(name, ())}
         if type in known:
             return None
@@ -67,11 +88,6 @@ class Diagnosis:
 def in_batch(batch: Batch) -> Diagnosis:
     """One for the whole batch, since many waits can run out together."""
     if Diagnosis not in batch.shared:
-        leases = batch.all(Lease)
-        batch.shared[Diagnosis] = Diagnosis(leases, lambda key: batch.get(Queue, key), batch.now)
+        batch.shared[Diagnosis] = Diagnosis(batch.read(), batch.now)
     diagnosis: Diagnosis = batch.shared[Diagnosis]
     return diagnosis
-
-
-def in_reader(reader: Reader, now: Instant) -> Diagnosis:
-    return Diagnosis(reader.load_all(Lease), lambda key: reader.load(Queue, key), now)

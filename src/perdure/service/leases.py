@@ -1,7 +1,7 @@
 """A native worker's calls: its lease, and polls for many tasks at once."""
 
 from perdure.core import ids, limits
-from perdure.core.activity import attempts
+from perdure.core.activity import attempts, rows
 from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant, Phase
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.lease import LEASE_PERIOD, RENEWAL_INTERVAL, Lease
@@ -44,7 +44,7 @@ def _deliver(batch: Batch, started: list[Activity]) -> messages.Tasks:
                 activity.run_id,
                 activity.attempt,
                 activity.options,
-                activities.brief_of(batch, activity),
+                rows.brief_of(batch, activity),
                 activity.created_at,
                 activity.due_at,
                 activity.started_at,

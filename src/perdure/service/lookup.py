@@ -1,7 +1,8 @@
 """Finding the namespace and the activity that a request names."""
 
-from typing import Any
+from typing import Any, Self, TypeAlias
 
+from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 
 from perdure.core import ids, limits
@@ -9,6 +10,8 @@ from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.namespace import Namespace
+from perdure.core.workflow import outside, starting
+from perdure.core.workflow.state import Workflow
 from perdure.engine import Batch, Reader
 from perdure.engine.operations import Target
 
@@ -45,7 +48,7 @@ class ById:
         if self._run_id:
             found = batch.get(Activity, self.target[1])
             name = (self._namespace, self._id, self._run_id)
-            if found and (found.namespace, found.id, found.run_id) == name:
+            if found and (found.namespace, found.id, found.run_id) == name and not found.owner:
                 return found
         elif (found := batch.latest(Activity, self._namespace, self._id)) and not found.superseded:
             return found
@@ -70,10 +73,66 @@ class ByToken:
         return found
 
 
-def address(request: Any) -> ById | ByToken:
+class InWorkflow:
+    """A workflow's pending activity."""
+
+    pickup = attempts.BY_ID
+
+    def __init__(self, workflow: "RunAddress", id: str) -> None:
+        self._workflow = workflow
+        self._id = limits.check_name("activity id", id)
+        self.target = workflow.target
+
+    def find(self, batch: Batch, only_open: bool = True) -> Activity:
+        workflow = self._workflow.find(batch)
+        if found := batch.activities_of(workflow.key, only_open=only_open, id=self._id):
+            return found[-1]
+        outside.check_open(workflow)
+        raise NotFound(f"cannot find pending activity with ActivityID {self._id}")
+
+
+class RunAddress:
+    """A run of a workflow or, without a run id, its latest one."""
+
+    __slots__ = ("_first_run_id", "id", "namespace", "run_id", "target")
+
+    def __init__(self, namespace: str, id: str, run_id: str = "", first_run_id: str = "") -> None:
+        self.namespace = limits.check_name("namespace", namespace)
+        self.id = limits.check_name("workflow id", id)
+        self.run_id = ids.check_run_id(run_id)
+        self._first_run_id = first_run_id
+        self.target: Target = (
+            (Workflow, ids.key_of(self.run_id)) if run_id else (Workflow, namespace, id)
+        )
+
+    @classmethod
+    def of(cls, namespace: str, execution: WorkflowExecution, first_run_id: str = "") -> Self:
+        """With the first run's id, the request is about whichever run of that chain is latest."""
+        run_id = "" if first_run_id else execution.run_id
+        return cls(namespace, execution.workflow_id, run_id, first_run_id)
+
+    def find(self, batch: Batch) -> Workflow:
+        if self.run_id:
+            found = batch.get(Workflow, self.target[1])
+            name = (self.namespace, self.id, self.run_id)
+            if found and (found.namespace, found.id, found.run_id) == name:
+                return found
+        elif (found := starting.current(batch, self.namespace, self.id)) and (
+            self._first_run_id in ("", found.first_run_id)
+        ):
+            return found
+        namespace(batch, self.namespace)
+        raise NotFound(f"workflow not found for ID: {self.id}")
+
+
+Address: TypeAlias = ById | ByToken | InWorkflow
+
+
+def address(request: Any) -> Address:
     """For Temporal's requests, which name an activity in one of these ways."""
     if hasattr(request, "task_token"):
         return ByToken(request.namespace, request.task_token)
     if workflow_id := getattr(request, "workflow_id", ""):
-        raise NotFound(f"workflow not found for ID: {workflow_id[:1000]}")
+        workflow = RunAddress(request.namespace, workflow_id, request.run_id)
+        return InWorkflow(workflow, request.activity_id)
     return ById(request.namespace, request.activity_id, request.run_id)

@@ -17,7 +17,7 @@ from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound, Unimpl
 from perdure.core.namespace import Namespace
 from perdure.core.time import duration, read_span
 from perdure.engine import Batch, Operation
-from perdure.service import lookup, system, visibility
+from perdure.service import listing, lookup, system
 from perdure.service.methods import serves
 
 _MOST_ATTRIBUTES = 1000
@@ -66,7 +66,7 @@ def describe_namespace(request: api.DescribeNamespaceRequest) -> Operation:
 
 @serves(api.ListNamespacesRequest)
 def list_namespaces(request: api.ListNamespacesRequest) -> Operation:
-    size = visibility.page_size(request.page_size)
+    size = listing.page_size(request.page_size)
 
     def step(batch: Batch) -> api.ListNamespacesResponse:
         everything = batch.all(Namespace)
@@ -104,7 +104,7 @@ def update_namespace(request: api.UpdateNamespaceRequest) -> Operation:
 @serves(operator.AddSearchAttributesRequest)
 def add_search_attributes(request: operator.AddSearchAttributesRequest) -> Operation:
     for name, kind in request.search_attributes.items():
-        if limits.check_name("a search attribute's name", name) in visibility.SYSTEM_ATTRIBUTES:
+        if limits.check_name("a search attribute's name", name) in listing.SYSTEM_ATTRIBUTES:
             raise InvalidArgument(f"search attribute {name} is reserved")
         if kind not in search_attributes.TYPE_NAMES:
             raise InvalidArgument(f"search attribute {name} needs a type")
@@ -139,7 +139,7 @@ def list_search_attributes(request: operator.ListSearchAttributesRequest) -> Ope
         custom = lookup.namespace(batch, request.namespace).search_attributes
         return operator.ListSearchAttributesResponse(
             custom_attributes={name: IndexedValueType.ValueType(n) for name, n in custom.items()},
-            system_attributes=visibility.SYSTEM_ATTRIBUTES,
+            system_attributes=listing.SYSTEM_ATTRIBUTES,
         )
 
     return Operation(step)

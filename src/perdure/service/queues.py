@@ -1,7 +1,7 @@
 """Task queues: who polls them, their backlog, and their rate limit."""
 
 from msgspec.structs import replace
-from temporalio.api.enums.v1 import RateLimitSource, TaskQueueType
+from temporalio.api.enums.v1 import RateLimitSource
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueueConfig, TaskQueueStats
 from temporalio.api.workflowservice import v1 as api
 
@@ -12,11 +12,14 @@ from perdure.core.lease import LEASE_PERIOD, Lease
 from perdure.core.queue import Queue, RateLimit, check_rate
 from perdure.core.record import QueueKey
 from perdure.core.time import Instant, duration, timestamp
+from perdure.core.workflow import queries, tasks
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Workflow
 from perdure.engine import Batch, Operation, Read, Reader
 from perdure.service import lookup
 from perdure.service.methods import serves
 
-_WORKFLOW_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+_MOST_MOVED = 5000  # any others move when their sticky timeout passes
 
 
 def note_poller(batch: Batch, key: QueueKey, identity: str, rate: float | None) -> None:
@@ -31,11 +34,14 @@ def note_poller(batch: Batch, key: QueueKey, identity: str, rate: float | None) 
 def shut_down_worker(request: api.ShutdownWorkerRequest) -> Operation:
     instance = limits.check_text("worker instance key", request.worker_instance_key)
     name = limits.check_text("task queue", request.task_queue)
+    sticky = limits.check_text("sticky task queue", request.sticky_task_queue)
 
     def step(batch: Batch) -> api.ShutdownWorkerResponse:
         lookup.namespace(batch, request.namespace)
         if instance:
             batch.stopped_workers.append(instance)
+        if sticky:
+            _close_sticky_queue(batch, (request.namespace, sticky, WORKFLOW_QUEUE))
         for kind in request.task_queue_types:
             queue = batch.get(Queue, (request.namespace, name, kind))
             if queue is not None and request.identity in queue.pollers:
@@ -44,6 +50,19 @@ def shut_down_worker(request: api.ShutdownWorkerRequest) -> Operation:
         return api.ShutdownWorkerResponse()
 
     return Operation(step, ends_work=True)
+
+
+def _close_sticky_queue(batch: Batch, key: QueueKey) -> None:
+    """Its tasks move to their usual queues now, and later ones go there directly."""
+    if queue := batch.get(Queue, key):
+        batch.remove(queue)
+    batch.flush()
+    for *_, waiting in batch.store.backlog(key, _MOST_MOVED):
+        if workflow := batch.get(Workflow, waiting):
+            tasks.leave_sticky_queue(run := Run(batch, workflow))
+            run.save()
+        elif query := batch.get(Query, waiting):
+            queries.leave_sticky_queue(batch, query)
 
 
 @serves(api.UpdateTaskQueueConfigRequest)
@@ -82,7 +101,7 @@ def describe_queue(request: api.DescribeTaskQueueRequest) -> Read:
 
     def run(reader: Reader, now: Instant) -> api.DescribeTaskQueueResponse:
         lookup.read_namespace(reader, request.namespace)
-        key = (request.namespace, name, request.task_queue_type or _WORKFLOW_QUEUE)
+        key = (request.namespace, name, request.task_queue_type or WORKFLOW_QUEUE)
         queue = reader.load(Queue, key) or Queue(key)
         reply = api.DescribeTaskQueueResponse(pollers=_pollers(reader, key, now))
         if request.report_stats:
@@ -99,7 +118,7 @@ def describe_queue(request: api.DescribeTaskQueueRequest) -> Read:
                 else RateLimitSource.RATE_LIMIT_SOURCE_WORKER
             )
         if request.api_mode:  # the older "enhanced" form, which Temporal's CLI asks for
-            for kind in request.task_queue_types or (_WORKFLOW_QUEUE, ACTIVITY_QUEUE):
+            for kind in request.task_queue_types or (WORKFLOW_QUEUE, ACTIVITY_QUEUE):
                 key = (request.namespace, name, kind)
                 info = reply.versions_info[""].types_info[kind]
                 info.pollers.extend(_pollers(reader, key, now))
@@ -112,7 +131,7 @@ def describe_queue(request: api.DescribeTaskQueueRequest) -> Read:
 def _pollers(reader: Reader, key: QueueKey, now: Instant) -> list[PollerInfo]:
     seen = (reader.load(Queue, key) or Queue(key)).recent_pollers(now)
     for lease in reader.load_all(Lease):
-        if (lease.namespace, ACTIVITY_QUEUE) == key[::2] and key[1] in lease.serves:
+        if lease.namespace == key[0] and key[1] in lease.names(key[2]):
             seen[lease.identity] = lease.expires_at - LEASE_PERIOD
     return [PollerInfo(identity=who, last_access_time=timestamp(at)) for who, at in seen.items()]
 

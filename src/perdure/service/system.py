@@ -12,12 +12,19 @@ from perdure.service.methods import serves
 PROTOCOL_VERSION = "1.32.0"
 CLUSTER_NAME = "active"
 NAMESPACE_CAPABILITIES = NamespaceInfo.Capabilities(
+    eager_workflow_start=True,
+    sync_update=True,
+    async_update=True,
     standalone_activities=True,
     standalone_activity_start_delay=True,
     standalone_activity_operator_commands=True,
     worker_poll_complete_on_shutdown=True,
 )
 _CAPABILITIES = api.GetSystemInfoResponse.Capabilities(
+    sdk_metadata=True,
+    signal_and_query_header=True,
+    upsert_memo=True,
+    eager_workflow_start=True,
     internal_error_differentiation=True,
     activity_failure_include_heartbeat=True,
     encoded_failure_attributes=True,

@@ -1,56 +1,27 @@
 """Lists and counts."""
 
-import struct
-from dataclasses import replace
+from collections import Counter
+from typing import Any
 
 from temporalio.api.activity.v1 import ActivityExecutionListInfo
 from temporalio.api.common.v1 import ActivityType, Payload, SearchAttributes
-from temporalio.api.enums.v1 import ActivityExecutionStatus, IndexedValueType
+from temporalio.api.enums.v1 import ActivityExecutionStatus
 from temporalio.api.workflowservice import v1 as api
 
 from perdure import query
-from perdure.core import limits
-from perdure.core.activity.state import Activity
-from perdure.core.errors import InvalidArgument
-from perdure.core.search_attributes import TYPE_NAMES
 from perdure.core.time import NEVER, Instant, duration, timestamp
-from perdure.engine import Listed, Read, Reader
+from perdure.engine import Listed, Operation, Read, Reader
 from perdure.protocol import messages
-from perdure.service import diagnosis, lookup
+from perdure.service import listing, lookup, workflow_views
+from perdure.service.diagnosis import Diagnosis
+from perdure.service.listing import ACTIVITIES, WORKFLOWS, Listing
 from perdure.service.methods import serves
-
-_FIELDS = {
-    name: query.Field(name, kind)
-    for kind, names in {
-        "Keyword": ("ActivityId", "RunId", "ActivityType", "TaskQueue", "ExecutionStatus"),
-        "Datetime": ("StartTime", "ExecutionTime", "CloseTime"),
-        "Duration": ("ExecutionDuration",),
-        "Int": ("StateTransitionCount",),
-    }.items()
-    for name in names
-}
-_TYPE_NUMBERS = {name: IndexedValueType.ValueType(n) for n, name in TYPE_NAMES.items()}
-SYSTEM_ATTRIBUTES = {
-    name: _TYPE_NUMBERS.get(field.type, _TYPE_NUMBERS["Int"]) for name, field in _FIELDS.items()
-}
-_STATUS_NAMES = {
-    number: name.removeprefix("ACTIVITY_EXECUTION_STATUS_").title().replace("_", "")
-    for name, number in ActivityExecutionStatus.items()
-}
-_STATUS_NUMBERS = {name: number for number, name in _STATUS_NAMES.items()}
-_PAGE_TOKEN = struct.Struct(">qqq")
-
-
-def page_size(asked: int) -> int:
-    return asked if 0 < asked < limits.PAGE_SIZE else limits.PAGE_SIZE
 
 
 @serves(api.ListActivityExecutionsRequest)
 def list_activities(request: api.ListActivityExecutionsRequest) -> Read:
     def run(reader: Reader, _: Instant) -> api.ListActivityExecutionsResponse:
-        rows, token = _page(
-            reader, request.namespace, request.query, request.next_page_token, request.page_size
-        )
+        rows, token = _page(reader, ACTIVITIES, request)
         return api.ListActivityExecutionsResponse(
             executions=map(_list_info, rows), next_page_token=token
         )
@@ -58,91 +29,127 @@ def list_activities(request: api.ListActivityExecutionsRequest) -> Read:
     return Read(run)
 
 
+@serves(api.ListWorkflowExecutionsRequest)
+def list_workflows(request: api.ListWorkflowExecutionsRequest) -> Read:
+    def run(reader: Reader, _: Instant) -> api.ListWorkflowExecutionsResponse:
+        rows, token = _page(reader, WORKFLOWS, request)
+        infos = (workflow_views.info(row.record) for row in rows)
+        return api.ListWorkflowExecutionsResponse(executions=infos, next_page_token=token)
+
+    return Read(run)
+
+
+def _page(reader: Reader, of: Listing, request: Any) -> tuple[list[Listed], bytes]:
+    wanted = listing.searches(reader, request.namespace, request.query, of.kind)
+    rows, token = listing.page(
+        reader, request.namespace, wanted, request.next_page_token, request.page_size
+    )
+    return [row for _, row in rows], token
+
+
+@serves(api.ListOpenWorkflowExecutionsRequest, api.ListClosedWorkflowExecutionsRequest)
+def list_open_or_closed(request: Any) -> Read:
+    is_open = isinstance(request, api.ListOpenWorkflowExecutionsRequest)
+
+    def test(name: str, operator: Any, *values: Any) -> query.Node:
+        return query.Comparison(WORKFLOWS.fields[name], operator, values)
+
+    tests = [test("ExecutionStatus", "=" if is_open else "!=", 1)]
+    times, time_field = request.start_time_filter, "StartTime" if is_open else "CloseTime"
+    for bound, operator in (("earliest_time", ">="), ("latest_time", "<=")):
+        if times.HasField(bound):
+            moment = getattr(times, bound)
+            instant = min(max(moment.seconds * 1_000_000 + moment.nanos // 1000, 0), NEVER)
+            tests.append(test(time_field, operator, instant))
+    match request.WhichOneof("filters"):
+        case "execution_filter":
+            tests.append(test("WorkflowId", "=", request.execution_filter.workflow_id))
+        case "type_filter":
+            tests.append(test("WorkflowType", "=", request.type_filter.name))
+        case "status_filter":
+            tests.append(test("ExecutionStatus", "=", request.status_filter.status))
+    wanted = [(WORKFLOWS, query.Filter(query.All(tuple(tests))))]
+
+    def run(reader: Reader, _: Instant) -> Any:
+        lookup.read_namespace(reader, request.namespace)
+        rows, token = listing.page(
+            reader, request.namespace, wanted, request.next_page_token, request.maximum_page_size
+        )
+        reply: Any = getattr(api, type(request).__name__.replace("Request", "Response"))
+        infos = (workflow_views.info(row.record) for _, row in rows)
+        return reply(executions=infos, next_page_token=token)
+
+    return Read(run)
+
+
 @serves(messages.ListExecutions)
 def list_executions(request: messages.ListExecutions) -> Read:
     def run(reader: Reader, now: Instant) -> messages.Executions:
-        rows, token = _page(
-            reader, request.namespace, request.filter, request.page_token, request.page_size
+        wanted = listing.searches(reader, request.namespace, request.filter, request.kind)
+        rows, token = listing.page(
+            reader, request.namespace, wanted, request.page_token, request.page_size
         )
-        waits = diagnosis.in_reader(reader, now)
+        diagnosis = Diagnosis(reader, now)
         entries = [
             messages.Execution(
-                "activity",
+                of.kind,
                 row.id,
                 row.run_id,
                 row.type,
                 row.queue,
-                _STATUS_NAMES[ActivityExecutionStatus.ValueType(row.status)],
+                of.statuses[row.status],
                 row.created_at,
                 row.closed_at % NEVER,
-                row.record and waits.of(row.record),
+                row.record
+                and (diagnosis.of if of is ACTIVITIES else diagnosis.of_workflow)(row.record),
             )
-            for row in rows
+            for of, row in rows
         ]
         return messages.Executions(entries, token)
 
     return Read(run)
 
 
+@serves(messages.CountExecutions)
+def count_executions(request: messages.CountExecutions) -> Read:
+    def run(reader: Reader, _: Instant) -> messages.Counts:
+        counts: Counter[str] = Counter()
+        for of, checked in listing.searches(
+            reader, request.namespace, request.filter, request.kind
+        ):
+            counts.update(of.counts(reader, request.namespace, checked))
+        return messages.Counts(dict(counts))
+
+    return Read(run)
+
+
 @serves(api.CountActivityExecutionsRequest)
 def count_activities(request: api.CountActivityExecutionsRequest) -> Read:
-    def run(reader: Reader, _: Instant) -> api.CountActivityExecutionsResponse:
-        checked = _filter(reader, request.namespace, request.query)
-        if checked.group_by and checked.group_by.name != "ExecutionStatus":
-            raise InvalidArgument("invalid query: counts can be grouped only by ExecutionStatus")
-        counts = reader.count_by_status(Activity, request.namespace, checked.where)
-        reply = api.CountActivityExecutionsResponse(count=sum(counts.values()))
+    return _count(ACTIVITIES, request, api.CountActivityExecutionsResponse)
+
+
+@serves(api.CountWorkflowExecutionsRequest)
+def count_workflows(request: api.CountWorkflowExecutionsRequest) -> Read:
+    return _count(WORKFLOWS, request, api.CountWorkflowExecutionsResponse)
+
+
+def _count(of: Listing, request: Any, reply_type: Any) -> Read:
+    def run(reader: Reader, _: Instant) -> Any:
+        checked = of.filter(reader, request.namespace, request.query)
+        counts = of.counts(reader, request.namespace, checked)
+        reply = reply_type(count=sum(counts.values()))
         for status, count in counts.items() if checked.group_by else ():
-            label = Payload(
-                metadata={"encoding": b"json/plain", "type": b"Keyword"},
-                data=f'"{_STATUS_NAMES[ActivityExecutionStatus.ValueType(status)]}"'.encode(),
-            )
+            metadata = {"encoding": b"json/plain", "type": b"Keyword"}
+            label = Payload(metadata=metadata, data=f'"{status}"'.encode())
             reply.groups.add(group_values=[label], count=count)
         return reply
 
     return Read(run)
 
 
-def _page(
-    reader: Reader, namespace: str, text: str, token: bytes, asked_size: int
-) -> tuple[list[Listed], bytes]:
-    checked = _filter(reader, namespace, text)
-    if checked.group_by:
-        raise InvalidArgument("invalid query: GROUP BY applies to counts, not to lists")
-    if token and len(token) != _PAGE_TOKEN.size:
-        raise InvalidArgument("malformed page token")
-    size = page_size(asked_size)
-    after = _PAGE_TOKEN.unpack(token) if token else None
-    rows = reader.page(Activity, namespace, checked.where, after, size + 1)
-    return rows[:size], _PAGE_TOKEN.pack(*rows[size - 1][:3]) if len(rows) > size else b""
-
-
-def _filter(reader: Reader, namespace: str, text: str) -> query.Filter:
-    custom = lookup.read_namespace(reader, namespace).search_attributes
-    if not text.strip():
-        return query.Filter()
-    from perdure.query.parser import parse  # its grammar library is slow to import
-
-    fields = {name: query.Field(name, TYPE_NAMES[n], custom=True) for name, n in custom.items()}
-    try:
-        parsed = parse(text, _FIELDS | fields)
-    except query.FilterError as error:
-        raise InvalidArgument(f"invalid query: {error}") from None
-    return replace(parsed, where=parsed.where and _number_statuses(parsed.where))
-
-
-def _number_statuses(node: query.Node) -> query.Node:
-    """Statuses are stored as numbers. An unknown name matches nothing, as in Temporal."""
-    match node:
-        case query.Not(operand):
-            return query.Not(_number_statuses(operand))
-        case query.All(operands) | query.Any(operands):
-            return type(node)(tuple(map(_number_statuses, operands)))
-    if node.field.name != "ExecutionStatus":
-        return node
-    if node.operator not in ("=", "!=", "in", "is_null"):
-        raise InvalidArgument("invalid query: ExecutionStatus takes only =, != and IN")
-    return replace(node, values=tuple(_STATUS_NUMBERS.get(str(name), 0) for name in node.values))
+@serves(api.GetSearchAttributesRequest)
+def get_search_attributes(_: api.GetSearchAttributesRequest) -> Operation:
+    return Operation(lambda _: api.GetSearchAttributesResponse(keys=listing.SYSTEM_ATTRIBUTES))
 
 
 def _list_info(row: Listed) -> ActivityExecutionListInfo:

@@ -9,6 +9,14 @@ from perdure.core.time import NEVER
 
 _COLUMNS = {
     "ActivityId": "id",
+    "WorkflowId": "id",
+    "WorkflowType": "type",
+    "ParentWorkflowId": "parent_id",
+    "ParentRunId": "parent_run_id",
+    "RootWorkflowId": "coalesce(root_id, id)",
+    "RootRunId": "coalesce(root_run_id, run_id)",
+    "HistoryLength": "history_length",
+    "HistorySizeBytes": "history_bytes",
     "RunId": "run_id",
     "ActivityType": "type",
     "TaskQueue": "queue",

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from perdure.core.activity.state import Activity
 from perdure.core.record import Labelled, QueueKey, Record
 from perdure.core.time import NEVER, Instant
+from perdure.core.workflow.state import Chunk
 from perdure.query import Node
 from perdure.store.filters import to_sql
 from perdure.store.tables import TABLE_OF, Row
@@ -24,7 +26,7 @@ class Listed(NamedTuple):
     begins_at: Instant
     transitions: int
     size: int
-    record: Any  # only while it is open or has search attributes, and None otherwise
+    record: Any  # None for a closed activity without search attributes
 
 
 class Reader:
@@ -48,6 +50,31 @@ class Reader:
         rows = self._query(f"SELECT state FROM {table.name} WHERE {where}", table.key_row(key))
         return table.decode(rows[0][0]) if rows else None
 
+    def chunks(self, workflow: int, from_id: int, most: int) -> list[Chunk]:
+        rows = self._query(
+            "SELECT state FROM history WHERE workflow = ?1 AND last_id >= ?2"
+            " ORDER BY last_id LIMIT ?3",
+            (workflow, from_id, most),
+        )
+        return [TABLE_OF[Chunk].decode(state) for (state,) in rows]
+
+    def activities_of(
+        self, workflow: int, only_open: bool, event_id: int, id: str
+    ) -> list[Activity]:
+        """In the order in which they were scheduled."""
+        where = "workflow > 0 AND workflow = ?1" + (
+            f" AND closed_at = {NEVER}" if only_open else ""
+        )
+        values: list[Any] = [workflow]
+        for column, value in (("generation", event_id), ("id", id)):
+            if value:
+                values.append(value)
+                where += f" AND {column} = ?{len(values)}"
+        rows = self._query(
+            f"SELECT state FROM activities WHERE {where} ORDER BY generation", values
+        )
+        return [TABLE_OF[Activity].decode(state) for (state,) in rows]
+
     def page(
         self,
         kind: type[Record],
@@ -61,7 +88,7 @@ class Reader:
         values: list[Any] = [namespace, limit, *(after or (NEVER + 1, 0, 0))]
         rows = self._query(
             "SELECT closed_at, created_at, key, id, run_id, type, queue, status, begins_at,"
-            f" transitions, length(state), CASE WHEN closed_at = {NEVER}"
+            f" transitions, length(state), CASE WHEN {table.listed_whole} OR closed_at = {NEVER}"
             f" OR attributes IS NOT NULL THEN state END FROM {table.name}"
             f" WHERE {table.top_level} AND namespace = ?1"
             " AND (closed_at, created_at, key) < (?3, ?4, ?5)"

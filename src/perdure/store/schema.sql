@@ -49,6 +49,43 @@ CREATE INDEX activities_by_close ON activities (namespace, closed_at, created_at
 CREATE INDEX activities_by_workflow ON activities (workflow, closed_at, generation)
     WHERE workflow > 0;
 
+CREATE TABLE workflows (
+    key INTEGER PRIMARY KEY,
+    namespace TEXT NOT NULL,
+    id TEXT NOT NULL,
+    generation INTEGER NOT NULL,
+    run_id TEXT NOT NULL,
+    type TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    root_id TEXT,
+    root_run_id TEXT,
+    closed_at BIGINT NOT NULL,
+    status INTEGER NOT NULL,
+    parent_id TEXT,
+    parent_run_id TEXT,
+    history_length INTEGER NOT NULL,
+    history_bytes BIGINT NOT NULL,
+    queue TEXT NOT NULL,
+    begins_at BIGINT NOT NULL,
+    transitions INTEGER NOT NULL,
+    attributes TEXT,
+    state BLOB NOT NULL
+);
+CREATE UNIQUE INDEX workflows_by_id ON workflows (namespace, id, generation);
+CREATE INDEX workflows_by_close ON workflows (namespace, closed_at, created_at, key, status);
+
+CREATE TABLE history (
+    workflow BIGINT NOT NULL,
+    last_id INTEGER NOT NULL,
+    state BLOB NOT NULL,
+    PRIMARY KEY (workflow, last_id)
+);
+
+CREATE TABLE queries (
+    key INTEGER PRIMARY KEY,
+    state BLOB NOT NULL
+);
+
 CREATE TABLE briefs (
     key INTEGER PRIMARY KEY,
     state BLOB NOT NULL

@@ -79,7 +79,8 @@ class Store:
 
     def timers(self, until: Instant, limit: int) -> list[tuple[type[Record], Any]]:
         rows = self.database.query(
-            "SELECT kind, key, name FROM timers WHERE due_at <= ?1 ORDER BY due_at, key LIMIT ?2",
+            "SELECT kind, key, name FROM timers WHERE due_at <= ?1 "
+            "ORDER BY due_at, key, name LIMIT ?2",
             (until, limit),
         )
         return [tables.read_timer(*row) for row in rows]

@@ -14,6 +14,7 @@ from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
 from perdure.core.record import Document, Part, Record
 from perdure.core.time import NEVER, Instant
+from perdure.core.workflow.state import Chunk, Query, Workflow
 
 Row: TypeAlias = tuple[Any, ...]
 encode = msgspec.msgpack.Encoder().encode
@@ -37,6 +38,7 @@ class RecordTable(Table):
     # Changing columns that are indexed, and so are written only when `listing` changes.
     listed: tuple[str, ...] = ()
     listing: Callable[[Any], object] = lambda record: None
+    listed_whole: bool = False  # lists need the record even once it has closed
     top_level: str = "TRUE"  # picks the rows that have ids of their own, and are listed
     decode: Callable[[bytes], Any] = field(init=False)
 
@@ -59,10 +61,37 @@ def _activity_columns(activity: Activity) -> Row:
         activity.options.queue,
         activity.first_due_at(),
         activity.version,
-        search_attributes.searchable(attributes) if attributes else None,
+        _searchable(attributes) if attributes else None,
     )
 
 
+def _workflow_columns(workflow: Workflow) -> Row:
+    attributes, parent = workflow.search_attributes, workflow.parent
+    return (
+        workflow.namespace,
+        workflow.id,
+        workflow.generation,
+        workflow.run_id,
+        workflow.type,
+        workflow.created_at,
+        *(workflow.root or (None, None)),
+        workflow.closed_at or NEVER,
+        int(workflow.status),
+        parent and parent.id,
+        parent and parent.run_id,
+        workflow.next_event_id - 1,
+        workflow.history_bytes,
+        workflow.queue,
+        workflow.begins_at,
+        workflow.version,
+        _searchable(attributes) if attributes else None,
+    )
+
+
+# Attributes change far less often than the records that carry them.
+_searchable = functools.lru_cache(maxsize=256)(search_attributes.searchable)
+
+_OF_WORKFLOWS = ("parent_id", "parent_run_id", "history_length", "history_bytes")
 _FIXED = ("namespace", "id", "generation", "run_id", "type", "created_at")
 _LISTED = ("closed_at", "status")
 _CHANGING = ("queue", "begins_at", "transitions", "attributes", "state")
@@ -88,6 +117,20 @@ _RECORD_TABLES = (
     ),
     RecordTable("briefs", ("key",), record=LargeBrief, kind=5, key_row=lambda key: key[1:]),
     RecordTable("attempts", ("activity", "number"), record=Attempt, kind=6, key_row=tuple),
+    RecordTable(
+        "workflows",
+        ("key",),
+        record=Workflow,
+        kind=7,
+        others=(*_FIXED, "root_id", "root_run_id", *_LISTED, *_OF_WORKFLOWS, *_CHANGING),
+        columns=_workflow_columns,
+        changing=_OF_WORKFLOWS + _CHANGING,
+        listed=_LISTED,
+        listing=lambda workflow: workflow.status,
+        listed_whole=True,
+    ),
+    RecordTable("history", ("workflow", "last_id"), record=Chunk, kind=8, key_row=lambda k: k[1:]),
+    RecordTable("queries", ("key",), record=Query, kind=9),
 )
 RECORD_OF_KIND = {table.kind: table.record for table in _RECORD_TABLES}
 

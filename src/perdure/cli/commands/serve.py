@@ -19,6 +19,7 @@ def serve(
     tls_cert: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_CERT")] = None,
     tls_key: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_KEY")] = None,
     tls_client_ca: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_CLIENT_CA")] = None,
+    suggest_continue_at: Annotated[int, Parameter(env_var="PERDURE_SUGGEST_CONTINUE_AT")] = 4096,
     log_format: LogFormat = "text",
     log_level: LogLevel = "info",
 ) -> None:
@@ -42,12 +43,16 @@ def serve(
         The certificate's private key.
     tls_client_ca
         Let in only clients with a certificate that this authority signed.
+    suggest_continue_at
+        From this many events on, a workflow is told that it should continue as new.
     """
     from perdure.cli import logs, serving
+    from perdure.core.settings import Settings
 
     logs.configure(log_format, log_level)
     serving.serve_until_stopped(
         db,
+        Settings(suggest_continue_at),
         host=host,
         port=port,
         http_port=None if http_port == "off" else http_port,

@@ -1,6 +1,7 @@
 """What workers and timers do to an activity."""
 
 from msgspec.structs import replace
+from temporalio.api.enums.v1 import TimeoutType
 from temporalio.api.failure.v1 import Failure
 
 from perdure.core import failures
@@ -16,7 +17,7 @@ from perdure.core.activity.state import (
 )
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.retry import RetryStop
-from perdure.core.time import LONGEST_SPAN, Instant, Span
+from perdure.core.time import LONGEST_SPAN, NEVER, Instant, Span
 
 # In place of a pickup number: whichever attempt is running.
 BY_ID = 0
@@ -76,8 +77,11 @@ def fail(
     activity: Activity, pickup: int, failure: Failure, identity: str, now: Instant
 ) -> Activity:
     check_current(activity, pickup)
-    asked = failure.application_failure_info.next_retry_delay.ToNanoseconds()
+    info = failure.application_failure_info
+    asked = info.next_retry_delay.ToNanoseconds()
     delay = min(-(-asked // 1000), LONGEST_SPAN) if asked > 0 else None
+    if activity.owner and info.HasField("next_retry_delay") and not asked:
+        delay = NEVER  # in a workflow, Temporal takes an explicit zero for "no retry"
     ended = _end_attempt(activity, failure, delay, Phase.FAILED, now)
     return replace(ended, worker=Claimant(identity)) if ended.closed_at else ended
 
@@ -111,7 +115,7 @@ def hand_back(activity: Activity, now: Instant) -> Activity:
 def lose_worker(activity: Activity, now: Instant) -> Activity:
     # The lease's period was the wait, so no backoff comes on top.
     message = f"{failures.WORKER_LOST}: {activity.worker.identity} stopped renewing its lease"
-    failure = failures.timeout(failures.HEARTBEAT, message)
+    failure = _timeout(activity, failures.HEARTBEAT, message)
     return _end_attempt(activity, failure, 0, Phase.TIMED_OUT, now)
 
 
@@ -128,12 +132,14 @@ def wake(activity: Activity, now: Instant) -> Activity:
     if due > now:
         return controls.rearm(replace(activity, updated_at=max(now, activity.updated_at)))
     if kind in (failures.START_TO_CLOSE, failures.HEARTBEAT):
-        return _end_attempt(activity, failures.timeout(kind), None, Phase.TIMED_OUT, now)
+        return _end_attempt(activity, _timeout(activity, kind), None, Phase.TIMED_OUT, now)
     canceling = activity.phase is Phase.CANCEL_REQUESTED
+    is_workflows_deadline = activity.owner and kind == failures.SCHEDULE_TO_CLOSE and not canceling
+    message = failures.NO_TIME_TO_RETRY if is_workflows_deadline else ""
     return controls.close(
         activity,
         Phase.TIMED_OUT,
-        _final_timeout(activity, failures.timeout(kind)),
+        _final_timeout(activity, _timeout(activity, kind, message)),
         now,
         RetryStop.CANCEL_REQUESTED if canceling else RetryStop.DEADLINE,
     )
@@ -166,7 +172,7 @@ def _end_attempt(
         )
     if final is Phase.TIMED_OUT:
         if stop is RetryStop.DEADLINE:
-            failure = failures.timeout(failures.SCHEDULE_TO_CLOSE, failures.NO_TIME_TO_RETRY)
+            failure = _timeout(activity, failures.SCHEDULE_TO_CLOSE, failures.NO_TIME_TO_RETRY)
         failure = _final_timeout(activity, failure)
     return controls.close(ended, final, failure, now, stop)
 
@@ -174,10 +180,20 @@ def _end_attempt(
 def _why_not_retry(activity: Activity, failure: Failure, due_at: Instant) -> RetryStop:
     if activity.phase is Phase.CANCEL_REQUESTED:
         return RetryStop.CANCEL_REQUESTED
-    if stop := activity.options.retry.refuses(failure, activity.attempt):
+    stop = activity.options.retry.refuses(failure, activity.attempt)
+    is_paused_step = activity.owner and activity.phase is Phase.PAUSE_REQUESTED
+    if is_paused_step and stop is not RetryStop.NON_RETRYABLE and due_at < NEVER:
+        return RetryStop.NONE  # a pause does not end a workflow's activity
+    if stop:
         return stop
     # A retry due at or past the deadline could never run, so report the failure now.
     return RetryStop.DEADLINE if due_at >= activity.deadline() else RetryStop.NONE
+
+
+def _timeout(activity: Activity, kind: TimeoutType.ValueType, message: str = "") -> Failure:
+    failure = failures.timeout(kind, message)
+    failure.source = "Server" if activity.owner else ""
+    return failure
 
 
 def _final_timeout(activity: Activity, failure: Failure) -> Failure:

@@ -25,6 +25,7 @@ from perdure.core.retry import RetryStop
 from perdure.core.time import Instant, Span
 
 _OPEN = RUNNING | {SCHEDULED, PAUSED}
+_PAUSED = frozenset({PAUSED, Phase.PAUSE_REQUESTED})
 _UNDECIDED = frozenset({SCHEDULED, PAUSED, STARTED, Phase.PAUSE_REQUESTED})
 
 
@@ -74,12 +75,19 @@ def terminate(activity: Activity, reason: str, identity: str, now: Instant) -> A
 
 
 def pause(activity: Activity, now: Instant) -> Activity:
+    if activity.owner and activity.phase in _PAUSED:
+        return activity
     _require(activity, "pause", frozenset({SCHEDULED, STARTED}))
     return activity.next(now, phase=Phase.PAUSE_REQUESTED if activity.phase is STARTED else PAUSED)
 
 
 def unpause(activity: Activity, jitter: Span, now: Instant) -> Activity:
-    _require(activity, "unpause", frozenset({PAUSED, Phase.PAUSE_REQUESTED}))
+    if activity.owner and not activity.closed_at:
+        # A workflow's activity is more lenient, and drops its backoff.
+        if activity.phase not in _PAUSED:
+            return activity
+        activity = replace(activity, backoff=0)
+    _require(activity, "unpause", _PAUSED)
     if activity.phase is Phase.PAUSE_REQUESTED:
         return activity.next(now, phase=STARTED)
     due_at = max(now + jitter, _earliest_start(activity))
@@ -88,7 +96,7 @@ def unpause(activity: Activity, jitter: Span, now: Instant) -> Activity:
 
 def reset(activity: Activity, asked: Reset, jitter: Span, now: Instant) -> Activity:
     _require(activity, "reset", _UNDECIDED)
-    is_paused = activity.phase in (PAUSED, Phase.PAUSE_REQUESTED)
+    is_paused = activity.phase in _PAUSED
     asked = replace(asked, keep_paused=asked.keep_paused and is_paused)
     if activity.phase in RUNNING:
         return activity.next(now, phase=Phase.RESET_REQUESTED, reset=asked)

@@ -1,0 +1,90 @@
+"""An activity's rows: the record, its brief and its attempt log."""
+
+from msgspec.structs import replace
+
+from perdure.core.activity.state import (
+    LOGGED_FIRST,
+    LOGGED_LATEST,
+    Activity,
+    Attempt,
+    Brief,
+    LargeBrief,
+    Phase,
+)
+from perdure.core.lease import Lease
+from perdure.core.records import Records
+
+_INLINE_BRIEF_BYTES = 1024
+
+
+def keep_brief(records: Records, key: int, brief: Brief) -> Brief | None:
+    """The value for a new activity's `brief` field."""
+    if brief.size() <= _INLINE_BRIEF_BYTES:
+        return brief
+    records.put(LargeBrief(("brief", key), brief))
+    return None
+
+
+def brief_of(records: Records, activity: Activity) -> Brief:
+    if activity.brief is not None:
+        return activity.brief
+    large = records.get(LargeBrief, ("brief", activity.key))
+    if large is None:
+        raise LookupError(f"the input of activity {activity.id!r} is missing")
+    return large.brief
+
+
+def drop_brief(records: Records, activity: Activity) -> None:
+    if activity.brief is None and (large := records.get(LargeBrief, ("brief", activity.key))):
+        records.remove(large)
+
+
+def store(records: Records, before: Activity, after: Activity) -> None:
+    records.put(after)
+    if after.failures > before.failures:
+        records.put(_entry(before, after.failures, after.ended_at, after.last_failure))
+        if (oldest := after.failures - LOGGED_LATEST) > LOGGED_FIRST:
+            _remove_entry(records, after, oldest)
+
+
+def delete(records: Records, activity: Activity) -> None:
+    tell_worker(records, activity)
+    for number in _logged_numbers(activity):
+        _remove_entry(records, activity, number)
+    drop_brief(records, activity)
+    if activity.owner:
+        records.remove(activity)
+    else:
+        records.remove_run(activity)
+
+
+def attempt_log(records: Records, activity: Activity) -> list[Attempt]:
+    keys = [(activity.key, number) for number in _logged_numbers(activity)]
+    records.preload(Attempt, keys)
+    entries = [entry for key in keys if (entry := records.get(Attempt, key))]
+    if activity.unlogged:
+        failure = b"" if activity.phase is Phase.COMPLETED else activity.outcome
+        entries.append(_entry(activity, activity.failures + 1, activity.closed_at, failure))
+    return entries
+
+
+def _entry(activity: Activity, number: int, ended_at: int, failure: bytes) -> Attempt:
+    worker = activity.worker.identity
+    key = (activity.key, number)
+    return Attempt(key, activity.attempt, worker, activity.started_at, ended_at, failure)
+
+
+def _logged_numbers(activity: Activity) -> list[int]:
+    first = range(1, min(LOGGED_FIRST, activity.failures) + 1)
+    latest_from = max(LOGGED_FIRST, activity.failures - LOGGED_LATEST) + 1
+    return [*first, *range(latest_from, activity.failures + 1)]
+
+
+def _remove_entry(records: Records, activity: Activity, number: int) -> None:
+    if entry := records.get(Attempt, (activity.key, number)):
+        records.remove(entry)
+
+
+def tell_worker(records: Records, activity: Activity) -> None:
+    if (key := activity.held_by()) and (lease := records.get(Lease, key)):
+        records.put(replace(lease, notices=lease.notices + 1))

@@ -1,0 +1,186 @@
+"""How a run ends, and the run that may follow it."""
+
+from typing import Any
+
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.enums.v1 import ContinueAsNewInitiator as Initiator
+from temporalio.api.enums.v1 import ParentClosePolicy
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import HistoryEvent
+
+from perdure.core import failures
+from perdure.core.retry import RetryStop, read_retry_policy
+from perdure.core.time import SECOND, Span
+from perdure.core.workflow import cron, events, history, queries, starting, steps, tasks, updates
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.starting import Start
+from perdure.core.workflow.state import Child, Status, Timer
+
+_RETRY_IN_PROGRESS = 1
+_SHORTEST_RUN = SECOND  # so that a workflow that only continues cannot spin
+_OF_THE_CHAIN = (
+    "workflow_id",
+    "workflow_execution_timeout",
+    "workflow_execution_expiration_time",
+    "first_execution_run_id",
+    "parent_workflow_namespace",
+    "parent_workflow_namespace_id",
+    "parent_workflow_execution",
+    "parent_initiated_event_id",
+    "root_workflow_execution",
+    "priority",
+)
+
+
+def complete(run: Run, task_id: int, result: Payloads | None) -> HistoryEvent:
+    if run.state.may_repeat:
+        _follow_cron(run, last_completion_result=result)
+    return _close(run, Status.COMPLETED, workflow_task_completed_event_id=task_id, result=result)
+
+
+def fail(run: Run, task_id: int, failure: Failure) -> HistoryEvent:
+    return _close(
+        run,
+        Status.FAILED,
+        workflow_task_completed_event_id=task_id,
+        failure=failure,
+        retry_state=_follow_failure(run, failure),
+    )
+
+
+def cancel(run: Run, task_id: int, details: Payloads | None) -> HistoryEvent:
+    return _close(run, Status.CANCELED, workflow_task_completed_event_id=task_id, details=details)
+
+
+def time_out(run: Run) -> None:
+    tasks.interrupt(run)
+    retry_state: int = RetryStop.DEADLINE.value
+    if not 0 < run.state.execution_deadline <= run.now:
+        failure = failures.timeout(failures.START_TO_CLOSE, "workflow timeout")
+        failure.source = "Server"
+        retry_state = _follow_failure(run, failure)
+    _close(run, Status.TIMED_OUT, retry_state=retry_state)
+
+
+def terminate(
+    run: Run,
+    reason: str,
+    identity: str = "history-service",
+    details: Payloads | None = None,
+    spared: frozenset[str] = frozenset(),
+) -> HistoryEvent:
+    """`spared` names the first runs of children that a reset's new run takes over."""
+    tasks.interrupt(run)
+    return _close(run, Status.TERMINATED, spared, reason=reason, identity=identity, details=details)
+
+
+def continue_as_new(run: Run, task_id: int, start: Start, delay: Span) -> HistoryEvent:
+    start.initiator = start.initiator or Initiator.CONTINUE_AS_NEW_INITIATOR_WORKFLOW
+    delay = max(delay, run.state.begins_at + _SHORTEST_RUN - run.now, 0)
+    _succeed(run, start, delay)
+    fields = events.pick(
+        start,
+        "workflow_type",
+        "task_queue",
+        "input",
+        "workflow_run_timeout",
+        "workflow_task_timeout",
+        "header",
+        "memo",
+        "search_attributes",
+        "last_completion_result",
+    )
+    return _close(
+        run,
+        Status.CONTINUED_AS_NEW,
+        workflow_task_completed_event_id=task_id,
+        backoff_start_interval=start.first_workflow_task_backoff,
+        **fields,
+    )
+
+
+def chain_of(run: Run) -> Start:
+    """What any successor inherits."""
+    return Start(**events.pick(history.start_of(run.records, run.state), *_OF_THE_CHAIN))
+
+
+def _again(run: Run, first: Start, initiator: Initiator.ValueType, **changes: Any) -> Start:
+    start = starting.carried(first)
+    start.MergeFrom(chain_of(run))
+    start.ClearField("identity")
+    start.ClearField("continued_failure")
+    for name, value in changes.items():
+        start.ClearField(name)  # type: ignore[arg-type]
+        start.MergeFrom(Start(**{name: value}))
+    start.initiator = initiator
+    return start
+
+
+def _follow_failure(run: Run, failure: Failure) -> int:
+    """Begin a retry or the next cron run, if there is one. Gives the retry state."""
+    if not run.state.may_repeat:
+        return RetryStop.NO_POLICY.value
+    first = history.start_of(run.records, run.state)
+    stop = RetryStop.NO_POLICY
+    if first.HasField("retry_policy"):
+        policy = read_retry_policy(first.retry_policy)
+        asked = failure.application_failure_info.next_retry_delay.ToMicroseconds()
+        delay = asked if asked > 0 else policy.delay_after(first.attempt)
+        stop = policy.refuses(failure, first.attempt)
+        if not stop and 0 < run.state.execution_deadline <= run.now + delay:
+            stop = RetryStop.DEADLINE
+        if not stop:
+            retry = Initiator.CONTINUE_AS_NEW_INITIATOR_RETRY
+            start = _again(run, first, retry, continued_failure=failure, attempt=first.attempt + 1)
+            _succeed(run, start, delay)
+            return _RETRY_IN_PROGRESS
+    _follow_cron(run, continued_failure=failure)
+    return stop.value
+
+
+def _follow_cron(run: Run, **changes: Any) -> None:
+    first = history.start_of(run.records, run.state)
+    if first.cron_schedule:
+        # Times that passed during this run are skipped.
+        due_at = cron.next_time(first.cron_schedule, max(run.now, run.state.begins_at))
+        start = _again(run, first, Initiator.CONTINUE_AS_NEW_INITIATOR_CRON_SCHEDULE, **changes)
+        _succeed(run, start, due_at - run.now)
+
+
+def _succeed(run: Run, start: Start, delay: Span) -> None:
+    state = run.state
+    start.continued_execution_run_id = state.run_id
+    successor = starting.begin(
+        run.records,
+        state.namespace,
+        start,
+        request_id=state.request_id,
+        delay=delay,
+        parent=state.parent,
+    )
+    successor.schedule_task()
+    state.next_run_id = successor.save().run_id
+
+
+def _close(
+    run: Run, status: Status, spared: frozenset[str] = frozenset(), /, **fields: Any
+) -> HistoryEvent:
+    state, records = run.state, run.records
+    if state.next_run_id:
+        fields["new_execution_run_id"] = state.next_run_id
+    event = run.write(f"workflow_execution_{status.name.lower()}", 0, **fields)
+    state.status, state.closed_at = status, run.now
+    state.task, state.buffer, state.backing_off, state.task_failure = None, (), False, b""
+    steps.abandon_all(run)
+    updates.abort(run)
+    queries.release(run)
+    for timer in records.all(Timer, state.key) if state.timers else ():
+        records.remove(timer)
+    state.timers = 0
+    for number, child in enumerate(records.all(Child, state.key) if state.children else (), 1):
+        is_abandoned = child.close_policy == ParentClosePolicy.PARENT_CLOSE_POLICY_ABANDON
+        if child.first_run_id and not is_abandoned and child.first_run_id not in spared:
+            run.cause(event.event_id, number, child=child)
+    if state.parent is not None and not state.next_run_id and not state.reset_run_id:
+        run.cause(event.event_id, event=event.SerializeToString(), parent=state.parent)
+    return event

@@ -1,0 +1,131 @@
+"""A worker's completion of a task: its commands, then what was buffered, then the next task."""
+
+from typing import NamedTuple
+
+from temporalio.api.enums.v1 import CommandType
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
+from temporalio.api.failure.v1 import Failure, ServerFailureInfo
+from temporalio.api.protocol.v1 import Message
+from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedRequest as Request
+
+from perdure.core.errors import InvalidArgument
+from perdure.core.time import MINUTE, SECOND
+from perdure.core.workflow import closing, queries, tasks, updates
+from perdure.core.workflow.commands import BadCommand, Commands
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.state import Task
+
+_LONGEST_HEARTBEATING = 30 * MINUTE
+_DEFAULT_STICKY_TIMEOUT = 5 * SECOND
+_PROTOCOL_MESSAGE = CommandType.COMMAND_TYPE_PROTOCOL_MESSAGE
+_COPIED = ("sdk_metadata", "metering_metadata")
+
+
+class Completed(NamedTuple):
+    eager: list[int]  # the activities that the worker would like to have at once
+    rewind_to: int  # where the worker's history ends, if the task has been discarded
+
+
+def is_empty_heartbeat(request: Request) -> bool:
+    return request.force_create_new_workflow_task and not request.commands and not request.messages
+
+
+def has_heartbeated_too_long(run: Run, task: Task, request: Request) -> bool:
+    since = task.heartbeating_since
+    return bool(since) and run.now - since > _LONGEST_HEARTBEATING and is_empty_heartbeat(request)
+
+
+def complete(run: Run, task: Task, request: Request) -> Completed:
+    state, is_forced = run.state, request.force_create_new_workflow_task
+    messages = {message.id: message for message in request.messages}
+    sticky = request.sticky_attributes
+    state.sticky = sticky.worker_task_queue.name
+    timeout = sticky.schedule_to_start_timeout.seconds * SECOND
+    timeout += sticky.schedule_to_start_timeout.nanos // 1000
+    state.sticky_timeout = min(timeout, 30 * MINUTE) if timeout > 0 else _DEFAULT_STICKY_TIMEOUT
+    if state.queries:
+        queries.take_answers(run, request.query_results)
+    # Rejections have no command. They go first, since a closing command would drop their updates.
+    for id in [id for id, message in messages.items() if updates.is_rejection(message)]:
+        _take(run, messages.pop(id))
+    if task.speculative and _leaves_no_trace(run, request):
+        completed = Completed([], state.previous_started_id)
+    else:
+        completed = Completed(_apply(run, task, request, messages), 0)
+    for message in () if state.closed_at else messages.values():
+        _take(run, message)
+    if state.updates and not is_forced:
+        updates.reject_ignored(run)
+
+    state.task, state.task_attempt = None, 1
+    state.task_failure, state.wants_to_close = b"", False
+    if (state.buffer and run.flush_buffer()) or is_forced:
+        since = task.heartbeating_since or task.scheduled_at
+        run.schedule_task(heartbeating_since=since if is_empty_heartbeat(request) else 0)
+    elif state.updates and updates.unsent(run):
+        run.schedule_task(speculative=True)
+    queries.release(run)
+    return completed
+
+
+def _leaves_no_trace(run: Run, request: Request) -> bool:
+    # The worker has also seen the last task's command events, and must be able to see them again.
+    seen = run.state.next_event_id - run.state.previous_started_id - 2
+    return (
+        not request.commands
+        and not request.force_create_new_workflow_task
+        and all(map(updates.is_rejection, request.messages))
+        and seen
+        <= (10 if request.capabilities.discard_speculative_workflow_task_with_events else 0)
+    )
+
+
+def _apply(run: Run, task: Task, request: Request, messages: dict[str, Message]) -> list[int]:
+    state = run.state
+    run.store_task()
+    run.end_chunk()  # so that the tail is what the next sticky task carries
+    event = run.write(
+        "workflow_task_completed",
+        scheduled_event_id=task.scheduled_id,
+        started_event_id=task.started_id,
+        identity=request.identity,
+        binary_checksum=request.binary_checksum,
+    )
+    about = event.workflow_task_completed_event_attributes
+    for name in _COPIED:
+        if request.HasField(name):  # type: ignore[arg-type]
+            getattr(about, name).CopyFrom(getattr(request, name))
+    if request.HasField("worker_version_stamp"):
+        about.worker_version.CopyFrom(request.worker_version_stamp)
+    state.previous_started_id = task.started_id
+    commands = Commands(run, event.event_id, request.identity)
+    for command in request.commands:
+        if state.closed_at:
+            raise InvalidArgument("invalid command sequence: a command follows the closing one")
+        if command.command_type == _PROTOCOL_MESSAGE:
+            id = command.protocol_message_command_attributes.message_id
+            _take(run, messages.pop(id, Message(id=id)))
+        else:
+            commands.apply(command)
+    return commands.eager
+
+
+def _take(run: Run, message: Message) -> None:
+    try:
+        updates.take(run, message)
+    except InvalidArgument as error:
+        raise BadCommand("BAD_UPDATE_WORKFLOW_EXECUTION_MESSAGE", str(error)) from None
+
+
+def refuse(run: Run, bad: BadCommand, identity: str) -> None:
+    """Fail the task in place of completing it."""
+    state, is_unhandled = run.state, bad.cause == "UNHANDLED_COMMAND"
+    failure = Failure(message=str(bad), server_failure_info=ServerFailureInfo())
+    cause = Cause.Value(f"WORKFLOW_TASK_FAILED_CAUSE_{bad.cause}")
+    state.wants_to_close = is_unhandled
+    if bad.ends_run:
+        tasks.end(run, "workflow_task_failed", cause=cause, failure=failure, identity=identity)
+        closing.terminate(run, str(bad))
+    elif state.task_attempt == 1 or is_unhandled:
+        tasks.fail(run, cause, failure, identity)
+    # A later attempt is left to time out, which slows the worker's retries.

@@ -1,0 +1,43 @@
+"""History events by name: "timer_fired" is the type TIMER_FIRED, with its attributes."""
+
+from typing import Any
+
+from google.protobuf.message import Message
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import History, HistoryEvent
+
+from perdure.core.time import SECOND, Instant
+
+_SUFFIX = "_event_attributes"
+
+
+def _letters(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+_TYPES = {_letters(name.removeprefix("EVENT_TYPE_")): number for name, number in EventType.items()}
+_KINDS = {
+    name: (_TYPES[_letters(name)], field.name)
+    for field in HistoryEvent.DESCRIPTOR.oneofs_by_name["attributes"].fields
+    if _letters(name := field.name.removesuffix(_SUFFIX)) in _TYPES
+}
+_NAMES = {number: name for name, (number, _) in _KINDS.items()}
+
+
+def add(history: History, id: int, at: Instant, name: str, fields: dict[str, Any]) -> HistoryEvent:
+    kind, attributes = _KINDS[name]
+    time = {"seconds": at // SECOND, "nanos": at % SECOND * 1000}
+    return history.events.add(event_id=id, event_time=time, event_type=kind, **{attributes: fields})
+
+
+def name_of(event: HistoryEvent) -> str:
+    return _NAMES[event.event_type]
+
+
+def attributes_of(event: HistoryEvent) -> Any:
+    return getattr(event, _NAMES[event.event_type] + _SUFFIX)
+
+
+def pick(source: Message, *names: str) -> dict[str, Any]:
+    """Those of the fields that are set, to pass on to another message."""
+    return {field.name: value for field, value in source.ListFields() if field.name in names}

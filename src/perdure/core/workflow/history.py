@@ -1,0 +1,71 @@
+"""Reading a run's history."""
+
+from collections.abc import Iterator
+
+from temporalio.api.history.v1 import (
+    History,
+    HistoryEvent,
+    WorkflowExecutionStartedEventAttributes,
+)
+
+from perdure.core.records import Records
+from perdure.core.workflow.state import Workflow
+
+PAGE_EVENTS = 256
+_PAGE_BYTES = 2 * 1024 * 1024  # with one more event, still under gRPC's usual 4 MiB
+
+
+def read(
+    records: Records, workflow: Workflow, into: History, from_id: int, until_id: int, most: int
+) -> int:
+    """Add up to `most` stored events from `from_id`, below `until_id`. Gives the next id."""
+    until_id = min(until_id, workflow.next_event_id, from_id + most)
+    if from_id == workflow.tail_from and until_id == workflow.next_event_id:
+        into.MergeFromString(workflow.tail)
+        return until_id
+    next_id, room = from_id, _PAGE_BYTES
+    for first_id, encoded in _pieces(records, workflow, from_id, until_id):
+        for event in History.FromString(encoded).events[next_id - first_id : until_id - first_id]:
+            room -= event.ByteSize()
+            if room < 0 and next_id > from_id:
+                return next_id
+            into.events.append(event)
+            next_id += 1
+    return max(next_id, from_id)
+
+
+def _pieces(
+    records: Records, workflow: Workflow, from_id: int, until_id: int
+) -> Iterator[tuple[int, bytes]]:
+    most = 2  # and more each time, so that one event costs little and a page few queries
+    while from_id < min(until_id, workflow.tail_from):
+        chunks = records.chunks(workflow.key, from_id, most)
+        if not chunks:
+            raise LookupError(f"the history of {workflow.id!r} lacks event {from_id}")
+        for chunk in chunks:
+            if chunk.first_id < until_id:
+                yield chunk.first_id, chunk.events
+        from_id = chunks[-1].key[2] + 1
+        most = max(1, min(most * 4, _PAGE_BYTES // len(chunks[-1].events)))
+    if from_id < until_id:
+        yield workflow.tail_from, workflow.tail
+
+
+def walk(records: Records, workflow: Workflow, from_id: int = 1) -> Iterator[HistoryEvent]:
+    while from_id < workflow.next_event_id:
+        page = History()
+        from_id = read(records, workflow, page, from_id, workflow.next_event_id, 4 * PAGE_EVENTS)
+        yield from page.events
+
+
+def event(records: Records, workflow: Workflow, id: int) -> HistoryEvent:
+    first_id, encoded = next(_pieces(records, workflow, id, id + 1))
+    return History.FromString(encoded).events[id - first_id]
+
+
+def last_event(records: Records, workflow: Workflow) -> HistoryEvent:
+    return event(records, workflow, workflow.next_event_id - 1)
+
+
+def start_of(records: Records, workflow: Workflow) -> WorkflowExecutionStartedEventAttributes:
+    return event(records, workflow, 1).workflow_execution_started_event_attributes

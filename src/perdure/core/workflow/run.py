@@ -1,0 +1,179 @@
+"""A draft of a workflow's record, with the events that are being added to it."""
+
+import copy
+from typing import Any
+
+from msgspec.structs import replace
+from temporalio.api.enums.v1 import TaskQueueKind
+from temporalio.api.history.v1 import History, HistoryEvent
+
+from perdure.core.queue import Queue
+from perdure.core.records import Records
+from perdure.core.time import Instant, Span, duration
+from perdure.core.workflow import events
+from perdure.core.workflow.state import (
+    BUFFERED,
+    WORKFLOW_QUEUE,
+    Child,
+    Chunk,
+    Effect,
+    Parent,
+    Task,
+    Workflow,
+)
+
+NORMAL = TaskQueueKind.TASK_QUEUE_KIND_NORMAL
+STICKY = TaskQueueKind.TASK_QUEUE_KIND_STICKY
+_LONGEST_TAIL = 8 * 1024
+
+
+class Run:
+    __slots__ = ("_new", "now", "records", "state")
+
+    def __init__(self, records: Records, state: Workflow) -> None:
+        self.records = records
+        self.state = copy.copy(state)
+        self.now = max(records.now, state.updated_at)
+        self._new = History()
+
+    def write(self, name: str, /, at: Instant = 0, **fields: Any) -> HistoryEvent:
+        state = self.state
+        state.next_event_id += 1
+        return events.add(self._new, state.next_event_id - 1, at or self.now, name, fields)
+
+    def append(self, event: HistoryEvent) -> HistoryEvent:
+        added = self._new.events.add()
+        added.CopyFrom(event)
+        added.event_id = self.state.next_event_id
+        self.state.next_event_id += 1
+        return added
+
+    def receive(self, name: str, /, at: Instant = 0, links: Any = (), **fields: Any) -> int:
+        """An event from outside. Gives its id, or BUFFERED."""
+        state = self.state
+        self.make_task_real()
+        is_buffered = state.task is not None and state.task.started_at
+        if is_buffered:
+            event = events.add(History(), 0, at or self.now, name, fields)
+        else:
+            event = self.write(name, at, **fields)
+        if links:
+            event.links.extend(links)
+        if is_buffered:
+            state.buffer += (event.SerializeToString(),)
+        return event.event_id or BUFFERED
+
+    def make_task_real(self) -> None:
+        """An unstored task's events claim the next ids, so another event cannot pass them."""
+        state, task = self.state, self.state.task
+        if task is None or not task.unstored:
+            return
+        if task.speculative:
+            self.store_task()
+        elif not task.started_at:
+            state.task, state.task_attempt = None, 1
+
+    def store_task(self) -> None:
+        task = self.state.task
+        if task is not None and task.unstored:
+            for event in History.FromString(task.unstored).events:
+                self.append(event)
+            self.state.task = replace(task, unstored=b"", speculative=False)
+
+    def schedule_task(
+        self, *, speculative: bool = False, delay: Span = 0, heartbeating_since: Instant = 0
+    ) -> None:
+        """Unless one is pending, or the run has closed or not yet begun."""
+        state = self.state
+        if state.task is not None or state.closed_at or state.backing_off:
+            return
+        sticky = self.live_sticky()
+        fields = {
+            "task_queue": queue_fields(state.queue, sticky),
+            "start_to_close_timeout": duration(state.task_time_allowed()),
+            "attempt": state.task_attempt,
+        }
+        id, unstored = state.next_event_id, b""
+        if speculative or state.task_attempt > 1:
+            events.add(pending := History(), id, self.now, "workflow_task_scheduled", fields)
+            unstored = pending.SerializeToString()
+        else:
+            self.write("workflow_task_scheduled", 0, **fields)
+        state.task = Task(
+            id, self.now, self.now + delay, sticky, 0, 0, unstored, speculative, heartbeating_since
+        )
+
+    def live_sticky(self) -> str:
+        state = self.state
+        if state.sticky:
+            queue = self.records.get(Queue, (state.namespace, state.sticky, WORKFLOW_QUEUE))
+            if queue is None or not queue.is_attended(self.now):
+                return ""
+        return state.sticky
+
+    def flush_buffer(self) -> bool:
+        """Give the buffered events their ids, outcomes last. False if there were none."""
+        buffered = [HistoryEvent.FromString(event) for event in self.state.buffer]
+        self.state.buffer = ()
+        started: dict[int, int] = {}
+        for waiting in sorted(buffered, key=_is_outcome):
+            event = self.append(waiting)
+            name, about = events.name_of(event), events.attributes_of(event)
+            if not name.startswith(("activity_task_", "child_workflow_")):
+                continue
+            cause = getattr(about, "scheduled_event_id", 0) or about.initiated_event_id
+            if name.endswith("_started"):
+                started[cause] = event.event_id
+                key = Child.key_for(self.state.key, cause)
+                if name.startswith("child") and (child := self.records.get(Child, key)):
+                    self.records.put(replace(child, started_id=event.event_id))
+            elif about.started_event_id == BUFFERED:
+                about.started_event_id = started[cause]
+        return bool(buffered)
+
+    def cause(self, event_id: int, number: int = 0, **what: Any) -> None:
+        """Have an effect on another run, after those that this run has already caused."""
+        state = self.state
+        name = f"{state.key:019}.{event_id:010}.{number:010}"
+        source = Parent(state.key, state.id, state.run_id, event_id)
+        self.records.put(Effect(Effect.key_for(0, name), self.now, state.namespace, source, **what))
+
+    def end_chunk(self) -> None:
+        """Move the tail to a row of its own, so that the next event begins a new tail."""
+        state = self.state
+        self.extend_tail()
+        if state.tail:
+            key = ("history", state.key, state.next_event_id - 1)
+            self.records.put(Chunk(key, state.tail_from, state.tail))
+            state.tail, state.tail_from = b"", state.next_event_id
+
+    def extend_tail(self) -> None:
+        """After this, the events that `write` has given can no longer be changed."""
+        if encoded := self._new.SerializeToString():
+            self.state.tail += encoded  # encoded messages merge when they are joined
+            self.state.history_bytes += len(encoded)
+            self._new = History()
+
+    def save(self) -> Workflow:
+        state = self.state
+        self.extend_tail()
+        if len(state.tail) > _LONGEST_TAIL:
+            self.end_chunk()
+        state.version += 1
+        state.updated_at = self.now
+        if state.version == 1:
+            self.records.put_latest(state)
+        else:
+            self.records.put(state)
+        return state
+
+
+def queue_fields(queue: str, sticky: str = "") -> dict[str, Any]:
+    if sticky:
+        return {"name": sticky, "kind": STICKY, "normal_name": queue}
+    return {"name": queue, "kind": NORMAL}
+
+
+def _is_outcome(event: HistoryEvent) -> bool:
+    name = events.name_of(event)
+    return name.startswith(("activity_task_", "child_workflow_")) and not name.endswith("_started")

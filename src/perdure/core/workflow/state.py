@@ -1,0 +1,247 @@
+"""The stored state of a workflow run, and of its parts."""
+
+from enum import IntEnum
+from typing import ClassVar
+
+from temporalio.api.enums.v1 import TaskQueueType, WorkflowExecutionStatus
+
+from perdure.core.options import NO_PRIORITY, Priority
+from perdure.core.record import Part, Place, Record, Value
+from perdure.core.time import MINUTE, NEVER, SECOND, Instant, Span
+
+WORKFLOW_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+# In place of an event's id while the event is buffered.
+BUFFERED = -1
+_HOT_BYTES = 32 * 1024
+
+
+class Status(IntEnum):
+    """The numbers are Temporal's."""
+
+    RUNNING = 1
+    COMPLETED = 2
+    FAILED = 3
+    CANCELED = 4
+    TERMINATED = 5
+    CONTINUED_AS_NEW = 6
+    TIMED_OUT = 7
+
+    @property
+    def proto(self) -> WorkflowExecutionStatus.ValueType:
+        return WorkflowExecutionStatus.ValueType(self.value)
+
+
+STATUS_NAMES = {status.value: status.name.title().replace("_", "") for status in Status}
+
+
+class Task(Value, frozen=True):
+    scheduled_id: int
+    scheduled_at: Instant
+    due_at: Instant
+    sticky: str = ""  # the worker's own queue, if it waits there
+    started_id: int = 0
+    started_at: Instant = 0
+    # The events of a retried or a speculative task. They are sent, and stored only on success.
+    unstored: bytes = b""
+    speculative: bool = False  # it exists only to carry updates, which may all be rejected
+    heartbeating_since: Instant = 0
+
+
+class Parent(Value, frozen=True):
+    key: int
+    id: str
+    run_id: str
+    initiated_id: int
+
+
+class Workflow(Record, frozen=False):  # type: ignore[misc]
+    """Only a `Run` changes one, and only its own copy."""
+
+    key: int
+    namespace: str
+    id: str
+    run_id: str
+    generation: int
+    type: str
+    request_id: str
+    queue: str
+    first_run_id: str
+    created_at: Instant
+    updated_at: Instant
+    begins_at: Instant
+    task_timeout: Span
+    status: Status = Status.RUNNING
+    version: int = 0
+    closed_at: Instant = 0
+    next_event_id: int = 1
+    history_bytes: int = 0
+    # The latest events, as an encoded History. The earlier ones are in chunks.
+    tail: bytes = b""
+    tail_from: int = 1
+    task: Task | None = None
+    task_attempt: int = 1
+    pickups: int = 0  # fences task tokens, since unstored tasks reuse event ids
+    previous_started_id: int = 0  # of the last task that completed
+    sticky: str = ""
+    sticky_timeout: Span = 0
+    activities: int = 0  # this and the other counts are of what is pending
+    highest_activity_id: int = 0  # a higher number cannot be a duplicate, which saves a query
+    buffer: tuple[bytes, ...] = ()
+    backing_off: bool = False  # the first task waits for `begins_at`
+    run_timeout: Span = 0
+    run_deadline: Instant = 0
+    execution_deadline: Instant = 0
+    may_repeat: bool = False  # it has a retry policy or a cron schedule
+    priority: Priority = NO_PRIORITY
+    timers: int = 0
+    children: int = 0
+    signals_out: int = 0
+    cancels_out: int = 0
+    signals_received: int = 0
+    updates: tuple[str, ...] = ()  # admitted or accepted
+    updates_completed: int = 0
+    queries: tuple[int, ...] = ()  # waiting to ride on a task
+    cancel_requested: bool = False
+    wants_to_close: bool = False
+    task_failure: bytes = b""  # why the latest task did not complete
+    parent: Parent | None = None
+    root: tuple[str, str] | None = None  # its id and run id
+    memo: bytes = b""
+    search_attributes: bytes = b""
+    next_run_id: str = ""  # continued, retried, or next on its cron schedule
+    reset_run_id: str = ""
+    superseded: bool = False  # a later run of this id was deleted
+
+    def first_due_at(self) -> Instant:
+        return self.begins_at
+
+    def task_deadline(self) -> Instant:
+        task = self.task
+        if task is None:
+            return NEVER
+        if task.started_at:
+            return task.started_at + self.task_time_allowed()
+        return task.scheduled_at + self.sticky_timeout if task.sticky else NEVER
+
+    def task_time_allowed(self) -> Span:
+        """SDKs let a task that keeps failing time out, so this is also its backoff."""
+        if self.task_attempt <= 3:
+            return self.task_timeout
+        extra: Span = 5 * SECOND * 2 ** min(self.task_attempt - 4, 7)
+        return self.task_timeout + min(extra, 10 * MINUTE)
+
+    def wake_at(self) -> Instant:
+        if self.closed_at:
+            return 0
+        task = self.task
+        if self.backing_off:
+            wake = self.begins_at
+        elif task is not None and task.due_at > self.updated_at:
+            wake = task.due_at
+        else:
+            wake = self.task_deadline()
+        if self.run_deadline:
+            wake = min(wake, self.run_deadline)
+        return 0 if wake == NEVER else wake
+
+    def place(self) -> Place | None:
+        task = self.task
+        if task is None or task.started_at or task.due_at > self.updated_at:
+            return None
+        queue = (self.namespace, task.sticky or self.queue, WORKFLOW_QUEUE)
+        return queue, self.priority.level(), task.due_at, self.key
+
+    def is_hot(self) -> bool:
+        is_busy = self.activities or (self.task is not None and self.task.started_at)
+        return bool(is_busy) and len(self.memo) + sum(map(len, self.buffer)) < _HOT_BYTES
+
+
+class Chunk(Record, frozen=True):
+    """Consecutive events, written once."""
+
+    key: tuple[str, int, int]  # "history", the workflow's key, the last event's id
+    first_id: int
+    events: bytes
+
+
+class Timer(Part, frozen=True):
+    LABEL: ClassVar = "timer"
+    started_id: int
+    due_at: Instant
+
+    def wake_at(self) -> Instant:
+        return self.due_at
+
+
+class Child(Part, frozen=True):
+    """Named by the id of the event that initiated it."""
+
+    LABEL: ClassVar = "child"
+    id: str
+    type: str
+    close_policy: int
+    first_run_id: str = ""
+    started_id: int = 0
+
+
+class SeenRequest(Part, frozen=True):
+    """A signal's request id, so that a repeat is not delivered twice."""
+
+    LABEL: ClassVar = "request"
+
+
+class Stage(IntEnum):
+    ADMITTED = 1
+    ACCEPTED = 2
+    COMPLETED = 3
+    REJECTED = 4
+
+
+class Update(Part, frozen=True):
+    LABEL: ClassVar = "update"
+    stage: Stage
+    request: bytes = b""  # until it is accepted; empty if a reset has put it in the history
+    sent_in: int = 0  # the pickup that carried it
+    accepted_id: int = 0
+    outcome: bytes = b""
+    expires_at: Instant = 0  # what is not in the history lasts only while its caller may wait
+
+    def wake_at(self) -> Instant:
+        return self.expires_at
+
+
+class Query(Record, frozen=True):
+    key: int
+    workflow: int
+    token: bytes
+    query: bytes
+    asked_at: Instant
+    expires_at: Instant
+    sent_in: int = 0
+    waits_in: tuple[str, str] | None = None  # a namespace and queue, if it is a task of its own
+    sticky_until: Instant = 0
+    answer: bytes | None = None  # a WorkflowQueryResult
+
+    def wake_at(self) -> Instant:
+        return min(self.expires_at, self.sticky_until or NEVER)
+
+    def place(self) -> Place | None:
+        if self.waits_in is None:
+            return None
+        return (*self.waits_in, WORKFLOW_QUEUE), 1, self.asked_at, self.key
+
+
+class Effect(Part, frozen=True):
+    """What an event of one run does to another. It outlives its source, which may be deleted."""
+
+    LABEL: ClassVar = "effect"
+    due_at: Instant
+    namespace: str
+    source: Parent  # with the id of the event that caused it
+    event: bytes = b""
+    parent: Parent | None = None  # to be told that the source has closed
+    child: Child | None = None  # whose parent has closed or, with `adopts`, was reset
+    adopts: bool = False
+
+    def wake_at(self) -> Instant:
+        return self.due_at

@@ -1,0 +1,163 @@
+"""A workflow's activities, as its history tells of them."""
+
+import functools
+from typing import Any
+
+from google.protobuf.duration_pb2 import Duration
+from msgspec.structs import replace
+from temporalio.api.command.v1 import ScheduleActivityTaskCommandAttributes
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes
+
+from perdure.core import failures, ids, limits
+from perdure.core.activity import controls, rows
+from perdure.core.activity.state import Activity, Brief, Cancellation, Owner, Phase
+from perdure.core.options import Options, Priority, read_options
+from perdure.core.time import Span
+from perdure.core.workflow import events
+from perdure.core.workflow.run import NORMAL, Run
+
+_EVENTS = {
+    Phase.COMPLETED: "activity_task_completed",
+    Phase.FAILED: "activity_task_failed",
+    Phase.TIMED_OUT: "activity_task_timed_out",
+    Phase.CANCELED: "activity_task_canceled",
+}
+
+
+@functools.lru_cache(maxsize=1024)
+def shape(
+    command: bytes, queue: str, run_timeout: Span, inherited: Priority
+) -> tuple[Options, bytes]:
+    """A command's options, and the fields of its event that repeat from step to step."""
+    asked = ScheduleActivityTaskCommandAttributes.FromString(command)
+    limits.check_name("activity type", asked.activity_type.name)
+    asked.task_queue.name = asked.task_queue.name or queue
+    options = read_options(asked, Duration())
+    if run_timeout:
+        options = replace(
+            options,
+            schedule_to_close=min(options.schedule_to_close or run_timeout, run_timeout),
+            schedule_to_start=min(options.schedule_to_start or run_timeout, run_timeout),
+            start_to_close=min(options.start_to_close, run_timeout),
+            heartbeat=min(options.heartbeat, run_timeout),
+        )
+    scheduled = ActivityTaskScheduledEventAttributes(
+        **{field.name: value for field, value in options.to_proto().ListFields()},
+        **events.pick(asked, "activity_type", "use_workflow_build_id"),
+    )
+    scheduled.task_queue.kind = NORMAL
+    return replace(
+        options, priority=options.priority.over(inherited)
+    ), scheduled.SerializeToString()
+
+
+def is_pending(run: Run, id: str) -> bool:
+    state = run.state
+    if not state.activities or _number(id) > state.highest_activity_id:
+        return False
+    return bool(run.records.activities_of(state.key, only_open=True, id=id))
+
+
+def _number(id: str) -> int:
+    return int(id) if id.isdecimal() and len(id) < 18 else 0
+
+
+def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brief: Brief) -> int:
+    state, records = run.state, run.records
+    key = records.new_key()
+    run_id = ids.make_run_id(key, records.chance.getrandbits(ids.SALT_BITS))
+    owner = Owner(state.key, state.id, state.run_id, state.type)
+    kept = rows.keep_brief(records, key, brief)
+    now = run.now
+    records.put(
+        Activity(
+            key,
+            state.namespace,
+            id,
+            run_id,
+            event_id,
+            type,
+            "",
+            options,
+            kept,
+            now,
+            now,
+            now,
+            owner,
+        )
+    )
+    state.activities += 1
+    state.highest_activity_id = max(state.highest_activity_id, _number(id))
+    return key
+
+
+def cancel(run: Run, activity: Activity, event_id: int, identity: str) -> None:
+    asked = Cancellation(identity, "ACTIVITY_ID_NOT_STARTED", event_id)
+    after = controls.cancel(activity, asked, run.now)
+    rows.tell_worker(run.records, activity)
+    if after.closed_at:
+        record_close(run, activity, after)
+    else:
+        rows.store(run.records, activity, after)
+
+
+def record_close(run: Run, before: Activity, after: Activity) -> None:
+    """The last attempt's start is written only now, so that retries cost no events."""
+    scheduled_id, started_id = after.generation, 0
+    if after.unlogged or after.failures > before.failures:
+        started_id = run.receive(
+            "activity_task_started",
+            after.started_at,
+            scheduled_event_id=scheduled_id,
+            identity=(before if before.unlogged else after).worker.identity,
+            request_id=after.run_id,
+            attempt=after.attempt,
+            last_failure=Failure.FromString(before.last_failure) if before.last_failure else None,
+        )
+    run.receive(
+        _EVENTS[after.phase],
+        scheduled_event_id=scheduled_id,
+        started_event_id=started_id,
+        **_outcome_fields(after, bool(started_id)),
+    )
+    run.state.activities -= 1
+    run.schedule_task()
+    _retire(run, before, after)
+
+
+def _outcome_fields(activity: Activity, has_started: bool) -> dict[str, Any]:
+    identity = activity.worker.identity
+    if activity.phase is Phase.COMPLETED:
+        result = Payloads.FromString(activity.outcome) if activity.outcome else None
+        return {"result": result, "identity": identity}
+    failure = Failure.FromString(activity.outcome)
+    if activity.phase is Phase.CANCELED:
+        info, asked = failure.canceled_failure_info, activity.cancellation
+        return {
+            "details": info.details if info.HasField("details") else None,
+            "latest_cancel_requested_event_id": asked.event_id if asked else 0,
+            "identity": identity if has_started else info.identity,
+        }
+    fields = {"failure": failure, "retry_state": activity.retry_stop.value}
+    return fields if activity.phase is Phase.TIMED_OUT else {**fields, "identity": identity}
+
+
+def abandon_all(run: Run) -> None:
+    """The run has closed, so nothing waits for them."""
+    if run.state.activities:
+        for activity in run.records.activities_of(run.state.key, only_open=True):
+            rows.tell_worker(run.records, activity)
+            _retire(run, activity, controls.terminate(activity, "its workflow closed", "", run.now))
+        run.state.activities = 0
+
+
+def _retire(run: Run, before: Activity, after: Activity) -> None:
+    """The row stays for its attempt log. The history has the payloads."""
+    rows.drop_brief(run.records, after)
+    outcome = b""
+    if after.phase is not Phase.COMPLETED:
+        outcome = failures.shortened(Failure.FromString(after.outcome)).SerializeToString()
+    slim = replace(after, brief=Brief(), outcome=outcome, heartbeat_details=b"")
+    rows.store(run.records, before, slim)

@@ -1,0 +1,123 @@
+"""A workflow task's start, failure and timeout. `completion` has its success."""
+
+from typing import Any
+
+from msgspec.structs import replace
+from temporalio.api.enums.v1 import SuggestContinueAsNewReason as Reason
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import History
+
+from perdure.core import failures
+from perdure.core.errors import NotFound
+from perdure.core.time import SECOND, Span
+from perdure.core.workflow import events, queries, updates
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.state import Task, Workflow
+
+_SUGGESTED_BYTES = 4 * 1024 * 1024
+_LONGEST_RETRY_DELAY = 5 * SECOND
+
+
+def started_task(workflow: Workflow, pickup: int) -> Task:
+    task = workflow.task
+    if task is None or not task.started_at or workflow.pickups != pickup:
+        raise NotFound("Workflow task not found.")
+    return task
+
+
+def start(run: Run, identity: str, suggested_events: int) -> None:
+    state, task = run.state, run.state.task
+    assert task is not None
+    run.extend_tail()
+    state.pickups += 1
+    fields: dict[str, Any] = {
+        "scheduled_event_id": task.scheduled_id,
+        "identity": identity,
+        "request_id": f"{state.run_id[:24]}{state.pickups:012x}",
+        "history_size_bytes": state.history_bytes,
+    }
+    if reasons := _reasons_to_continue(state, suggested_events):
+        fields |= {"suggest_continue_as_new": True, "suggest_continue_as_new_reasons": reasons}
+    unstored = task.unstored
+    if unstored:
+        started_id = task.scheduled_id + 1
+        events.add(pending := History(), started_id, run.now, "workflow_task_started", fields)
+        unstored += pending.SerializeToString()
+    else:
+        started_id = run.write("workflow_task_started", 0, **fields).event_id
+    state.task = replace(task, started_id=started_id, started_at=run.now, unstored=unstored)
+    if state.queries or state.updates:
+        queries.send(run)
+        updates.send(run)
+
+
+def _reasons_to_continue(state: Workflow, suggested_events: int) -> list[int]:
+    reasons: list[int] = []
+    if state.history_bytes >= _SUGGESTED_BYTES:
+        reasons.append(Reason.SUGGEST_CONTINUE_AS_NEW_REASON_HISTORY_SIZE_TOO_LARGE)
+    if state.next_event_id >= suggested_events:
+        reasons.append(Reason.SUGGEST_CONTINUE_AS_NEW_REASON_TOO_MANY_HISTORY_EVENTS)
+    if state.updates_completed + len(state.updates) >= updates.MOST_IN_ALL * 0.9:
+        reasons.append(Reason.SUGGEST_CONTINUE_AS_NEW_REASON_TOO_MANY_UPDATES)
+    return reasons
+
+
+def fail(run: Run, cause: int, failure: Failure | None, identity: str) -> None:
+    """End the started task, and schedule it again."""
+    # A worker that reports each failure would otherwise have the task back at once, for ever.
+    delay = min((run.state.task_attempt - 1) * SECOND, _LONGEST_RETRY_DELAY)
+    if failure is not None and cause != Cause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND:
+        run.state.task_failure = failures.shortened(failure).SerializeToString()
+    end(run, "workflow_task_failed", cause=cause, failure=failure, identity=identity)
+    _retry(run, delay)
+
+
+def time_out(run: Run) -> None:
+    task = run.state.task
+    assert task is not None
+    kind = failures.START_TO_CLOSE if task.started_at else failures.SCHEDULE_TO_START
+    if task.started_at and not run.state.task_failure:
+        message = "the workflow task timed out: its worker died, or is stuck"
+        run.state.task_failure = failures.timeout(kind, message).SerializeToString()
+    end(run, "workflow_task_timed_out", timeout_type=kind)
+    _retry(run, 0)
+
+
+def interrupt(run: Run) -> None:
+    """Make way for an event that closes the run."""
+    task = run.state.task
+    if task is not None and task.started_at:
+        cause = Cause.WORKFLOW_TASK_FAILED_CAUSE_FORCE_CLOSE_COMMAND
+        end(run, "workflow_task_failed", cause=cause, identity="history-service")
+    run.state.task = None
+    run.flush_buffer()
+
+
+def end(run: Run, name: str, **fields: Any) -> None:
+    """Only a task's first attempt leaves a trace in the history."""
+    task = run.state.task
+    assert task is not None
+    if task.speculative:
+        run.store_task()
+    if task.speculative or not task.unstored:
+        run.write(
+            name, scheduled_event_id=task.scheduled_id, started_event_id=task.started_id, **fields
+        )
+    run.state.task = None
+
+
+def _retry(run: Run, delay: Span) -> None:
+    state = run.state
+    # The next worker may do better than the sticky one, and new events may change the outcome.
+    is_fresh = run.flush_buffer() or state.sticky
+    state.task_attempt = 1 if is_fresh else state.task_attempt + 1
+    state.sticky = ""
+    run.schedule_task(delay=0 if is_fresh else delay)
+
+
+def leave_sticky_queue(run: Run) -> None:
+    state, task = run.state, run.state.task
+    state.sticky = ""
+    if task is not None and not task.started_at:
+        state.task = replace(task, sticky="")

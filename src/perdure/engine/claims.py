@@ -1,0 +1,54 @@
+"""Starting a task that has been admitted, whatever its kind."""
+
+from msgspec.structs import replace
+
+from perdure.core.activity import attempts, rows
+from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant
+from perdure.core.queue import Queue
+from perdure.core.record import Place, Record
+from perdure.core.workflow import tasks
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.state import Query, Workflow
+from perdure.engine.batch import Batch
+
+_HISTORY_PAGE_BYTES = 2 * 1024 * 1024
+
+
+def preload(batch: Batch, places: list[Place]) -> None:
+    if places:
+        kind = Activity if places[0][0][2] == ACTIVITY_QUEUE else Workflow
+        batch.try_preload(kind, [place[3] for place in places])
+
+
+def claim(batch: Batch, place: Place, worker: Claimant) -> tuple[Record, int]:
+    """The record once its task has started, and about how many bytes the task will carry."""
+    key = place[3]
+    if place[0][2] == ACTIVITY_QUEUE:
+        if (activity := batch.get(Activity, key)) is not None:
+            batch.put(started := attempts.pick_up(activity, worker, batch.now))
+            return started, rows.brief_of(batch, started).size() + len(started.heartbeat_details)
+    elif (workflow := batch.get(Workflow, key)) is not None:
+        is_sticky = place[0][1] != workflow.queue
+        size = len(workflow.tail) if is_sticky else min(workflow.history_bytes, _HISTORY_PAGE_BYTES)
+        return start_workflow_task(batch, workflow, worker.identity), size
+    elif (query := batch.get(Query, key)) is not None:
+        batch.put(replace(query, waits_in=None, sticky_until=0))
+        return query, 0 if query.sticky_until else _HISTORY_PAGE_BYTES // 16
+    raise LookupError("a queued task has no record")
+
+
+def start_workflow_task(batch: Batch, workflow: Workflow, identity: str) -> Workflow:
+    tasks.start(run := Run(batch, workflow), identity, batch.settings.suggest_continue_at)
+    return run.save()
+
+
+def claim_eagerly(batch: Batch, record: Record | None, worker: Claimant) -> Record | None:
+    """Start a task for the caller who scheduled it, if that passes no other task and no limit."""
+    place = record and record.place()
+    if not place:
+        return None
+    queue = batch.get(Queue, place[0])
+    batch.flush()
+    if (queue and queue.rate() is not None) or batch.store.backlog(place[0], 1) != [place]:
+        return None
+    return claim(batch, place, worker)[0]

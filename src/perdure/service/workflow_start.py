@@ -1,0 +1,136 @@
+"""Starting a workflow, alone or with a signal."""
+
+import uuid
+from typing import Any
+
+from temporalio.api.enums.v1 import WorkflowIdConflictPolicy as Conflict
+from temporalio.api.enums.v1 import WorkflowIdReusePolicy as Reuse
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.core import limits
+from perdure.core.activity.state import Claimant
+from perdure.core.errors import InvalidArgument, Unimplemented
+from perdure.core.time import read_span
+from perdure.core.workflow import closing, events, outside, starting
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.state import Workflow
+from perdure.engine import Batch, Operation, Step, claims
+from perdure.protocol import messages
+from perdure.service import lookup, workflow_controls, workflow_reads, workflow_views
+from perdure.service.activity_start import check_envelope
+from perdure.service.methods import serves
+
+
+class Start:
+    """A checked request to start a workflow."""
+
+    def __init__(self, request: Any, default_conflict: int = 0) -> None:
+        self.namespace = limits.check_name("namespace", request.namespace)
+        self.request_id = limits.check_text("request id", request.request_id) or str(uuid.uuid4())
+        self._first = starting.carried(request)
+        starting.check(self._first)
+        check_envelope(request)
+        self.id = self._first.workflow_id
+        self._envelope = events.pick(request, "user_metadata", "links")
+        self._delay = read_span(request.workflow_start_delay, "start delay")
+        if self._delay and request.cron_schedule:
+            raise InvalidArgument("a workflow cannot have both a cron schedule and a start delay")
+        if request.HasField("versioning_override") or request.HasField("time_skipping_config"):
+            raise Unimplemented("Perdure does not implement worker versioning or time skipping")
+        self._reuse = request.workflow_id_reuse_policy
+        self._conflict = request.workflow_id_conflict_policy
+        starting.check_policies(self._reuse, self._conflict)
+        if self._reuse != Reuse.WORKFLOW_ID_REUSE_POLICY_TERMINATE_IF_RUNNING:
+            self._conflict = self._conflict or default_conflict
+
+    def operation(self, step: Step) -> Operation:
+        return Operation(step, (Workflow, self.namespace, self.id), self._first.ByteSize())
+
+    def apply(self, batch: Batch) -> Run:
+        """The run that answers. A new one is unsaved, at version 0, and has no task yet."""
+        lookup.namespace(batch, self.namespace)
+        first = starting.Start()
+        first.CopyFrom(self._first)
+        starting.label_attributes(batch, self.namespace, first.search_attributes)
+        latest = starting.current(batch, self.namespace, self.id)
+        if latest is not None:
+            if self.made(latest) or starting.serves_start(latest, self._reuse, self._conflict):
+                return Run(batch, latest)
+            if not latest.closed_at:
+                closing.terminate(old := Run(batch, latest), "terminated by a new run of its id")
+                old.save()
+        return starting.begin(
+            batch,
+            self.namespace,
+            first,
+            request_id=self.request_id,
+            delay=self._delay,
+            **self._envelope,
+        )
+
+    def run(self, batch: Batch) -> Workflow:
+        run = self.apply(batch)
+        if run.state.version:
+            return run.state
+        run.schedule_task()
+        return run.save()
+
+    def made(self, workflow: Workflow) -> bool:
+        return workflow.request_id == self.request_id
+
+    def reply(self, workflow: Workflow) -> api.StartWorkflowExecutionResponse:
+        return api.StartWorkflowExecutionResponse(
+            run_id=workflow.run_id,
+            first_execution_run_id=workflow.first_run_id,
+            started=self.made(workflow),
+            status=workflow.status.proto,
+            link=workflow_views.start_link(workflow),
+        )
+
+
+@serves(api.StartWorkflowExecutionRequest)
+def start_workflow(request: api.StartWorkflowExecutionRequest) -> Operation:
+    start = Start(request)
+
+    def step(batch: Batch) -> api.StartWorkflowExecutionResponse:
+        workflow = start.run(batch)
+        reply = start.reply(workflow)
+        if request.request_eager_execution and start.made(workflow) and workflow.version == 1:
+            started = claims.claim_eagerly(batch, workflow, Claimant(request.identity))
+            if isinstance(started, Workflow):
+                reply.eager_workflow_task.CopyFrom(workflow_views.task(batch, started, False))
+        return reply
+
+    return start.operation(step)
+
+
+@serves(messages.RunWorkflow)
+def run_workflow(request: messages.RunWorkflow) -> Operation:
+    start = Start(request.start)
+    return start.operation(lambda batch: workflow_reads.outcome(batch, start.run(batch)))
+
+
+@serves(api.SignalWithStartWorkflowExecutionRequest)
+def signal_with_start(request: api.SignalWithStartWorkflowExecutionRequest) -> Operation:
+    if request.workflow_id_conflict_policy == Conflict.WORKFLOW_ID_CONFLICT_POLICY_FAIL:
+        raise InvalidArgument("signal-with-start cannot have the conflict policy FAIL")
+    start = Start(request, Conflict.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING)
+    signal = workflow_controls.signal_fields(request, "signal_input")
+
+    def step(batch: Batch) -> api.SignalWithStartWorkflowExecutionResponse:
+        latest = starting.current(batch, start.namespace, start.id)
+        if latest is not None and outside.is_repeat(Run(batch, latest), start.request_id):
+            workflow = latest
+        else:
+            run = start.apply(batch)
+            if run.state.version and not run.state.may_repeat:
+                run.state.backing_off = False  # it ends the start delay of a run that it finds
+            outside.signal(run, start.request_id, **signal)
+            workflow = outside.save(run)
+        return api.SignalWithStartWorkflowExecutionResponse(
+            run_id=workflow.run_id,
+            first_execution_run_id=workflow.first_run_id,
+            started=start.made(workflow),
+        )
+
+    return start.operation(step)

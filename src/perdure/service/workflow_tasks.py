@@ -1,0 +1,130 @@
+"""A workflow worker's calls: poll for tasks, and complete or fail them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.core import failures, ids, limits
+from perdure.core.activity import rows
+from perdure.core.activity.state import Activity, Claimant
+from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.record import Record
+from perdure.core.workflow import closing, completion, outside, tasks
+from perdure.core.workflow.commands import BadCommand
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Task, Workflow
+from perdure.engine import Batch, Operation, Poll, claims
+from perdure.protocol import messages
+from perdure.service import activity_views, queues, workflow_views
+from perdure.service.methods import serves
+
+_MOST_EAGER_ACTIVITIES = 3
+
+
+@serves(api.PollWorkflowTaskQueueRequest)
+def poll_workflow_task(request: api.PollWorkflowTaskQueueRequest) -> Operation:
+    def deliver(batch: Batch, started: list[Record]) -> api.PollWorkflowTaskQueueResponse:
+        return _view(batch, started[0]) if started else api.PollWorkflowTaskQueueResponse()
+
+    return _poll(request, request.task_queue.name, request.worker_instance_key, 1, deliver)
+
+
+@serves(messages.PollWorkflowTasks)
+def poll_workflow_tasks(request: messages.PollWorkflowTasks) -> Operation:
+    def deliver(batch: Batch, started: list[Record]) -> messages.WorkflowTasks:
+        views = (_view(batch, record) for record in started)
+        return messages.WorkflowTasks([view for view in views if view.task_token])
+
+    if request.most < 1:
+        raise InvalidArgument("a poll must ask for at least one task")
+    return _poll(request, request.queue, request.instance, request.most, deliver)
+
+
+def _poll(request: Any, name: str, instance: str, most: int, deliver: Any) -> Operation:
+    queue = (request.namespace, limits.check_queue(name), WORKFLOW_QUEUE)
+    worker = Claimant(limits.check_text("identity", request.identity))
+    limits.check_text("worker instance key", instance)
+
+    def step(batch: Batch) -> Poll:
+        queues.note_poller(batch, queue, worker.identity, None)
+        return Poll(queue, worker, instance, most, deliver)
+
+    return Operation(step, ends_work=True)
+
+
+def _view(batch: Batch, record: Record) -> api.PollWorkflowTaskQueueResponse:
+    if isinstance(record, Query):
+        return workflow_views.query_task(batch, record)
+    assert isinstance(record, Workflow) and record.task is not None
+    return workflow_views.task(batch, record, is_cached=bool(record.task.sticky))
+
+
+@serves(api.RespondWorkflowTaskCompletedRequest)
+def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Operation:
+    limits.check_text("sticky task queue", request.sticky_attributes.worker_task_queue.name)
+
+    def respond(batch: Batch, workflow: Workflow, task: Task) -> Any:
+        run, mark = Run(batch, workflow), batch.mark()
+        if completion.has_heartbeated_too_long(run, task, request):
+            tasks.time_out(run)
+            outside.save(run)
+            return NotFound("workflow task heartbeat timeout")
+        try:
+            completed = completion.complete(run, task, request)
+        except BadCommand as bad:
+            batch.undo_to(mark)
+            completion.refuse(run := Run(batch, workflow), bad, request.identity)
+            outside.save(run)
+            return InvalidArgument(str(bad))
+        reply = api.RespondWorkflowTaskCompletedResponse(reset_history_event_id=completed.rewind_to)
+        workflow = outside.save(run)
+        if request.return_new_workflow_task and workflow.task is not None:
+            started = claims.start_workflow_task(batch, workflow, request.identity)
+            reply.workflow_task.CopyFrom(workflow_views.task(batch, started, is_cached=True))
+        for key in completed.eager[:_MOST_EAGER_ACTIVITIES]:
+            eager = claims.claim_eagerly(
+                batch, batch.get(Activity, key), Claimant(request.identity)
+            )
+            if isinstance(eager, Activity):
+                reply.activity_tasks.append(activity_views.task(eager, rows.brief_of(batch, eager)))
+        return reply
+
+    return _response(request, respond)
+
+
+@serves(api.RespondWorkflowTaskFailedRequest)
+def respond_failed(request: api.RespondWorkflowTaskFailedRequest) -> Operation:
+    failure = request.failure if request.HasField("failure") else None
+    if failure is not None and failure.ByteSize() > limits.PAYLOAD_BYTES:
+        failure = failures.too_large("Failure", failure, retry=True)
+
+    def respond(batch: Batch, workflow: Workflow, _: Task) -> Any:
+        run = Run(batch, workflow)
+        if request.cause == Cause.WORKFLOW_TASK_FAILED_CAUSE_GRPC_MESSAGE_TOO_LARGE:
+            fields = {"cause": request.cause, "failure": failure, "identity": request.identity}
+            tasks.end(run, "workflow_task_failed", **fields)
+            closing.terminate(run, "GrpcMessageTooLarge")
+        else:
+            tasks.fail(run, request.cause, failure, request.identity)
+        outside.save(run)
+        return api.RespondWorkflowTaskFailedResponse()
+
+    return _response(request, respond)
+
+
+def _response(request: Any, respond: Callable[[Batch, Workflow, Task], Any]) -> Operation:
+    run_id, pickup = ids.read_task_token(request.task_token, b"w")
+    limits.check_text("identity", request.identity)
+    key = ids.key_of(run_id)
+
+    def step(batch: Batch) -> Any:
+        workflow = batch.get(Workflow, key)
+        if workflow is None or workflow.run_id != run_id:
+            raise NotFound("Workflow task not found.")
+        if request.namespace not in ("", workflow.namespace):
+            raise InvalidArgument("this task token is from another namespace")
+        return respond(batch, workflow, tasks.started_task(workflow, pickup))
+
+    return Operation(step, (Workflow, key), request.ByteSize(), ends_work=True)
