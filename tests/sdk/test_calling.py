@@ -105,6 +105,7 @@ async def test_list_and_count_take_a_filter(client):
         ("done", Status.COMPLETED, None),
     ]
     assert await client.count("ExecutionStatus = 'Completed'") == 1
+    assert await client.count("CloseTime IS NULL AND ActivityId STARTS_WITH 'op'") == 1
     with pytest.raises(perdure.InvalidArgument, match="Colour"):
         await client.count("Colour = 'red'")
 

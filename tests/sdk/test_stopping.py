@@ -73,6 +73,14 @@ async def test_attempts_that_outlast_the_grace_move_to_another_worker(embedded, 
     assert "worker stopped" in now.last_error
 
 
+async def test_a_drain_that_is_cut_short_still_stops_its_threads(embedded, tmp_path):
+    worker = await Worker(embedded, [jobs.wait_thread]).__aenter__()
+    await begin(embedded, jobs.wait_thread, tmp_path / "job")
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(worker.__aexit__(None, None, None), 0.1)
+    await eventually((tmp_path / "job/stopped by shutdown").exists)
+
+
 async def test_cancel_is_immediate_while_nothing_runs(client):
     handle = await client.start(jobs.square, 1)
     await handle.cancel()

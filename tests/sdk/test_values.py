@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
+import msgspec
 import pydantic
 import pytest
 from temporalio.api.common.v1 import ActivityType
@@ -52,6 +53,18 @@ class Row(TypedDict):
     day: date
 
 
+class Point(NamedTuple):
+    x: Decimal
+
+
+class Cat(msgspec.Struct, tag=True):
+    pass
+
+
+class Dog(msgspec.Struct, tag=True):
+    pass
+
+
 class Opaque:
     pass
 
@@ -88,6 +101,9 @@ def echo_of(annotation):
         (Colour, Colour.RED),
         (Literal["a"], "a"),
         (tuple[int, str], (1, "a")),
+        (Point, Point(Decimal(1))),
+        (Cat | Dog, Dog()),
+        (int | str, "1"),
         (set[int], {1, 2}),
         (dict[int, Row], {1: {"day": date(2026, 1, 2)}}),
         (Tree, Tree(Decimal(1), b"\xff", [Tree(Decimal(2), b"", [])])),

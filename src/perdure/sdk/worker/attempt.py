@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import difflib
+import functools
 import inspect
 import logging
 from contextlib import suppress
@@ -76,21 +77,14 @@ class Attempt(Context):
 
     async def _execute(self, activity: AnyActivity) -> Ending:
         self._raise_if_stopped()
-        slots = self._slots
         if self._process is not None:
-            run = self._process.run
-            return await slots.loop.run_in_executor(slots.threads, run, activity, self)
+            ending: Ending = await self._in_thread(self._process.run, [activity, self], {})
+            return ending
         args, kwargs = activity.signature.decode(self._task.brief.input)
         if activity.is_async:
             value = activity.function(*args, **kwargs)
         else:
-            context = contextvars.copy_context()
-            value, error = await slots.loop.run_in_executor(
-                slots.threads,
-                lambda: endings.call_in_thread(context, activity.function, args, kwargs),
-            )
-            if error is not None:
-                return endings.raised(self, error)
+            value = await self._in_thread(activity.function, args, kwargs)
         # A plain function returns a coroutine when it is a decorator around an async one.
         if activity.is_async or inspect.iscoroutine(value):
             task = self._coroutine_task = asyncio.current_task()
@@ -99,6 +93,21 @@ class Attempt(Context):
                 task.cancel()
             value = await value
         return endings.returned(self, value)
+
+    async def _in_thread(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        variables = contextvars.copy_context()
+        call = functools.partial(endings.call_in_thread, variables, function, args, kwargs)
+        try:
+            value, error = await self._slots.loop.run_in_executor(self._slots.threads, call)
+        except asyncio.CancelledError:
+            # The drain was cut short, and Python would wait for the thread at exit.
+            self._stop(self.stop_reason or "shutdown")
+            raise
+        if isinstance(error, KeyboardInterrupt | GeneratorExit):
+            raise RuntimeError(f"the activity raised {type(error).__name__}") from error
+        if error is not None:
+            raise error
+        return value
 
     def _unknown(self) -> AnyActivity:
         name, known = self._task.type, self._slots.activities

@@ -37,6 +37,7 @@ class Process:
 
     def run(self, activity: AnyActivity, attempt: Context) -> Ending:
         """Blocks a thread, so that heartbeats pass even while the event loop is busy."""
+        attempt._raise_if_stopped()
         pipe = self._started()
         function = activity.function
         try:
