@@ -23,6 +23,9 @@ NO_TIME_TO_RETRY = (
     "giving up retrying"
 )
 WORKER_LOST = "activity worker was lost"
+# Protobuf refuses messages nested 100 deep, and a kept failure goes inside others.
+_MOST_CAUSES = 60
+_WRAPPER_BYTES = 64
 
 
 def timeout(kind: TimeoutType.ValueType, message: str = "") -> Failure:
@@ -46,16 +49,17 @@ def terminated(reason: str, identity: str) -> Failure:
 
 
 def too_large(what: str, cause: Failure | None = None, *, retry: bool = False) -> Failure:
+    room = limits.RETRIED_FAILURE_BYTES - _WRAPPER_BYTES
     return Failure(
         message=f"{what} exceeds size limit.",
         server_failure_info=ServerFailureInfo(non_retryable=not retry),
-        cause=None if cause is None else _cut(cause, limits.RETRIED_FAILURE_BYTES),
+        cause=None if cause is None else _cut(cause, room, _MOST_CAUSES),
     )
 
 
 def shortened(failure: Failure) -> Failure:
     """The failure as it is kept once another attempt follows it."""
-    if failure.ByteSize() <= limits.RETRIED_FAILURE_BYTES:
+    if failure.ByteSize() <= limits.RETRIED_FAILURE_BYTES and not is_too_deep(failure):
         return failure
     return too_large("Failure", failure, retry=True)
 
@@ -71,7 +75,11 @@ def headline(failure: Failure) -> str:
     return ": ".join(filter(None, (failure.application_failure_info.type, failure.message)))
 
 
-def _cut(failure: Failure, room: int) -> Failure:
+def is_too_deep(failure: Failure, causes: int = _MOST_CAUSES) -> bool:
+    return failure.HasField("cause") and (not causes or is_too_deep(failure.cause, causes - 1))
+
+
+def _cut(failure: Failure, room: int, causes: int) -> Failure:
     def take(text: str, most: int, *, from_end: bool = False) -> str:
         nonlocal room
         raw = text.encode()
@@ -79,7 +87,7 @@ def _cut(failure: Failure, room: int) -> Failure:
         room -= size
         return (raw[len(raw) - size :] if from_end else raw[:size]).decode(errors="ignore")
 
-    room -= 32  # field tags and lengths; this also bounds the depth of causes
+    room -= 32  # field tags and lengths
     cut = Failure(source=take(failure.source, 64))
     if failure.HasField("application_failure_info"):
         info = failure.application_failure_info
@@ -89,8 +97,8 @@ def _cut(failure: Failure, room: int) -> Failure:
     # A Python traceback ends with the frame that raised; other languages begin with it.
     is_python = failure.stack_trace.lstrip().startswith(("File ", "Traceback"))
     cut.stack_trace = take(failure.stack_trace, room, from_end=is_python)
-    if failure.HasField("cause") and room > 256:
-        cut.cause.CopyFrom(_cut(failure.cause, room))
+    if failure.HasField("cause") and room > 256 and causes:
+        cut.cause.CopyFrom(_cut(failure.cause, room, causes - 1))
     return cut
 
 

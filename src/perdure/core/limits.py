@@ -24,7 +24,11 @@ def check_size(what: str, size: int, limit: int = PAYLOAD_BYTES) -> None:
 
 def check_text(what: str, text: str) -> str:
     """A short text that may be empty, such as an identity."""
-    if len(text) > NAME_BYTES // 4 and (size := len(text.encode())) > NAME_BYTES:
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise InvalidArgument(f"{what} is not valid Unicode: it has a lone surrogate") from None
+    if size > NAME_BYTES:
         raise InvalidArgument(f"{what} exceeds size limit: {size:,} bytes, at most {NAME_BYTES:,}")
     if "\0" in text:
         raise InvalidArgument(f"{what} cannot contain a NUL character")

@@ -44,7 +44,7 @@ class Queue(Record, frozen=True):
             return self, wanted
         if self.opens_at() > now:
             return self, 0
-        gap = min(SECOND / rate, LONGEST_SPAN)
+        gap = _gap(rate)
         start = self.next_start_at if self.next_start_at >= now - _BURST else now
         allowed = min(wanted, int((now - start) / gap) + 1)
         return replace(self, next_start_at=start + math.ceil(allowed * gap)), allowed
@@ -60,7 +60,11 @@ class Queue(Record, frozen=True):
         if rate == self.pollers_rate and now - self.pollers.get(identity, 0) < _SIGHTING_INTERVAL:
             return self
         recent = list(self.recent_pollers(now).items())[-_MOST_POLLERS:]
-        return replace(self, pollers_rate=rate, pollers={**dict(recent), identity: now})
+        queue = replace(self, pollers_rate=rate, pollers={**dict(recent), identity: now})
+        # The wait that a slower rate set must not hold back a faster one.
+        in_force = queue.rate()
+        soonest = now + math.ceil(_gap(in_force)) if in_force else now
+        return replace(queue, next_start_at=min(self.next_start_at, soonest))
 
     def is_attended(self, now: Instant) -> bool:
         """For a sticky queue: whether its worker seems to be there still."""
@@ -68,6 +72,10 @@ class Queue(Record, frozen=True):
 
     def recent_pollers(self, now: Instant) -> dict[str, Instant]:
         return {name: seen for name, seen in self.pollers.items() if now - seen < POLLER_MEMORY}
+
+
+def _gap(rate: float) -> float:
+    return min(SECOND / rate, LONGEST_SPAN)
 
 
 def check_rate(per_second: float) -> float:

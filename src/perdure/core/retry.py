@@ -33,8 +33,9 @@ class RetryPolicy(Value, frozen=True):
     non_retryable: tuple[str, ...] = ()
 
     def delay_after(self, attempt: int) -> Span:
+        backoff = max(self.backoff, 1.0)  # a policy of one attempt is not checked
         try:
-            return int(min(self.initial * self.backoff ** (attempt - 1), self.max_interval))
+            return int(min(self.initial * backoff ** (attempt - 1), self.max_interval))
         except OverflowError:
             return self.max_interval
 

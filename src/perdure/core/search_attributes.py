@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
 
 import msgspec
 from temporalio.api.common.v1 import Payload, SearchAttributes
@@ -24,12 +24,13 @@ TYPE_NAMES = {
 _PYTHON_TYPES: dict[str, Any] = {
     "Text": str,
     "Keyword": str,
-    "Int": int,
+    "Int": Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)],
     "Double": float,
     "Bool": bool,
     "Datetime": datetime,
     "KeywordList": list[str],
 }
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _MOST_KEYS = 100
 _VALUE_BYTES = 2 * 1024
 _TOTAL_BYTES = 40 * 1024
@@ -43,13 +44,13 @@ def checked(given: SearchAttributes, registered: Mapping[str, int]) -> bytes:
     labelled = SearchAttributes()
     for name, payload in given.indexed_fields.items():
         if name not in registered:
-            raise InvalidArgument(f"search attribute {name} is not defined in this namespace")
+            raise InvalidArgument(f"search attribute {name[:100]} is not defined in this namespace")
         limits.check_size(f"search attribute {name}", len(payload.data), _VALUE_BYTES)
         type_name = TYPE_NAMES[registered[name]]
         try:
             if _value(payload, type_name) is None:
                 continue
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InvalidArgument(
                 f"invalid value for search attribute {name} of type {type_name}: {error}"
             ) from None
@@ -65,7 +66,7 @@ def searchable(attributes: bytes) -> str:
         type_name = payload.metadata["type"].decode()
         value = _value(payload, type_name)
         if type_name == "Datetime":
-            value = round(value.timestamp() * 1_000_000)
+            value = (value - _EPOCH) // timedelta(microseconds=1)
         elif type_name == "Text":
             value = words(value)
         values[name] = value

@@ -3,10 +3,11 @@
 import difflib
 import functools
 import re
+import textwrap
 from collections.abc import Mapping
 from typing import cast
 
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput
+from lark import Lark, Token, Tree, UnexpectedInput
 
 from perdure.query.tree import (
     All,
@@ -81,6 +82,8 @@ def parse(text: str, fields: Mapping[str, Field]) -> Filter:
         raise FilterError(f"a filter can have at most {MOST_CHARACTERS:,} characters")
     if "\0" in text:
         raise FilterError("a filter cannot contain a NUL character")
+    if re.search(r"[\ud800-\udfff]", text):
+        raise FilterError("the filter is not valid Unicode: it has a lone surrogate")
     try:
         where, group, order = _parser().parse(text).children
     except UnexpectedInput as error:
@@ -99,7 +102,7 @@ def _explain(text: str, error: UnexpectedInput) -> str:
         return "the filter ends too early"
     position = error.pos_in_stream or 0
     hint = "write it like: ExecutionStatus = 'Running' AND TaskQueue STARTS_WITH 'mail'"
-    if isinstance(error, UnexpectedCharacters) and text[position] in "'\"`":
+    if text[position] in "'\"`" and text[position] not in text[position + 1 :]:
         hint = "this quote is never closed"
     return f"unexpected {text[position : position + 20]!r} at character {position + 1}; {hint}"
 
@@ -123,7 +126,8 @@ class _Checker:
         name = token.strip("`")
         if name not in self._fields:
             close = difflib.get_close_matches(name[:100], self._fields, n=1)
-            advice = f"did you mean {close[0]}?" if close else f"use {', '.join(self._fields)}"
+            known = textwrap.shorten(", ".join(self._fields), 500)
+            advice = f"did you mean {close[0]}?" if close else f"use {known}"
             raise FilterError(f"unknown field {name[:100]!r}; {advice}")
         return self._fields[name]
 

@@ -23,7 +23,7 @@ def convert(field: Field, literal: Scalar) -> Scalar:
         value = _convert(field.type, literal)
     except (ValueError, OverflowError):
         value = None
-    if value is None or (isinstance(value, int) and abs(value) >= 2**63):
+    if value is None or (isinstance(value, int) and not -(2**63) <= value < 2**63):
         expected = _EXPECTED.get(field.type, "text in quotes")
         raise FilterError(f"{field.name} needs {expected}, not {str(literal)[:100]!r}")
     return value

@@ -90,11 +90,14 @@ def update_namespace(request: api.UpdateNamespaceRequest) -> Operation:
         changes["retention"] = read_span(retention, "retention")
 
     def edit(old: Namespace) -> Namespace:
+        data = {**old.data, **info.data}
+        size = NamespaceInfo(data=data).ByteSize()
+        limits.check_size("a namespace's data", size, _SETTINGS_BYTES)
         return replace(
             old,
             description=info.description or old.description,
             owner_email=info.owner_email or old.owner_email,
-            data={**old.data, **info.data},
+            data=data,
             **changes,
         )
 
