@@ -1,8 +1,10 @@
 """Which task goes to which poller, and when."""
 
+import pytest
 from temporalio.api.enums.v1 import TaskQueueType, TimeoutType
 from temporalio.api.workflowservice import v1 as api
 
+from tests.engine.native import NativeWorker
 from tests.harness import NAMESPACE, QUEUE, Task, every, poll_request, start_request
 
 
@@ -137,3 +139,20 @@ def test_a_silent_worker_is_replaced_and_its_progress_survives(engine, clock):
     clock.advance(1)
     second = engine.poll()
     assert (second.attempt, second.progress) == (2, {"row": 400})
+
+
+def test_a_faster_rate_does_not_wait_out_a_slower_one(engine, clock):
+    for id in "ab":
+        engine.start(id)
+    assert engine.poll(**pollers_rate(0.001)).id == "a"
+    poll = engine.send(poll_request(**pollers_rate(10)))
+    clock.advance(0.1)
+    assert poll.reply.activity_id == "b"
+
+
+@pytest.mark.xfail(strict=False, reason="only another poll of Temporal's replaces the rate")
+def test_a_pollers_rate_leaves_with_the_poller(engine, clock):
+    engine.poll(**pollers_rate(0))
+    clock.advance(600)
+    engine.start()
+    assert NativeWorker(engine).poll().done
