@@ -5,16 +5,18 @@ from importlib import metadata
 
 from cyclopts import App, Parameter
 
-from perdure.cli.commands import demo, serve, worker
+from perdure.cli.commands import demo, key, serve, worker
 
 app = App(
     name="perdure",
     help="Durable activities and workflows for Python.",
+    help_format="plaintext",  # a Markdown parser would take a quarter of the time that help takes
     version=lambda: metadata.version("perdure"),
     default_parameter=Parameter(negative=()),
 )
 app.command(serve.serve)
 app.command(worker.worker)
+app.command(key.app)
 app.command(demo.demo)
 
 

@@ -18,8 +18,7 @@ _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 def configure(format: str, level: str) -> None:
     handler = logging.StreamHandler()
-    text = _Text("%(asctime)s %(levelname)s %(message)s")
-    handler.setFormatter(_Json() if format == "json" else text)
+    handler.setFormatter(FORMATTERS[format])
     logging.basicConfig(level=level.upper(), handlers=[handler])
     logging.captureWarnings(True)
 
@@ -50,3 +49,6 @@ class _Json(logging.Formatter):
         if record.exc_info:
             entry["exception"] = redact(self.formatException(record.exc_info))
         return json.dumps(entry)
+
+
+FORMATTERS = {"text": _Text("%(asctime)s %(levelname)s %(message)s"), "json": _Json()}

@@ -33,7 +33,8 @@ def serve_until_stopped(url: str, settings: Settings, **options: Any) -> None:
         async with Server(transport, **options) as server:
             urls = {"grpc_url": server.url, "http_url": server.http_url}
             where = " and ".join(filter(None, urls.values()))
-            log.info("serving %s on %s", transport.url, where, extra=urls)
+            keys = "API keys are required" if server.enforces_keys else "no API key is needed"
+            log.info("serving %s on %s; %s", transport.url, where, keys, extra=urls)
             await stop.wait()
             log.info("stopping; the calls that have come in are answered first")
 

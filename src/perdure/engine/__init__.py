@@ -1,6 +1,7 @@
 """Runs calls in batches: one transaction each, and replies only once it is on disk."""
 
 from perdure.engine.batch import Batch
+from perdure.engine.committer import Observer
 from perdure.engine.engine import Clock, Engine
 from perdure.engine.operations import Operation, Poll, Read, Step, Watch
 from perdure.store import Listed, Reader
@@ -10,6 +11,7 @@ __all__ = [
     "Clock",
     "Engine",
     "Listed",
+    "Observer",
     "Operation",
     "Poll",
     "Read",

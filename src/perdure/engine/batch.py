@@ -167,6 +167,11 @@ class Batch:
             records, unwritten, self._unwritten = self._records, self._unwritten, {}
             self.store.write([(before, records[key]) for key, before in unwritten.items()])
 
+    def changes(self) -> list[tuple[Record | None, Record | None]]:
+        """Each record that was put or removed, as it was before this batch and as it is now."""
+        first = dict(reversed(self._undo))
+        return [(before, self._records[key]) for key, before in first.items()]
+
     def changed_records(self) -> list[Record]:
         records = self._records
         return [record for key in self.changed if (record := records[key]) is not None]

@@ -2,8 +2,9 @@
 
 import logging
 import random
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from perdure.core.errors import DATABASE_TROUBLE, Refusal, Unavailable
 from perdure.core.settings import Settings
@@ -19,6 +20,9 @@ from perdure.store import Store
 
 log = logging.getLogger("perdure.engine")
 
+# Told of each committed batch: its changes, and the seconds that it took. It must not raise.
+Observer: TypeAlias = Callable[[list[tuple[Any, Any]], float], None]
+
 _PAUSE_AFTER_FAILURE = SECOND // 2
 _LONGEST_UNNOTICED_GAP = 3 * SECOND
 _WATCHERS_RESCANNED_PER_SECOND = 20_000
@@ -32,6 +36,7 @@ class Committer:
     ) -> None:
         self._settings = settings
         self.waiting = Waiting()
+        self.observer: Observer | None = None
         self._store = store
         self._clock = clock
         self._chance = chance
@@ -84,6 +89,7 @@ class Committer:
     def _commit(
         self, operations: list[Operation], with_duties: bool, replies: dict[Operation, Any]
     ) -> None:
+        began = time.perf_counter()
         if self._store.begin():
             self._forget()
         batch = Batch(self._store, self._cache, self._clock(), self._chance, self._settings)
@@ -104,6 +110,8 @@ class Committer:
         self._check(batch, [key for key in batch.changed if key in watchers], replies)
         batch.flush()
         self._store.commit()
+        if self.observer is not None and batch.changed:
+            self.observer(batch.changes(), time.perf_counter() - began)
         wakes = (wake for record in batch.changed_records() if (wake := record.wake_at()))
         self._cache.next_timer = min(self._cache.next_timer, min(wakes, default=NEVER))
         self._cache.trim(batch.loaded.union(batch.changed))

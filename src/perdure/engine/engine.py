@@ -11,7 +11,7 @@ from typing import TypeAlias
 from perdure.core.errors import Exhausted, Refusal, Unavailable
 from perdure.core.settings import Settings
 from perdure.core.time import MILLISECOND, SECOND, Instant
-from perdure.engine.committer import Committer
+from perdure.engine.committer import Committer, Observer
 from perdure.engine.operations import Operation, Read
 from perdure.protocol import calls
 from perdure.protocol.calls import Call
@@ -55,7 +55,8 @@ class Engine:
         self._readers = ThreadPoolExecutor(1, "perdure-reader")
         self._read_slots = threading.Semaphore(_QUEUED_READS)
 
-    def start(self) -> None:
+    def start(self, observer: Observer | None = None) -> None:
+        self._committer.observer = observer
         self._thread.start()
 
     def close(self) -> None:

@@ -16,6 +16,7 @@ from perdure.protocol import messages
 STREAM_SERVICE = "perdure.v1.Perdure"
 STREAM_METHOD = "Calls"
 MESSAGE_BYTES = 128 * 1024 * 1024
+MOST_ENTRIES = 10_000
 _FRAME_BYTES = 4 * 1024 * 1024
 
 # A call's number, its message's type, the message, and how long a long poll may last.
@@ -76,7 +77,7 @@ def frames(entries: Iterable[Entry]) -> Iterator[bytes]:
     frame: list[Entry] = []
     size = 0
     for item in entries:
-        if frame and size + len(item[2]) > _FRAME_BYTES:
+        if frame and (size + len(item[2]) > _FRAME_BYTES or len(frame) == MOST_ENTRIES):
             yield _encode(frame)
             frame, size = [], 0
         frame.append(item)

@@ -7,7 +7,7 @@ from perdure import service
 from perdure.core.errors import Error, Unavailable
 from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.core.settings import Settings
-from perdure.engine import Clock, Engine, Read
+from perdure.engine import Clock, Engine, Observer, Read
 from perdure.protocol import calls
 from perdure.protocol.calls import Call
 from perdure.runtime import forks
@@ -20,6 +20,7 @@ class Embedded:
         self.settings = Settings()  # takes effect when the engine opens
         # Resolved now, since the working directory may change before the first call.
         self.url = path if path == sqlite_file.MEMORY else os.path.abspath(os.path.expanduser(path))
+        self.observer: Observer | None = None  # set before the engine opens
         self._clock = clock
         self._is_closed = False
         self.forget_parent()
@@ -42,7 +43,7 @@ class Embedded:
                     Store(SqliteDatabase(self.url)), self._clock, settings=self.settings
                 )
                 prepare(engine)
-                engine.start()
+                engine.start(self.observer)
                 self._engine = engine
             return self._engine
 

@@ -35,7 +35,10 @@ def listen(host: str, port: int, option: str) -> socket.socket:
         if not 0 <= port <= 65535:
             raise OSError("a port is a number up to 65535")
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        listening = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        # Or a reply's body would wait for its headers to be acknowledged.
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listening
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise CannotListen(

@@ -1,5 +1,7 @@
-"""Where the calls that come one at a time, over gRPC or HTTP, are passed to the engine."""
+"""Where the calls that come one at a time, over gRPC or HTTP, are checked and passed on."""
 
+import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from temporalio.api.workflowservice import v1 as api
@@ -7,15 +9,36 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.protocol import messages
 from perdure.protocol.calls import NOBODY, Call, Transport
 from perdure.protocol.link import Link
+from perdure.server import access
+from perdure.server.gate import Gate
+from perdure.server.metrics import Metrics
 
 
 class Desk:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self, transport: Transport, gate: Gate, metrics: Metrics) -> None:
+        self.transport = transport
+        self.gate = gate
+        self.metrics = metrics
         self._link = Link(transport, unclaimed=lambda call: self._hand_back(call.reply))
 
-    async def call(self, request: Any, patience: float | None) -> Any:
-        return await self._link.call(request, patience)
+    async def call(
+        self, request: Any, patience: float | None, authorization: Callable[[], str | None]
+    ) -> Any:
+        """The caller's header is looked up only if keys are enforced."""
+        gate, allowed = self.gate, request
+        keys_then = gate.changed
+        if gate.is_enforced:
+            allowed = (await gate.admit(authorization())).permit(request)
+        answer = self._link.call(allowed, patience)
+        try:
+            reply = await answer
+            if keys_then.is_set():  # a long poll can outlast its key
+                (await gate.admit(authorization())).permit(request)
+        except BaseException:
+            if _has_result(answer):
+                self._hand_back(answer.result())
+            raise
+        return reply if allowed is request else access.listing(reply)
 
     async def check_health(self) -> None:
         """Raises unless the engine can reach its database."""
@@ -24,9 +47,13 @@ class Desk:
     def _hand_back(self, task: Any) -> None:
         if isinstance(task, api.PollActivityTaskQueueResponse) and task.task_token:
             request = messages.HandBack(task.workflow_namespace, task.task_token)
-            self._transport.send([Call(request, NOBODY, None, None)])
+            self.transport.send([Call(request, NOBODY, None, None)])
 
 
 def patience_within(seconds_left: float) -> float:
     """A long poll ends, with an empty reply, a second before its caller would give up."""
     return max(seconds_left - 1, seconds_left / 2)
+
+
+def _has_result(answer: asyncio.Future[Any]) -> bool:
+    return answer.done() and not answer.cancelled() and answer.exception() is None

@@ -1,8 +1,10 @@
 """The server's life: listen, serve, stop."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from shlex import quote
 from types import TracebackType
 from typing import Any, Self
 
@@ -12,12 +14,18 @@ from grpc_reflection.v1alpha import reflection
 
 from perdure.protocol import frames
 from perdure.protocol.calls import Transport
+from perdure.runtime import Embedded
 from perdure.server import addresses, stream, unary
+from perdure.server.addresses import CannotListen
 from perdure.server.desk import Desk
+from perdure.server.gate import Gate
 from perdure.server.http.app import App
 from perdure.server.http.guards import Guards
 from perdure.server.http.listener import Listener
+from perdure.server.metrics import Metrics
 from perdure.server.tls import Tls
+
+log = logging.getLogger("perdure.server")
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
@@ -34,7 +42,8 @@ _OPTIONS = (
     ("grpc.server.max_pending_requests", 50_000),
     ("grpc.server.max_pending_requests_hard_limit", 100_000),
 )
-_GRACE_SECONDS = 1
+_DRAIN_SECONDS = 10
+_LAST_WRITES_SECONDS = 1
 
 
 class Server:
@@ -49,14 +58,20 @@ class Server:
         http_port: int | None = None,
         tls: Tls | None = None,
         allowed_hosts: Sequence[str] = (),
+        ignore_keys: bool = False,
     ) -> None:
         self._transport = transport
         self._host = addresses.resolve(host)
         self.port = port
         self.http_port = http_port
         self._tls = tls
+        self._ignore_keys = ignore_keys
         self._guards = Guards(addresses.is_loopback(self._host), allowed_hosts)
         self._closing = asyncio.Event()
+
+    @property
+    def enforces_keys(self) -> bool:
+        return self._gate.is_enforced
 
     @property
     def address(self) -> str:
@@ -73,11 +88,18 @@ class Server:
         return f"{'https' if self._tls else 'http'}://{addresses.join(self._host, self.http_port)}"
 
     async def __aenter__(self) -> Self:
-        desk = Desk(self._transport)
-        self._http = Listener(App(desk, self._guards), self._tls, _GRACE_SECONDS)
+        metrics = Metrics()
+        if isinstance(self._transport, Embedded):
+            self._transport.observer = metrics.on_commit
+        self._gate = Gate(self._transport, self._ignore_keys)
+        desk = Desk(self._transport, self._gate, metrics)
+        self._http = Listener(App(desk, self._guards), self._tls, _DRAIN_SECONDS)
         with ExitStack() as undo:
             await asyncio.to_thread(self._transport.open)
             undo.callback(self._transport.close)
+            await self._gate.open()
+            undo.callback(self._gate.close)
+            self._check_exposure()
             listening = None
             if self.http_port is not None:
                 listening = addresses.listen(self._host, self.http_port, "--http-port")
@@ -90,8 +112,22 @@ class Server:
             undo.pop_all()
         return self
 
+    def _check_exposure(self) -> None:
+        if addresses.is_loopback(self._host):
+            return
+        if not self._gate.is_enforced and not (self._tls and self._tls.client_ca):
+            create = f"perdure key create admin --all-namespaces --db {quote(self._transport.url)}"
+            fix = "Drop --ignore-keys" if self._ignore_keys else "Create a key first"
+            raise CannotListen(
+                f"refusing to listen on {self._host}, where anyone on the network could read and "
+                f"run your work. {fix}:\n\n    {create}\n\n"
+                "Or require client certificates, with --tls-cert, --tls-key and --tls-client-ca."
+            )
+        if self._tls is None:
+            log.warning("without --tls-cert, keys and payloads cross the network unencrypted")
+
     async def _start_grpc(self, desk: Desk) -> None:
-        doors = [*unary.handlers(desk), stream.handler(self._transport, self._closing)]
+        doors = [*unary.handlers(desk), stream.handler(desk, self._closing)]
         self._grpc = server = grpc.aio.server(handlers=doors, options=_OPTIONS)
         names = [service.full_name for service in unary.SERVICES]
         self._health: Any = health.aio.HealthServicer()
@@ -111,11 +147,13 @@ class Server:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         await self._health.enter_graceful_shutdown()
-        stops = [self._grpc.stop(_GRACE_SECONDS)]
+        stops = [self._grpc.stop(_DRAIN_SECONDS)]
         if self.http_port is not None:
             stops.append(self._http.stop())
         stopped = asyncio.gather(*stops)
         # Closing the engine answers every call, so that none waits for the grace period.
+        self._gate.close()
         await asyncio.to_thread(self._transport.close)
         self._closing.set()
+        await self._grpc.stop(_LAST_WRITES_SECONDS)
         await stopped

@@ -41,21 +41,32 @@ def handlers(desk: Desk) -> list[grpc.GenericRpcHandler]:
 def _handler(desk: Desk, method: MethodDescriptor) -> Callable[[bytes, Any], Awaitable[bytes]]:
     request_type = message_factory.GetMessageClass(method.input_type)
     is_task_poll = method.name.startswith("Poll") and method.name.endswith("TaskQueue")
+    counts = desk.metrics.calls
 
     async def handle(body: bytes, context: Context) -> bytes:
+        reply: Any = None
         try:
             try:
                 request = request_type.FromString(body)
             except DecodeError as error:
                 raise InvalidArgument(f"malformed request: {error}") from None
-            reply = await desk.call(request, _patience(context.time_remaining(), is_task_poll))
+            patience = _patience(context.time_remaining(), is_task_poll)
+            reply = await desk.call(request, patience, lambda: authorization(context))
         except Refusal as refusal:
+            reply = refusal.with_traceback(None)
             refuse(context, refusal)
             return b""
+        finally:
+            counts[request_type, type(reply)] += 1
         encoded: bytes = reply.SerializeToString()
         return encoded
 
     return handle
+
+
+def authorization(context: Context) -> str | None:
+    headers = context.invocation_metadata() or ()
+    return next((str(value) for name, value in headers if name == "authorization"), None)
 
 
 def _patience(seconds_left: float | None, is_task_poll: bool) -> float | None:

@@ -119,3 +119,11 @@ class Reader:
             " WHERE namespace = ?1 AND queue = ?2 AND type = ?3 GROUP BY priority",
             queue,
         )
+
+    def longest_backlogs(self, limit: int) -> list[tuple[str, str, int, int, Instant]]:
+        """For each queue: its key, how many tasks wait, and since when the oldest has."""
+        return self._query(
+            "SELECT namespace, queue, type, count(*), min(due_at) FROM ready"
+            " GROUP BY namespace, queue, type ORDER BY count(*) DESC LIMIT ?1",
+            (limit,),
+        )

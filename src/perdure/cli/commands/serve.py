@@ -20,6 +20,7 @@ def serve(
     tls_key: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_KEY")] = None,
     tls_client_ca: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_CLIENT_CA")] = None,
     suggest_continue_at: Annotated[int, Parameter(env_var="PERDURE_SUGGEST_CONTINUE_AT")] = 4096,
+    ignore_keys: Annotated[bool, Parameter(env_var="PERDURE_IGNORE_KEYS")] = False,
     log_format: LogFormat = "text",
     log_level: LogLevel = "info",
 ) -> None:
@@ -45,6 +46,8 @@ def serve(
         Let in only clients with a certificate that this authority signed.
     suggest_continue_at
         From this many events on, a workflow is told that it should continue as new.
+    ignore_keys
+        Let calls in without an API key, though the database has keys. On loopback or mutual TLS.
     """
     from perdure.cli import logs, serving
     from perdure.core.settings import Settings
@@ -57,5 +60,6 @@ def serve(
         port=port,
         http_port=None if http_port == "off" else http_port,
         allowed_hosts=allowed_host,
+        ignore_keys=ignore_keys,
         tls=serving.tls_from(tls_cert, tls_key, tls_client_ca),
     )

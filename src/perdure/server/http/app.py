@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from perdure.core.errors import InvalidArgument, Refusal
+from perdure.protocol.backlogs import ListBacklogs
 from perdure.protocol.calls import as_refusal
 from perdure.server.desk import Desk, patience_within
 from perdure.server.http import guards, own_json, routes
@@ -54,19 +56,49 @@ class App:
         if path == "/health":
             await self._desk.check_health()
             return _json(request, {"status": "SERVING"})
-        if not path.startswith("/api/"):
+        if path != "/metrics" and not path.startswith("/api/"):
             return await self._pages.respond(request)
         self._guards.check_origin(request.headers)
-        return _json(request, await self._call(request, routes.find(request.method, path)))
+        if path == "/metrics":
+            return await self._metrics(request)
+        if path == "/api/v1/access":
+            return await self._access(request)
+        match, reply = routes.find(request.method, path), None
+        try:
+            reply = await self._call(request, match)
+        except Refusal as refusal:
+            reply = refusal
+            return _refuse(request, refusal.with_traceback(None))
+        finally:
+            self._desk.metrics.calls[match.request_type, type(reply)] += 1
+        return _json(request, reply)
+
+    async def _metrics(self, request: Request) -> Response:
+        backlogs = await self._desk.call(ListBacklogs(), None, _authorization(request))
+        from perdure.server import exposition  # its library is slow to import
+
+        text = await asyncio.to_thread(
+            exposition.Exposition(self._desk.metrics, backlogs.entries).text
+        )
+        return Response(text, media_type=exposition.CONTENT_TYPE)
+
+    async def _access(self, request: Request) -> Response:
+        """So that the console can ask for a key, and offer only what the key may do."""
+        gate = self._desk.gate
+        grant = await gate.admit(_authorization(request)())
+        about = {"namespace": grant.namespace or None, "readOnly": grant.read_only}
+        return _json(request, {"keysEnforced": gate.is_enforced, **about})
 
     async def _call(self, request: Request, match: routes.Match) -> Any:
+        authorization = _authorization(request)
+        await self._desk.gate.admit(authorization())  # before a stranger's body is read
         body = await _read_body(request) if request.method == "POST" else b""
         query = request.query_params.multi_items()
         if len(body) < _PARSED_IN_PLACE_BYTES:
             message = match.request(query, body)
         else:
             message = await asyncio.to_thread(match.request, query, body)
-        reply = asyncio.ensure_future(self._desk.call(message, _patience(request)))
+        reply = asyncio.ensure_future(self._desk.call(message, _patience(request), authorization))
         leaving = asyncio.ensure_future(_until_gone(request))
         try:
             await asyncio.wait((reply, leaving), return_when=asyncio.FIRST_COMPLETED)
@@ -75,6 +107,10 @@ class App:
             if reply.cancel():
                 raise ClientDisconnect
         return reply.result()
+
+
+def _authorization(request: Request) -> Callable[[], str | None]:
+    return lambda: request.headers.get("authorization")
 
 
 async def _read_body(request: Request) -> bytes:
