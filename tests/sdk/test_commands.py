@@ -34,14 +34,16 @@ def refusal(programs, tmp_path):
 def test_serve_names_a_port_in_use(refusal):
     with socket.create_server((HOST, 0)) as taken:
         port = taken.getsockname()[1]
-        assert str(port) in refusal("serve", "--port", port)
+        assert str(port) in refusal("serve", "--http-port", "off", "--port", port)
 
 
 def test_serve_leaves_another_programs_file_alone(refusal, tmp_path):
     with closing(sqlite3.connect(tmp_path / "app.db")) as database:
         database.execute("CREATE TABLE users (name)")
     before = (tmp_path / "app.db").read_bytes()
-    assert "not a Perdure database" in refusal("serve", "--db", "app.db", "--port", free_port())
+    assert "not a Perdure database" in refusal(
+        "serve", "--http-port", "off", "--db", "app.db", "--port", free_port()
+    )
     assert (tmp_path / "app.db").read_bytes() == before
 
 

@@ -15,6 +15,7 @@ import pytest
 from google.protobuf.json_format import ParseDict
 from temporalio.api.workflowservice import v1 as api
 
+from benchmarks.processes import HOST, free_port
 from perdure.cli import app, logs
 from perdure.core.errors import InvalidArgument, NotFound, Unavailable
 from perdure.protocol import messages
@@ -117,15 +118,15 @@ async def test_sigterm_answers_every_open_call(db):
 
 async def test_worker_serves_its_activities_metrics_and_logs_no_payload(server, http, tmp_path):
     (tmp_path / "jobs.py").write_text(JOBS)
-    arguments = "worker", tmp_path / "jobs.py", "--db", server.url, "--metrics-port", 0
+    port = free_port()
+    arguments = "worker", tmp_path / "jobs.py", "--db", server.url, "--metrics-port", port
     with running(*arguments) as worker:
-        url = re.search(r"http://\S+", json.loads(worker.stderr.readline())["message"])[0]
         await start(http, "good", input=["4242-secret"])
         await start(http, "bad", input=[{"card": "4242-secret"}])
         for id in ("good", "bad"):
             await ok(own(http, "AwaitActivity", id=id))
 
-        scraped = (await http.get(url)).text
+        scraped = (await http.get(f"http://{HOST}:{port}/metrics")).text
         worker.terminate()
         logged = await asyncio.to_thread(worker.stderr.read)
 

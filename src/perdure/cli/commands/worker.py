@@ -11,6 +11,7 @@ def worker(
     namespace: Namespace = "default",
     concurrency: Annotated[int, Parameter(env_var="PERDURE_CONCURRENCY")] = 100,
     grace: Annotated[float, Parameter(env_var="PERDURE_GRACE")] = 30,
+    processes: Annotated[int | None, Parameter(env_var="PERDURE_PROCESSES")] = None,
     metrics_port: Annotated[int | None, Parameter(env_var="PERDURE_METRICS_PORT")] = None,
     metrics_host: Annotated[str, Parameter(env_var="PERDURE_METRICS_HOST")] = "127.0.0.1",
     log_format: LogFormat = "text",
@@ -30,6 +31,8 @@ def worker(
         How many activities of each queue run at once.
     grace
         Seconds that running activities get to finish, on SIGTERM or Ctrl-C.
+    processes
+        How many activities with executor="process" run at once. By default, one for each core.
     metrics_port
         Serve Prometheus metrics, with those that activities record, on this port.
     metrics_host
@@ -39,8 +42,4 @@ def worker(
     from perdure.cli.working import work
 
     logs.configure(log_format, log_level)
-    if metrics_port is not None:
-        from perdure.cli.worker_metrics import serve_metrics
-
-        serve_metrics(metrics_host, metrics_port)
-    work(modules, db, namespace, concurrency, grace)
+    work(modules, db, namespace, concurrency, grace, processes, metrics_port, metrics_host)
