@@ -182,6 +182,20 @@ async def test_nothing_from_one_namespace_works_in_another(db, http, admin):
     assert [entry["namespaceInfo"]["name"] for entry in listed["namespaces"]] == ["default"]
 
 
+async def test_workflows_tokens_do_not_cross_namespaces(db, http, admin):
+    abroad, where = "/api/v1/namespaces/other", {"namespace": "other", "taskQueue": {"name": "q"}}
+    await ok(http.post(f"{abroad}/workflows/w", json=where | {"workflowType": {"name": "flow"}}))
+    task = await ok(http.post("/api/v1/temporal/PollWorkflowTaskQueue", json=where))
+    page = (await ok(http.get(f"{abroad}/workflows/w/history?maximumPageSize=1")))["nextPageToken"]
+    http.headers.update(bearer(await new_key(db)))
+
+    history = await http.get(f"{DEFAULT}/workflows/w/history", params={"nextPageToken": page})
+    reply = {"namespace": "default", "taskToken": task["taskToken"]}
+    completed = await http.post("/api/v1/temporal/RespondWorkflowTaskCompleted", json=reply)
+
+    assert (history.status_code, completed.status_code) == (404, 400)
+
+
 async def test_keys_can_be_ignored_on_loopback(db):
     await new_key(db)
 

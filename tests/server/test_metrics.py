@@ -2,7 +2,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from perdure.protocol import messages
 from perdure.server import metrics
-from tests.server.support import DEFAULT, ok, open_stream, poll, start
+from tests.server.support import DEFAULT, ok, open_stream, own, poll, start
 
 
 async def scrape(http):
@@ -44,11 +44,29 @@ async def test_work_shows_as_backlog_waits_retries_and_outcomes(http):
 
     assert found["perdure_backlog_tasks", "activity", "default", "q"] == 1
     assert found["perdure_backlog_age_seconds", "activity", "default", "q"] > 0
-    assert found["perdure_schedule_to_start_seconds_count", "default", "q"] == 2
+    assert found["perdure_schedule_to_start_seconds_count", "activity", "default", "q"] == 2
     assert found["perdure_activity_retries_total", "default", "job"] == 1
     for status in ("Completed", "Terminated"):
         assert found["perdure_executions_closed_total", "activity", "default", status, "job"] == 1
     assert found["perdure_commit_seconds_count",] >= 9
+
+
+async def test_workflows_are_counted_too(http):
+    where = {"namespace": "default", "taskQueue": {"name": "q"}}
+    await ok(http.post(f"{DEFAULT}/workflows/w", json=where | {"workflowType": {"name": "flow"}}))
+    task = await ok(http.post("/api/v1/temporal/PollWorkflowTaskQueue", json=where))
+    command = {
+        "commandType": "COMMAND_TYPE_COMPLETE_WORKFLOW_EXECUTION",
+        "completeWorkflowExecutionCommandAttributes": {"result": ["done"]},
+    }
+    reply = {"namespace": "default", "taskToken": task["taskToken"], "commands": [command]}
+    await ok(http.post("/api/v1/temporal/RespondWorkflowTaskCompleted", json=reply))
+
+    found = await scrape(http)
+
+    assert found["perdure_schedule_to_start_seconds_count", "workflow", "default", "q"] == 1
+    assert found["perdure_executions_closed_total", "workflow", "default", "Completed", "flow"] == 1
+    assert (await ok(own(http, "AwaitWorkflow", id="w")))["value"] == ["done"]
 
 
 async def test_label_sets_are_bounded_and_names_stay_text(http, monkeypatch):

@@ -8,14 +8,14 @@ from perdure import runtime
 from perdure.cli import process
 from perdure.core.errors import InvalidArgument
 from perdure.core.settings import Settings
-from perdure.server import Server, Tls
+from perdure.server import Server, ServerTls
 
 log = logging.getLogger("perdure.server")
 
 
-def tls_from(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tls | None:
+def tls_from(cert: Path | None, key: Path | None, client_ca: Path | None) -> ServerTls | None:
     if cert and key:
-        return Tls(cert, key, client_ca)
+        return ServerTls(cert, key, client_ca)
     if cert or key or client_ca:
         raise InvalidArgument("TLS needs both --tls-cert and --tls-key")
     return None

@@ -2,6 +2,6 @@
 
 from perdure.server.addresses import CannotListen
 from perdure.server.server import Server
-from perdure.server.tls import Tls
+from perdure.server.tls import ServerTls
 
-__all__ = ["CannotListen", "Server", "Tls"]
+__all__ = ["CannotListen", "Server", "ServerTls"]

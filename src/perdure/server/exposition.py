@@ -53,9 +53,8 @@ class Exposition:
     def _executions(self) -> Iterator[Metric]:
         names = ["namespace", "type", "kind", "status"]
         closed = CounterMetricFamily("perdure_executions_closed", "Runs that ended.", labels=names)
-        for labels, outcomes in self._metrics.outcomes.copy().items():
-            for outcome, count in dict(outcomes).items():
-                closed.add_metric(labels + outcome, count)
+        for labels, count in self._metrics.outcomes.copy().items():
+            closed.add_metric(labels, count)
         about = "Attempts that failed or timed out, and are to be followed by another."
         retries = CounterMetricFamily("perdure_activity_retries", about, labels=names[:2])
         for labels, count in self._metrics.retries.copy().items():
@@ -70,8 +69,8 @@ class Exposition:
             queue = backlog.namespace, backlog.queue, backlog.kind
             tasks.add_metric(queue, backlog.tasks)
             age.add_metric(queue, backlog.oldest_seconds)
-        about = "An activity's attempt, from being due to being picked up."
-        waits = HistogramMetricFamily("perdure_schedule_to_start_seconds", about, labels=names[:2])
+        about = "A task, from being due to being picked up."
+        waits = HistogramMetricFamily("perdure_schedule_to_start_seconds", about, labels=names)
         for labels, histogram in self._metrics.waits.copy().items():
             _add_histogram(waits, labels, histogram)
         yield from (tasks, age, waits)

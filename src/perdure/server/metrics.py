@@ -5,16 +5,21 @@ Each count is written by one thread, so none needs a lock.
 
 import logging
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
-from perdure.core.activity.state import STATUS, STATUS_NAMES, Activity
+from perdure.core.activity import state as activity
+from perdure.core.activity.state import Activity
 from perdure.core.time import SECOND
+from perdure.core.workflow import state as workflow
+from perdure.core.workflow.state import Workflow
 
 log = logging.getLogger("perdure.server")
 
-MOST_LABEL_SETS = 500
+Labels: TypeAlias = tuple[str, ...]
+
+MOST_LABEL_SETS = 1000
 OTHER = "(other)"
 COMMIT_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 WAIT_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 5, 15, 60, 300, 1800, 7200)
@@ -38,12 +43,10 @@ class Metrics:
         # By the type of the request, and that of the reply or refusal.
         self.calls: defaultdict[tuple[type, type], int] = defaultdict(int)
         self.commits = Histogram(COMMIT_BOUNDS)
-        # By namespace and type, then by kind and status.
-        self.outcomes: defaultdict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
-        # By namespace and type.
-        self.retries: defaultdict[tuple[str, str], int] = defaultdict(int)
-        # By namespace and queue.
-        self.waits: defaultdict[tuple[str, str], Histogram] = defaultdict(
+        # The rest are by namespace, then a name that users choose, then words of our own.
+        self.outcomes: defaultdict[Labels, int] = defaultdict(int)  # type, kind, status
+        self.retries: defaultdict[Labels, int] = defaultdict(int)  # type
+        self.waits: defaultdict[Labels, Histogram] = defaultdict(  # queue, kind
             lambda: Histogram(WAIT_BOUNDS)
         )
 
@@ -54,21 +57,35 @@ class Metrics:
             for before, after in changes:
                 if type(after) is Activity:
                     self._note_activity(before, after)
+                elif type(after) is Workflow:
+                    self._note_workflow(before, after)
         except Exception:
             log.exception("cannot count a commit")
 
     def _note_activity(self, before: Activity | None, after: Activity) -> None:
         if after.pickups > (before.pickups if before else 0) and after.started_at:
-            wait = max(after.started_at - after.due_at, 0) / SECOND
-            self.waits[_labels(self.waits, after.namespace, after.options.queue)].add(wait)
+            labels = _bounded(self.waits, after.namespace, after.options.queue, "activity")
+            self.waits[labels].add(max(after.started_at - after.due_at, 0) / SECOND)
         if before and after.attempt > before.attempt:
-            self.retries[_labels(self.retries, after.namespace, after.type)] += 1
+            self.retries[_bounded(self.retries, after.namespace, after.type)] += 1
         if after.closed_at and not (before and before.closed_at):
-            outcomes = self.outcomes[_labels(self.outcomes, after.namespace, after.type)]
-            outcomes["activity", STATUS_NAMES[STATUS[after.phase]]] += 1
+            self._note_outcome(
+                after, "activity", activity.STATUS_NAMES[activity.STATUS[after.phase]]
+            )
+
+    def _note_workflow(self, before: Workflow | None, after: Workflow) -> None:
+        task = after.task
+        if task and task.started_at and after.pickups > (before.pickups if before else 0):
+            labels = _bounded(self.waits, after.namespace, after.queue, "workflow")
+            self.waits[labels].add(max(task.started_at - task.due_at, 0) / SECOND)
+        if after.closed_at and not (before and before.closed_at):
+            self._note_outcome(after, "workflow", workflow.STATUS_NAMES[after.status])
+
+    def _note_outcome(self, run: Activity | Workflow, kind: str, status: str) -> None:
+        self.outcomes[_bounded(self.outcomes, run.namespace, run.type, kind, status)] += 1
 
 
-def _labels(series: dict[tuple[str, str], Any], namespace: str, name: str) -> tuple[str, str]:
-    """Users choose these names, and some put an id in each."""
-    labels = namespace, name
-    return labels if len(series) < MOST_LABEL_SETS or labels in series else (OTHER, OTHER)
+def _bounded(series: dict[Labels, Any], *labels: str) -> Labels:
+    """Some users put an id in each name."""
+    has_room = len(series) < MOST_LABEL_SETS or labels in series
+    return labels if has_room else (OTHER, OTHER, *labels[2:])

@@ -23,7 +23,7 @@ from perdure.server.http.app import App
 from perdure.server.http.guards import Guards
 from perdure.server.http.listener import Listener
 from perdure.server.metrics import Metrics
-from perdure.server.tls import Tls
+from perdure.server.tls import ServerTls
 
 log = logging.getLogger("perdure.server")
 
@@ -56,7 +56,7 @@ class Server:
         port: int = 7233,
         *,
         http_port: int | None = None,
-        tls: Tls | None = None,
+        tls: ServerTls | None = None,
         allowed_hosts: Sequence[str] = (),
         ignore_keys: bool = False,
     ) -> None:

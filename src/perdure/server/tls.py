@@ -11,7 +11,7 @@ from perdure.runtime.credentials import read_pem
 
 
 @dataclass(frozen=True)
-class Tls:
+class ServerTls:
     """Paths of PEM files. With `client_ca`, each client must show a certificate signed by it."""
 
     cert: Path

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 import uvicorn
 
 from perdure.server.http.app import App
-from perdure.server.tls import Tls
+from perdure.server.tls import ServerTls
 
 
 class Listener(uvicorn.Server):
-    def __init__(self, app: App, tls: Tls | None, grace_seconds: int) -> None:
+    def __init__(self, app: App, tls: ServerTls | None, grace_seconds: int) -> None:
         config = uvicorn.Config(
             app,
             http="h11",  # which bounds the size of headers, unlike httptools
