@@ -6,12 +6,15 @@ from typing import Any
 
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.core.errors import Error, Unavailable
 from perdure.protocol import messages
 from perdure.protocol.calls import NOBODY, Call, Transport
 from perdure.protocol.link import Link
 from perdure.server import access
 from perdure.server.gate import Gate
 from perdure.server.metrics import Metrics
+
+_HEALTH_SECONDS = 5
 
 
 class Desk:
@@ -42,7 +45,13 @@ class Desk:
 
     async def check_health(self) -> None:
         """Raises unless the engine can reach its database."""
-        await self._link.call(api.GetClusterInfoRequest())
+        try:
+            await asyncio.wait_for(self._link.call(api.GetClusterInfoRequest()), _HEALTH_SECONDS)
+        except (Error, TimeoutError):
+            # Anyone may ask, and the cause could name the database.
+            raise Unavailable(
+                "the engine is stopping, overloaded or without its database"
+            ) from None
 
     def _hand_back(self, task: Any) -> None:
         if isinstance(task, api.PollActivityTaskQueueResponse) and task.task_token:

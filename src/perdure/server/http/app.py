@@ -3,9 +3,11 @@
 import asyncio
 import re
 from collections.abc import Callable
+from email.utils import formatdate
 from typing import Any
 
 import msgspec
+from google.protobuf.message import Message as Proto
 from google.rpc.status_pb2 import Status
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -21,7 +23,7 @@ from perdure.server.http.pages import Pages
 # Room for the largest input in base64, beside a header, a memo and so on.
 BODY_BYTES = 8 * 1024 * 1024
 _BODY_SECONDS = 60
-_PARSED_IN_PLACE_BYTES = 64 * 1024
+_CONVERTED_IN_PLACE_BYTES = 64 * 1024  # more would hold up the event loop, so a thread does it
 # By gRPC code, as Temporal's gateway maps them.
 _STATUS = {3: 400, 4: 504, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 12: 501, 14: 503, 16: 401}
 _TIMEOUT = re.compile(r"([0-9]{1,8})([HMSmun])")
@@ -46,7 +48,7 @@ class App:
             response = Response(status_code=499)  # which nobody reads
         except Exception as error:
             response = _refuse(request, as_refusal(error))
-        response.headers.update(guards.RESPONSE_HEADERS)
+        response.headers.update(guards.RESPONSE_HEADERS | {"date": formatdate(usegmt=True)})
         response.headers.setdefault("cache-control", "no-store")
         await response(scope, receive, send)
 
@@ -71,6 +73,8 @@ class App:
             return _refuse(request, refusal.with_traceback(None))
         finally:
             self._desk.metrics.calls[match.request_type, type(reply)] += 1
+        if isinstance(reply, Proto) and reply.ByteSize() > _CONVERTED_IN_PLACE_BYTES:
+            return await asyncio.to_thread(_json, request, reply)
         return _json(request, reply)
 
     async def _metrics(self, request: Request) -> Response:
@@ -94,7 +98,7 @@ class App:
         await self._desk.gate.admit(authorization())  # before a stranger's body is read
         body = await _read_body(request) if request.method == "POST" else b""
         query = request.query_params.multi_items()
-        if len(body) < _PARSED_IN_PLACE_BYTES:
+        if len(body) < _CONVERTED_IN_PLACE_BYTES:
             message = match.request(query, body)
         else:
             message = await asyncio.to_thread(match.request, query, body)
