@@ -39,15 +39,19 @@ CREATE TABLE activities (
     begins_at BIGINT NOT NULL,
     transitions INTEGER NOT NULL,
     attributes TEXT,
+    trouble TEXT, -- the kind of error, while it is open and failing
     state BLOB NOT NULL
 );
 -- The highest generation is an id's current run. Two starts cannot both insert the next one.
 CREATE UNIQUE INDEX activities_by_id ON activities (namespace, id, generation)
     WHERE workflow = 0;
-CREATE INDEX activities_by_close ON activities (namespace, closed_at, created_at, key, status, workflow)
+CREATE INDEX activities_by_close ON activities
+    (namespace, closed_at, created_at, key, status, workflow, type, queue)
     WHERE workflow = 0;
 CREATE INDEX activities_by_workflow ON activities (workflow, closed_at, generation)
     WHERE workflow > 0;
+CREATE INDEX activities_in_trouble ON activities (namespace, type, trouble, key)
+    WHERE trouble IS NOT NULL;
 
 CREATE TABLE workflows (
     key INTEGER PRIMARY KEY,
@@ -69,10 +73,13 @@ CREATE TABLE workflows (
     begins_at BIGINT NOT NULL,
     transitions INTEGER NOT NULL,
     attributes TEXT,
+    trouble TEXT, -- the kind of error, while it is open and failing
     state BLOB NOT NULL
 );
 CREATE UNIQUE INDEX workflows_by_id ON workflows (namespace, id, generation);
-CREATE INDEX workflows_by_close ON workflows (namespace, closed_at, created_at, key, status);
+CREATE INDEX workflows_by_close ON workflows (namespace, closed_at, created_at, key, status, type, queue);
+CREATE INDEX workflows_in_trouble ON workflows (namespace, type, trouble, key)
+    WHERE trouble IS NOT NULL;
 
 CREATE TABLE history (
     workflow BIGINT NOT NULL,

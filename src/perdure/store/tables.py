@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from perdure.core import search_attributes
+from perdure.core import search_attributes, trouble
 from perdure.core.activity.state import STATUS, Activity, Attempt, LargeBrief
 from perdure.core.lease import Lease
 from perdure.core.namespace import Namespace
@@ -48,6 +48,7 @@ class RecordTable(Table):
 
 def _activity_columns(activity: Activity) -> Row:
     attributes = activity.search_attributes
+    is_failing = activity.attempt > 1 and not activity.closed_at
     return (
         activity.namespace,
         activity.id,
@@ -62,11 +63,13 @@ def _activity_columns(activity: Activity) -> Row:
         activity.first_due_at(),
         activity.version,
         _searchable(attributes) if attributes else None,
+        trouble.signature(activity.last_failure) if is_failing else None,
     )
 
 
 def _workflow_columns(workflow: Workflow) -> Row:
     attributes, parent = workflow.search_attributes, workflow.parent
+    is_blocked = workflow.task_failure and not workflow.closed_at
     return (
         workflow.namespace,
         workflow.id,
@@ -77,14 +80,15 @@ def _workflow_columns(workflow: Workflow) -> Row:
         *(workflow.root or (None, None)),
         workflow.closed_at or NEVER,
         int(workflow.status),
+        workflow.queue,
         parent and parent.id,
         parent and parent.run_id,
         workflow.next_event_id - 1,
         workflow.history_bytes,
-        workflow.queue,
         workflow.begins_at,
         workflow.version,
         _searchable(attributes) if attributes else None,
+        trouble.signature(workflow.task_failure) if is_blocked else None,
     )
 
 
@@ -93,8 +97,8 @@ _searchable = functools.lru_cache(maxsize=256)(search_attributes.searchable)
 
 _OF_WORKFLOWS = ("parent_id", "parent_run_id", "history_length", "history_bytes")
 _FIXED = ("namespace", "id", "generation", "run_id", "type", "created_at")
-_LISTED = ("closed_at", "status")
-_CHANGING = ("queue", "begins_at", "transitions", "attributes", "state")
+_LISTED = ("closed_at", "status", "queue")
+_CHANGING = ("begins_at", "transitions", "attributes", "trouble", "state")
 
 TIMERS = Table("timers", ("due_at", "key", "name"), ("kind",))
 READY = Table("ready", ("namespace", "queue", "type", "priority", "due_at", "key"))
@@ -113,7 +117,7 @@ _RECORD_TABLES = (
         columns=_activity_columns,
         changing=_CHANGING,
         listed=_LISTED,
-        listing=lambda activity: STATUS[activity.phase],
+        listing=lambda activity: (STATUS[activity.phase], activity.options.queue),
     ),
     RecordTable("briefs", ("key",), record=LargeBrief, kind=5, key_row=lambda key: key[1:]),
     RecordTable("attempts", ("activity", "number"), record=Attempt, kind=6, key_row=tuple),
