@@ -96,6 +96,20 @@ async def test_metrics_are_tagged_with_the_activity(embedded):
     assert value("test_seconds_count", tags) == 1
 
 
+def test_a_metric_keeps_a_thousand_sets_of_tags():
+    @perdure.activity
+    def visit() -> None:
+        for user in [*range(1005), 0]:
+            perdure.context().metrics.tagged(user=user).count("test_visits")
+
+    visit()
+
+    value = prometheus_client.REGISTRY.get_sample_value
+    tags = {"activity_type": "visit", "workflow_type": ""}
+    counts = [value("test_visits_total", tags | {"user": u}) for u in ("0", "1000", "(other)")]
+    assert counts == [2, None, 5]
+
+
 class Desk:
     def __init__(self):
         self.requests = asyncio.Queue()

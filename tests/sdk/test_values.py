@@ -154,6 +154,12 @@ async def test_a_bad_value_fails_at_the_call(embedded, annotation, value, messag
     assert await embedded.count() == 0
 
 
+async def test_a_models_error_does_not_quote_the_value(embedded):
+    with pytest.raises(BadValue, match=r"Renamed\.count") as caught:
+        await embedded.start(echo_of(Renamed), {"count": "private"})
+    assert "private" not in str(caught.value)
+
+
 async def test_an_unsupported_result_is_refused_before_the_work(embedded):
     @perdure.activity
     def make() -> dict[str, Opaque]: ...

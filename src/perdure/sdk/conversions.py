@@ -41,8 +41,7 @@ def to_builtins(value: Any) -> Any:
 def from_builtins(annotation: Any, value: Any) -> Any:
     kind = get_origin(annotation) or annotation
     if _is_model(kind):
-        names = {} if _reads_its_aliases(kind) else {"by_name": True}
-        return kind.model_validate_json(msgspec.json.encode(value), **names)
+        return _to_model(kind, value)
     if kind in _CONTAINERS:
         plain, rebuild = _CONTAINERS[kind]
         arguments = get_args(annotation)
@@ -75,6 +74,21 @@ def refuse_secrets(value: Any) -> Any:
     if _is_model(type(value)):
         return list(dict(value).values())
     return list(value) if isinstance(value, deque) else ""
+
+
+def _to_model(model: Any, value: Any) -> Any:
+    from pydantic import ValidationError  # there is a model, so it is installed
+
+    names = {} if _reads_its_aliases(model) else {"by_name": True}
+    try:
+        return model.model_validate_json(msgspec.json.encode(value), **names)
+    except ValidationError as error:
+        # Its own text quotes the input, which must stay out of logs.
+        problems = (
+            f"{'.'.join(map(str, [model.__name__, *problem['loc']]))}: {problem['msg']}"
+            for problem in error.errors()
+        )
+        raise ValueError("; ".join(problems)) from None
 
 
 def _is_model(kind: Any) -> bool:

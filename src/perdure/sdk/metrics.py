@@ -16,6 +16,9 @@ Sink: TypeAlias = Callable[[Kind, str, float, dict[str, str]], None]
 
 _TIMER_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 _registered: dict[str, tuple[Kind, list[str], Any]] = {}
+_MOST_TAG_SETS = 1000
+_OWN_TAGS = ("activity_type", "workflow_type")
+_tag_sets: dict[str, set[tuple[str, ...]]] = {}
 _registering = threading.Lock()
 
 
@@ -56,8 +59,18 @@ def record(kind: Kind, name: str, value: float, tags: dict[str, str]) -> None:
     first_kind, first_labels, metric = _registered[name]
     if (kind, labels) != (first_kind, first_labels):
         raise InvalidArgument(f"metric {name} is already a {first_kind} with tags {first_labels}")
-    series = metric.labels(**tags)
+    series = metric.labels(**_bounded(name, tags))
     getattr(series, {"counter": "inc", "gauge": "set", "timer": "observe"}[kind])(value)
+
+
+def _bounded(name: str, tags: dict[str, str]) -> dict[str, str]:
+    """A tag such as a user's id would otherwise take ever more memory."""
+    known, tag_set = _tag_sets.setdefault(name, set()), tuple(tags[tag] for tag in sorted(tags))
+    if len(known) < _MOST_TAG_SETS:
+        known.add(tag_set)
+    if tag_set in known:
+        return tags
+    return {tag: value if tag in _OWN_TAGS else "(other)" for tag, value in tags.items()}
 
 
 def _register(kind: Kind, name: str, labels: list[str]) -> Any:
