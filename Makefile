@@ -3,7 +3,7 @@ BIN := .venv/bin
 TEMPORAL := .tools/temporal/bin/temporal
 export PATH := $(CURDIR)/$(dir $(TEMPORAL)):$(PATH)
 
-.PHONY: demo test lint interop install-check
+.PHONY: console demo test lint interop install-check
 
 demo: .venv/ready
 	$(BIN)/perdure demo
@@ -16,6 +16,13 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the console into the package. Needs Node.js.
+console: console/node_modules/.package-lock.json
+	cd console && npm run --silent check && npm run --silent build
+
+console/node_modules/.package-lock.json: console/package-lock.json
+	cd console && npm ci --ignore-scripts
 
 # Temporal's own CLI and server as peers. Needs micromamba.
 interop: .venv/ready $(TEMPORAL)

@@ -1,0 +1,58 @@
+// Calls to the HTTP API. Each one is about the namespace in the page's address.
+
+import { syncClock } from "../lib/clock";
+import { parseExactly } from "../lib/json";
+
+const inAddress = /^\/namespaces\/([^/]+)/.exec(location.pathname)?.[1];
+/** Empty until the address names one. Switching namespaces loads the page anew. */
+export const namespace = inAddress ? decodeURIComponent(inAddress) : "";
+export const homeOf = (name: string) => `/namespaces/${encodeURIComponent(name)}`;
+/** Who histories say took an action. */
+export const identity = "console";
+
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    /** HTTP's, or 0 if the server could not be reached. */
+    readonly status: number,
+  ) {
+    super(message);
+  }
+}
+
+// For this tab only, so that a key does not outlive the visit on a shared machine.
+export const apiKey = {
+  get: () => sessionStorage.getItem("perdure.key"),
+  set: (key: string) => sessionStorage.setItem("perdure.key", key),
+  forget: () => sessionStorage.removeItem("perdure.key"),
+};
+
+export async function send<T>(path: string, body?: object, key = apiKey.get()): Promise<T> {
+  const headers = new Headers({ "content-type": "application/json" });
+  if (key) headers.set("authorization", `Bearer ${key}`);
+  const request = body && { method: "POST", body: JSON.stringify(body) };
+  const response = await fetch(`/api/v1/${path}`, { headers, ...request }).catch(() => {
+    throw new ApiError("The server cannot be reached.", 0);
+  });
+  syncClock(response.headers.get("date"));
+  if (!response.headers.get("content-type")?.includes("json")) {
+    throw new ApiError(`The server answered with HTTP ${response.status}.`, response.status);
+  }
+  const reply = parseExactly(await response.text());
+  if (!response.ok) throw new ApiError((reply as { message: string }).message, response.status);
+  return reply as T;
+}
+
+/** A method of Temporal's API, such as `temporal("ListSchedules")`. */
+export const temporal = <T = object>(method: string, body: object = {}) =>
+  send<T>(`temporal/${method}`, { namespace, ...body });
+
+/** One of Perdure's own methods, named after its message in `perdure.protocol`. */
+export const perdure = <T = object>(method: string, body: object = {}) =>
+  send<T>(`perdure/${method}`, { namespace, ...body });
+
+/** `crypto.randomUUID` is missing on plain HTTP beyond loopback. */
+export const randomId = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) =>
+    byte.toString(16).padStart(2, "0"),
+  ).join("");

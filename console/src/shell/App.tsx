@@ -1,0 +1,76 @@
+import { Unplug } from "lucide-react";
+import { Suspense, useEffect, useState } from "react";
+import { BrowserRouter, Link, Route, Routes, useLocation } from "react-router";
+import { homeOf, namespace } from "../api/client";
+import { useAccess } from "../api/queries";
+import { routes } from "../routes";
+import { Empty, Loaded, Notice } from "../ui/States";
+import { Toasts } from "../ui/Toasts";
+import { Crash } from "./Crash";
+import { KeyEntry } from "./KeyEntry";
+import { Sidebar } from "./Sidebar";
+
+export function App() {
+  const access = useAccess();
+  const [needsKey, setNeedsKey] = useState(false);
+  if (!needsKey && access.error?.status === 401) setNeedsKey(true);
+  if (needsKey) return <KeyEntry />;
+  return (
+    <Loaded query={access}>
+      {(granted) =>
+        namespace ? (
+          <BrowserRouter basename={homeOf(namespace)}>
+            <Frame isCutOff={access.isError} />
+          </BrowserRouter>
+        ) : (
+          <IntoNamespace name={granted.namespace ?? "default"} />
+        )
+      }
+    </Loaded>
+  );
+}
+
+function IntoNamespace({ name }: { name: string }) {
+  useEffect(() => location.replace(homeOf(name) + location.pathname + location.search), [name]);
+  return null;
+}
+
+function Frame({ isCutOff }: { isCutOff: boolean }) {
+  const { pathname } = useLocation();
+  useEffect(() => void scrollTo(0, 0), [pathname]);
+  return (
+    <div className="frame">
+      <a className="skip button" href="#content">
+        Skip to content
+      </a>
+      <Sidebar />
+      <main id="content" tabIndex={-1}>
+        {isCutOff && (
+          <div className="cut-off">
+            <Notice icon={Unplug} title="The server is not answering">
+              This is what it last said. The page catches up by itself.
+            </Notice>
+          </div>
+        )}
+        <Crash key={pathname}>
+          <Suspense>
+            <Routes>
+              {routes.map(({ path, element }) => (
+                <Route key={path} path={path} element={element} />
+              ))}
+              <Route
+                path="*"
+                element={
+                  <Empty title="No page has this address">
+                    <Link to="/">Go to the overview</Link>
+                  </Empty>
+                }
+              />
+            </Routes>
+          </Suspense>
+        </Crash>
+      </main>
+      <Toasts />
+    </div>
+  );
+}
