@@ -17,6 +17,7 @@ NAMESPACE_CAPABILITIES = NamespaceInfo.Capabilities(
     async_update=True,
     standalone_activities=True,
     standalone_activity_start_delay=True,
+    standalone_activity_batch_operations=True,
     standalone_activity_operator_commands=True,
     worker_poll_complete_on_shutdown=True,
 )

@@ -1,0 +1,45 @@
+"""Batch operations and schedules, through Temporal's own `temporal` command."""
+
+import re
+import time
+
+import pytest
+
+from interop.test_temporal_cli import Cli
+
+
+@pytest.fixture
+def cli(perdure):
+    return Cli(perdure)
+
+
+def finished_job(cli, started):
+    [job_id] = re.findall(r"Started batch for job ID: (\S+)", started)
+    deadline = time.monotonic() + 20
+    while "COMPLETED" not in (job := cli.json(f"batch describe --job-id {job_id}"))["state"]:
+        assert time.monotonic() < deadline
+    return job
+
+
+def test_workflows_are_cancelled_reset_and_terminated_by_query(cli):
+    for n in range(3):
+        cli.text(f"workflow start -w {cli.name}-{n} -t {cli.name} --type order")
+    chosen = f"""--query "TaskQueue = '{cli.name}'" --reason cleanup --yes"""
+
+    for action in ("cancel", "signal --name go", "reset --type LastWorkflowTask", "terminate"):
+        job = finished_job(cli, cli.text(f"workflow {action} {chosen}"))
+        assert (job["completeOperationCount"], job["reason"]) == ("3", "cleanup")
+
+    assert job["jobId"] in cli.text("batch list")
+    assert "TERMINATED" in cli.text(f"workflow describe -w {cli.name}-0 -o json")
+
+
+def test_a_slow_batch_is_stopped(cli):
+    for n in range(2):
+        cli.text(f"workflow start -w {cli.name}-{n} -t {cli.name} --type order")
+    started = cli.text(f"""workflow terminate --query "TaskQueue = '{cli.name}'" --rps 0.01 -y""")
+    job_id = started.split()[-1]
+
+    cli.text(f"batch terminate --job-id {job_id} --reason mistake")
+
+    assert "FAILED" in cli.json(f"batch describe --job-id {job_id}")["state"]

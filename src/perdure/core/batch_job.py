@@ -1,0 +1,42 @@
+"""A batch operation: one action on many executions, a few at a time."""
+
+from perdure.core.record import Document
+from perdure.core.time import DAY, SECOND, Instant, Span
+
+FASTEST = 1000.0  # actions a second, and the default
+SLOWEST = 0.001
+KEPT_FOR = 30 * DAY
+_STEPS_PER_SECOND = 20
+
+
+class BatchJob(Document, frozen=True):
+    """Its progress. Each step stores this with what it did, so a crash repeats nothing."""
+
+    LABEL = "batch job"
+
+    type: int  # Temporal's BatchOperationType
+    rate: float
+    started_at: Instant
+    due_at: Instant
+    after: tuple[Instant, Instant, int]  # how far down the list a filter has come
+    completed: int = 0
+    failed: int = 0
+    closed_at: Instant = 0
+    stopped: bool = False
+
+    def wake_at(self) -> Instant:
+        return self.closed_at + KEPT_FOR if self.closed_at else self.due_at
+
+    def step_size(self) -> int:
+        return max(1, int(self.rate / _STEPS_PER_SECOND))
+
+    def pause_after(self, actions: int) -> Span:
+        return max(round(actions * SECOND / self.rate), SECOND // _STEPS_PER_SECOND)
+
+
+class BatchOrder(Document, frozen=True):
+    """The job's request, apart from it so that steps do not write it again."""
+
+    LABEL = "batch order"
+
+    request: bytes
