@@ -24,8 +24,11 @@ def postgres_binaries() -> Path | None:
 
 
 @contextmanager
-def postgres_server(directory: Path) -> Iterator[tuple[str, int]]:
-    """Yield the URL and process id of a cluster in the empty `directory`."""
+def postgres_server(directory: Path, durable: bool = True) -> Iterator[tuple[str, int]]:
+    """Yield the URL and process id of a cluster in the empty `directory`.
+
+    Tests that never crash the machine can do without `durable`, and set up far more quickly.
+    """
     binaries = postgres_binaries()
     if binaries is None:
         raise RuntimeError("PostgreSQL is not installed. Run: apt-get install postgresql")
@@ -34,12 +37,13 @@ def postgres_server(directory: Path) -> Iterator[tuple[str, int]]:
     if user:
         shutil.chown(directory, user)
     initdb = [binaries / "initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8"]
-    initdb += ["--locale=C", directory]
+    initdb += ["--locale=C", "--no-sync", directory]
     subprocess.run(initdb, check=True, user=user, cwd=directory, stdout=subprocess.DEVNULL)
 
     port = free_port()
     command = [binaries / "postgres", "-D", directory, "-p", port]
     command += [f"--{name}={value}" for name, value in SETTINGS.items()]
+    command += [] if durable else ["--fsync=off", "--shared_buffers=64MB"]
     with serving(command, port, user=user, cwd=directory) as pid:
         url = f"postgresql://postgres@{HOST}:{port}/postgres"
         until_succeeds([binaries / "pg_isready", "--dbname", url])

@@ -13,10 +13,8 @@ Times are in seconds. A folder gets the fixtures by importing them into its conf
 import itertools
 import json
 import threading
-from contextlib import closing
 from datetime import timedelta
 
-import apsw
 import pytest
 from temporalio.api.common.v1 import Payload, Payloads, RetryPolicy
 from temporalio.api.enums.v1 import ActivityExecutionStatus, PendingActivityState
@@ -29,7 +27,7 @@ from perdure.protocol import messages
 from perdure.protocol.calls import Call
 from perdure.runtime import embedded
 from perdure.service import plan
-from perdure.store import SqliteDatabase, Store
+from perdure.store import Store
 
 NAMESPACE = "default"
 QUEUE = "jobs"
@@ -83,24 +81,6 @@ def start_request(id="job", *, queue=QUEUE, input=None, retry=None, **fields):
 def poll_request(queue=QUEUE, **fields):
     fields = {"namespace": NAMESPACE, "identity": "worker", **fields}
     return api.PollActivityTaskQueueRequest(task_queue={"name": queue}, **fields)
-
-
-class SqliteFile:
-    """What tests need of a database. Another kind of database gets a class like this one."""
-
-    def __init__(self, path):
-        self.path = str(path)
-
-    def open(self):
-        return SqliteDatabase(self.path)
-
-    def sql(self, statement):
-        """Runs on a connection of its own, so it sees only what is committed."""
-        with closing(apsw.Connection(self.path)) as connection:
-            return connection.execute(statement).fetchall()
-
-    def count(self, table):
-        return self.sql(f"SELECT count(*) FROM {table}")[0][0]
 
 
 class Clock:
@@ -277,11 +257,6 @@ class Task:
 
     def confirm_cancel(self, details=None):
         return self._report(api.RespondActivityTaskCanceledRequest, details=payloads(details))
-
-
-@pytest.fixture(params=["sqlite"])
-def database(tmp_path):
-    return SqliteFile(tmp_path / "perdure.db")
 
 
 @pytest.fixture

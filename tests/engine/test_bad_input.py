@@ -169,10 +169,7 @@ def test_a_workers_failure_must_be_an_applications(engine):
         report_failure(engine, engine.poll(), Failure(message="bare"))
 
 
-KEPT_WHOLE = pytest.mark.xfail(strict=False, reason="a final failure keeps all its causes")
-
-
-@pytest.mark.parametrize("is_final", [False, pytest.param(True, marks=KEPT_WHOLE)])
+@pytest.mark.parametrize("is_final", [False, True])
 def test_the_longest_chain_of_causes_that_a_request_holds_can_be_read_back(engine, clock, is_final):
     error = link = failure(non_retryable=is_final)
     for _ in range(99):

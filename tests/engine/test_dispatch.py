@@ -1,6 +1,5 @@
 """Which task goes to which poller, and when."""
 
-import pytest
 from temporalio.api.enums.v1 import TaskQueueType, TimeoutType
 from temporalio.api.workflowservice import v1 as api
 
@@ -150,7 +149,6 @@ def test_a_faster_rate_does_not_wait_out_a_slower_one(engine, clock):
     assert poll.reply.activity_id == "b"
 
 
-@pytest.mark.xfail(strict=False, reason="only another poll of Temporal's replaces the rate")
 def test_a_pollers_rate_leaves_with_the_poller(engine, clock):
     engine.poll(**pollers_rate(0))
     clock.advance(600)

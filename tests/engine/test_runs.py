@@ -134,7 +134,6 @@ def test_more_timers_than_a_batch_holds_all_fire(engine, clock, database):
     assert (database.count("timers"), database.count("ready")) == (0, 0)
 
 
-@pytest.mark.xfail(strict=False, reason="dispatch does not look at deadlines")
 def test_no_task_is_given_out_past_its_deadline_while_timers_catch_up(engine, clock):
     for n in range(1200):
         engine.enqueue(start_request(str(n), schedule_to_close=5))

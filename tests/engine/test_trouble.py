@@ -6,6 +6,7 @@ from temporalio.api.enums.v1 import ResourceExhaustedCause
 from perdure.core.errors import DiskFull, Exhausted, Internal, NotFound, Unavailable
 from perdure.core.namespace import Namespace
 from perdure.engine import Operation
+from tests.databases import only_sqlite
 from tests.engine.native import NativeWorker
 from tests.harness import Pending, poll_request, start_request
 
@@ -122,14 +123,12 @@ def test_a_damaged_row_stops_no_other_call_task_or_timer(engine, open_engine, da
     assert engine.job("timed").state == "TIMED_OUT"
 
 
-@pytest.mark.xfail(strict=False, reason="a page decodes every open record")
 def test_a_damaged_row_does_not_break_lists(engine, open_engine, database):
     for id in ("bad", "good"):
         engine.start(id)
     assert "good" in damage(engine, open_engine, database, garble("bad")).list()
 
 
-@pytest.mark.xfail(strict=False, reason="the whole lease is passed over")
 def test_a_damaged_row_does_not_keep_others_on_a_dead_lease(engine, open_engine, database, clock):
     for id in ("bad", "good"):
         engine.start(id)
@@ -139,7 +138,6 @@ def test_a_damaged_row_does_not_keep_others_on_a_dead_lease(engine, open_engine,
     assert engine.drain() == ["good"]
 
 
-@pytest.mark.xfail(strict=False, run=False, reason="the batch is run again without end")
 def test_a_task_without_its_input_is_passed_over_even_once_it_changes(
     engine, open_engine, database
 ):
@@ -156,6 +154,7 @@ def allow_pages(engine, count):
     engine.database.query(f"PRAGMA max_page_count = {count}")
 
 
+@only_sqlite
 def test_a_full_disk_refuses_what_does_not_fit_and_loses_nothing(engine, clock):
     job = engine.start()
     task = engine.poll()
@@ -174,6 +173,7 @@ def test_a_full_disk_refuses_what_does_not_fit_and_loses_nothing(engine, clock):
     assert (job.result(), engine.poll().input) == (LARGE, LARGE)
 
 
+@only_sqlite
 def test_deleting_makes_room_on_a_full_disk(engine):
     old = engine.start("old", input=LARGE * 2)
     allow_pages(engine, 1)
@@ -192,12 +192,14 @@ def stuck_timer(engine, clock):
     return job
 
 
+@only_sqlite
 def test_timers_resume_once_the_disk_has_room(engine, clock, stuck_timer):
     allow_pages(engine, 10**6)
     clock.advance(1)
     assert stuck_timer.state == "TIMED_OUT"
 
 
+@only_sqlite
 def test_long_polls_still_end_while_timers_cannot_be_written(engine, clock, stuck_timer):
     poll = engine.send(stuck_timer.request("Poll"), patience=2)
     clock.advance(10)

@@ -1,3 +1,3 @@
-from tests.harness import clock, database, engine, open_engine
+from tests.harness import clock, engine, open_engine
 
-__all__ = ["clock", "database", "engine", "open_engine"]
+__all__ = ["clock", "engine", "open_engine"]

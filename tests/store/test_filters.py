@@ -146,7 +146,6 @@ def test_the_largest_filters_run(engine):
     assert [engine.list(query) for query in (deep, long)] == [["a"], ["a"]]
 
 
-@pytest.mark.xfail(strict=False, reason="the old value is parsed as a JSON list")
 def test_an_attribute_defined_again_with_another_type_breaks_no_list(engine):
     register(engine, {"Tag": TYPES["Keyword"]})
     start(engine, "old", {"Tag": "red"})

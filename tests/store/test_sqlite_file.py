@@ -7,8 +7,9 @@ import pytest
 
 from perdure.core.errors import BadDatabase
 from perdure.store import SqliteDatabase
-from perdure.store.sqlite_file import FORMAT_VERSION
-from tests.harness import Driver, SqliteFile
+from perdure.store.schema import FORMAT_VERSION
+from tests.databases import SqliteFile
+from tests.harness import Driver
 
 
 @pytest.fixture
@@ -85,7 +86,6 @@ def test_every_file_is_private_and_commits_are_synced(file, clock, tmp_path):
     assert settings == [("wal",), (2,), (1,)]
 
 
-@pytest.mark.xfail(strict=False, reason="the connection lives as long as the error")
 def test_a_refused_file_is_not_held_open(file, tmp_path):
     file.sql("PRAGMA journal_mode = WAL; CREATE TABLE orders (id)")
     with pytest.raises(BadDatabase) as refusal:

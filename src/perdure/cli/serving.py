@@ -34,7 +34,7 @@ def serve_until_stopped(url: str, settings: Settings, **options: Any) -> None:
             urls = {"grpc_url": server.url, "http_url": server.http_url}
             where = " and ".join(filter(None, urls.values()))
             keys = "API keys are required" if server.enforces_keys else "no API key is needed"
-            log.info("serving %s on %s; %s", transport.url, where, keys, extra=urls)
+            log.info("serving %s on %s; %s", transport.shown, where, keys, extra=urls)
             await stop.wait()
             log.info("stopping; the calls that have come in are answered first")
 

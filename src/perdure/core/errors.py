@@ -96,5 +96,13 @@ class BadDatabase(Error):
     """The database cannot be opened, is not Perdure's, or is from a newer version."""
 
 
+class Conflict(Exception):
+    """Another process got to a batch's records first. The batch runs again; no caller sees this."""
+
+    def __init__(self, message: str, is_wait: bool) -> None:
+        super().__init__(message)
+        self.is_wait = is_wait  # it ran out of time waiting for a lock
+
+
 # These fail a whole transaction, where other refusals fail one call.
-DATABASE_TROUBLE = (Unavailable, DiskFull)
+DATABASE_TROUBLE = (Unavailable, DiskFull, Conflict, BadDatabase)

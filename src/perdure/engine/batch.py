@@ -54,17 +54,19 @@ class Batch:
         self.chance = chance
         self.changed: dict[Any, None] = {}  # keys, in order
         self.loaded: set[Any] = set()
-        self.stopped_workers: list[str] = []
+        self.stopped_workers: list[tuple[str, str]] = []
         self.shared: dict[type, Any] = {}  # what steps work out once for the whole batch
         self._records = cache.records
         self._unwritten: dict[Any, Record | None] = {}  # each as the database has it
         self._undo: list[tuple[Any, Record | None]] = []
+        self._used: set[Any] = set()
         self._sought: set[tuple[type[Record], Any]] = set()
         self._latest: dict[tuple[type[Record], str, str], int] = {}
 
     def get(self, kind: type[R], key: Any) -> R | None:
         try:
             record = self._records[key]
+            self._used.add(key)
         except KeyError:
             self.preload(kind, [key])
             record = self._records.get(key)
@@ -132,7 +134,8 @@ class Batch:
 
     def adopt(self, records: list[R]) -> list[R]:
         """Count the results of a query as read, so that they can be changed."""
-        self.loaded.update(record.key for record in records)
+        self.loaded.update(record.key for record in records if record.key not in self._records)
+        self._used.update(record.key for record in records)
         return [self._records.setdefault(record.key, record) for record in records]
 
     def new_key(self) -> int:
@@ -171,6 +174,10 @@ class Batch:
         """Each record that was put or removed, as it was before this batch and as it is now."""
         first = dict(reversed(self._undo))
         return [(before, self._records[key]) for key, before in first.items()]
+
+    def taken_from_cache(self) -> list[Record]:
+        """What this batch has relied on without reading it from the database, or writing it."""
+        return [self._records[key] for key in self._used.difference(self.loaded, self.changed)]
 
     def changed_records(self) -> list[Record]:
         records = self._records

@@ -10,6 +10,7 @@ from perdure.core.workflow import tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Query, Workflow
 from perdure.engine.batch import Batch
+from perdure.engine.isolation import blame
 
 _HISTORY_PAGE_BYTES = 2 * 1024 * 1024
 
@@ -18,6 +19,14 @@ def preload(batch: Batch, places: list[Place]) -> None:
     if places:
         kind = Activity if places[0][0][2] == ACTIVITY_QUEUE else Workflow
         batch.try_preload(kind, [place[3] for place in places])
+
+
+def is_overdue(batch: Batch, place: Place) -> bool:
+    try:
+        record = batch.get(Activity if place[0][2] == ACTIVITY_QUEUE else Workflow, place[3])
+    except Exception as error:
+        raise blame(place[3], error) from error
+    return record is not None and 0 < record.wake_at() <= batch.now
 
 
 def claim(batch: Batch, place: Place, worker: Claimant) -> tuple[Record, int]:

@@ -1,12 +1,20 @@
 """Group commit: run the waiting operations in one transaction, then reply."""
 
+import itertools
 import logging
 import random
 import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from perdure.core.errors import DATABASE_TROUBLE, Refusal, Unavailable
+from perdure.core.errors import (
+    DATABASE_TROUBLE,
+    BadDatabase,
+    Conflict,
+    DiskFull,
+    Refusal,
+    Unavailable,
+)
 from perdure.core.settings import Settings
 from perdure.core.time import NEVER, SECOND, Instant
 from perdure.engine import timers
@@ -23,6 +31,8 @@ log = logging.getLogger("perdure.engine")
 # Told of each committed batch: its changes, and the seconds that it took. It must not raise.
 Observer: TypeAlias = Callable[[list[tuple[Any, Any]], float], None]
 
+_OPTIMISTIC_TRIES = 3
+_MOST_TRIES = 40
 _PAUSE_AFTER_FAILURE = SECOND // 2
 _LONGEST_UNNOTICED_GAP = 3 * SECOND
 _WATCHERS_RESCANNED_PER_SECOND = 20_000
@@ -44,6 +54,7 @@ class Committer:
         self._broken: set[Any] = set()
         self._dispatcher = Dispatcher(self.waiting, self._broken)
         self._duties_from: Instant = 0
+        self._is_exclusive = True
         self._rescan_wanted = False
         self._rescan_from: Instant = 0
         self._present_since = self._present_until = clock()
@@ -76,21 +87,37 @@ class Committer:
             return True  # the batch will meet the same trouble, and report it
 
     def _run(self, operations: list[Operation], with_duties: bool) -> None:
-        replies: dict[Operation, Any] = {}
-        try:
-            self._commit(operations, with_duties, replies)
-        except Exception as error:
-            self._store.rollback()
-            self._forget()
-            self._recover(operations, with_duties, list(replies), error)
-        else:
-            self.reply(replies)
+        is_optimistic, rescan_from = self._store.database.is_optimistic, self._rescan_from
+        for conflicts in itertools.count():
+            self._is_exclusive = not is_optimistic or conflicts >= _OPTIMISTIC_TRIES
+            replies: dict[Operation, Any] = {}
+            try:
+                self._commit(operations, with_duties, replies)
+            except Exception as error:
+                self._store.rollback()
+                self._forget()
+                self._dispatcher.stir_all()
+                self.waiting.sweep_at, self._rescan_from = 0, rescan_from
+                if final := self._unless_worth_repeating(error, conflicts):
+                    self._recover(operations, with_duties, list(replies), final)
+                    return
+            else:
+                self.reply(replies)
+                return
+
+    def _unless_worth_repeating(self, error: Exception, conflicts: int) -> Exception | None:
+        if isinstance(error, Conflict) and error.is_wait:
+            is_hopeless = conflicts >= _MOST_TRIES
+            return Unavailable(f"another process holds a lock: {error}") if is_hopeless else None
+        if isinstance(error, Unavailable | DiskFull | BadDatabase) or self._is_exclusive:
+            return error
+        return None  # records read at different moments can disagree, and so break any rule
 
     def _commit(
         self, operations: list[Operation], with_duties: bool, replies: dict[Operation, Any]
     ) -> None:
-        began = time.perf_counter()
-        if self._store.begin():
+        began, database = time.perf_counter(), self._store.database
+        if database.begin(self._is_exclusive):
             self._forget()
         batch = Batch(self._store, self._cache, self._clock(), self._chance, self._settings)
         if batch.now - self._present_until > _LONGEST_UNNOTICED_GAP:
@@ -109,7 +136,9 @@ class Committer:
         watchers = self.waiting.watchers
         self._check(batch, [key for key in batch.changed if key in watchers], replies)
         batch.flush()
-        self._store.commit()
+        if database.is_optimistic:
+            database.expect(batch.taken_from_cache())
+        database.commit()
         if self.observer is not None and batch.changed:
             self.observer(batch.changes(), time.perf_counter() - began)
         wakes = (wake for record in batch.changed_records() if (wake := record.wake_at()))
@@ -180,9 +209,9 @@ class Committer:
         mark = batch.mark()
         try:
             self._apply(batch, operation, step, replies)
-        except DATABASE_TROUBLE:
-            raise
         except Exception as error:
+            if isinstance(error, DATABASE_TROUBLE) or not self._is_exclusive:
+                raise
             batch.undo_to(mark)
             replies[operation] = calls.as_refusal(error)
 
@@ -197,12 +226,11 @@ class Committer:
         answered: list[Operation],
         error: Exception,
     ) -> None:
-        self.waiting.sweep_at = 0
-        if isinstance(error, BrokenRecord):
+        if isinstance(error, BrokenRecord) and error.key not in self._broken:
             log.error("%s, and is passed over until a restart", error, exc_info=error)
             self._broken.add(error.key)
             self._run(operations, with_duties)
-        elif isinstance(error, Unavailable) or not operations:
+        elif isinstance(error, Unavailable | BadDatabase) or not operations:
             # The commit may have happened. Request ids make it safe to send the calls again.
             self._pause(error)
             self.reply(dict.fromkeys((*operations, *answered), calls.as_refusal(error)))

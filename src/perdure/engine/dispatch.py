@@ -6,7 +6,7 @@ from typing import Any
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
 from perdure.core.record import Place, QueueKey, Record
-from perdure.core.time import NEVER, Instant
+from perdure.core.time import MILLISECOND, NEVER, Instant
 from perdure.engine import claims
 from perdure.engine.batch import Batch
 from perdure.engine.isolation import blame
@@ -37,11 +37,12 @@ class Dispatcher:
     def run(self, batch: Batch, replies: dict[Operation, Any]) -> None:
         fresh: dict[QueueKey, list[Place]] = {}
         for record in batch.changed_records():
-            if place := record.place():
+            if (place := record.place()) and record.key not in self._broken:
                 fresh.setdefault(place[0], []).append(place)
             elif type(record) is Queue:
                 self.stir(record.key)
         due = [queue for queue, at in self._stirred.items() if at <= batch.now]
+        _note_empty_queues(batch, due)
         self._bytes_left = _MOST_BYTES
         for queue in dict.fromkeys((*due, *fresh)):
             self._stirred.pop(queue, None)
@@ -54,6 +55,12 @@ class Dispatcher:
         room = min(sum(poll.most for poll in polls.values()), _MOST_TASKS)
         stored, is_all = self._backlog(batch, queue, room)
         places = sorted(stored + fresh)
+        claims.preload(batch, places[:room])
+        if any(claims.is_overdue(batch, place) for place in places[:room]):
+            # The timers are behind, as after an outage. They get to such a task first.
+            self._stirred[queue] = batch.now + MILLISECOND
+            batch.cache.empty_queues.discard(queue)
+            return
         wanted = min(room, len(places))
         state = batch.get(Queue, queue) if wanted else None
         allowed = wanted if state is None else state.admit(wanted, batch.now)[1]
@@ -104,7 +111,6 @@ class Dispatcher:
         replies: dict[Operation, Any],
     ) -> int:
         """Round the table, so that a burst spreads over the workers."""
-        claims.preload(batch, places)
         hands: dict[Operation, list[Record]] = {}
         seats = list(polls.items())
         taken = 0
@@ -125,3 +131,14 @@ class Dispatcher:
             raise blame(place[3], error) from error
         self._bytes_left -= size
         return started
+
+
+def _note_empty_queues(batch: Batch, queues: list[QueueKey]) -> None:
+    """One query for them all, since most pollers wait on an empty queue."""
+    names: dict[tuple[str, int], list[str]] = {}
+    for namespace, name, type in set(queues) - batch.cache.empty_queues:
+        names.setdefault((namespace, type), []).append(name)
+    for (namespace, type), unknown in names.items():
+        if len(unknown) > 1 or batch.store.database.is_optimistic:
+            empty = set(unknown) - batch.store.with_backlog(namespace, type, sorted(unknown))
+            batch.cache.empty_queues.update((namespace, name, type) for name in empty)

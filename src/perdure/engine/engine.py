@@ -2,7 +2,6 @@
 
 import random
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -30,10 +29,6 @@ _SHORTEST_NAP = MILLISECOND
 _LONGEST_NAP = 50 * MILLISECOND
 
 
-def wall_clock() -> Instant:
-    return time.time_ns() // 1000
-
-
 class Engine:
     """Either `start` its thread, or call `turn` by hand, as tests do."""
 
@@ -45,7 +40,7 @@ class Engine:
         settings: Settings | None = None,
     ) -> None:
         self._store = store
-        self._clock = clock or wall_clock
+        self._clock = clock or store.database.now
         self._committer = Committer(store, self._clock, random.Random(seed), settings or Settings())
         self._queue: deque[Operation] = deque()
         self._queued_bytes = 0

@@ -1,6 +1,9 @@
 """What happens to a lease's attempts when it ends."""
 
 from collections.abc import Collection
+from contextlib import suppress
+
+import msgspec
 
 from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
@@ -11,8 +14,11 @@ from perdure.engine.batch import Batch
 
 def attempts_on(batch: Batch, lease: int) -> list[Activity]:
     keys = [key for _, key in batch.store.leased(lease)]
-    batch.preload(Activity, keys)
-    found = (batch.get(Activity, key) for key in keys)
+    batch.try_preload(Activity, keys)
+    found = []
+    for key in keys:
+        with suppress(msgspec.DecodeError):  # a damaged row must not hold the others
+            found.append(batch.get(Activity, key))
     return [activity for activity in found if activity and activity.held_by() == lease]
 
 

@@ -18,6 +18,7 @@ from perdure.engine.batch import Batch
 from perdure.engine.isolation import blame
 
 _MOST_PER_BATCH = 500
+_BUSY_RECHECK = 20 * MILLISECOND
 _LEASE_RECHECK = 500 * MILLISECOND
 
 Waker = Callable[[Batch, Any], None]
@@ -37,6 +38,10 @@ def wakes(kind: type[Record]) -> Callable[[W], W]:
 
 def fire(batch: Batch, broken: Collection[Any]) -> None:
     now, store = batch.now, batch.store
+    first = store.next_timer(after=0) or NEVER
+    if first > now or not store.database.may_fire_timers():
+        batch.cache.next_timer = first if first > now else now + _BUSY_RECHECK
+        return
     due = [t for t in store.timers(now, _MOST_PER_BATCH + len(broken)) if t[1] not in broken]
     for wanted in {kind for kind, _ in due}:
         batch.try_preload(wanted, [key for kind, key in due if kind is wanted])

@@ -18,7 +18,7 @@ class Waiting:
         self.pollers: dict[QueueKey, dict[Operation, Poll]] = {}
         self.count = 0
         self.sweep_at: Instant = NEVER
-        self._stopped_workers: dict[str, Instant] = {}
+        self._stopped_workers: dict[tuple[str, str], Instant] = {}
 
     def add(self, operation: Operation, wait: Watch | Poll, now: Instant) -> None:
         self.remove(operation)
@@ -28,7 +28,7 @@ class Waiting:
             self.watchers.setdefault(wait.key, {})[operation] = wait
         else:
             self.pollers.setdefault(wait.queue, {})[operation] = wait
-            if wait.instance in self._stopped_workers:
+            if (wait.queue[0], wait.instance) in self._stopped_workers:
                 limit = 0  # it crossed its worker's shutdown
         operation.waits_for = wait
         operation.deadline = now + limit
@@ -52,12 +52,12 @@ class Waiting:
         groups: list[Iterable[Operation]] = [*self.watchers.values(), *self.pollers.values()]
         return [operation for group in groups for operation in group]
 
-    def stop_worker(self, instance: str, now: Instant) -> None:
+    def stop_worker(self, instance: tuple[str, str], now: Instant) -> None:
         recent = {name: at for name, at in self._stopped_workers.items() if now - at < MINUTE}
         self._stopped_workers = {**recent, instance: now}
         for pollers in self.pollers.values():
             for operation, poll in pollers.items():
-                if poll.instance == instance:
+                if (poll.queue[0], poll.instance) == instance:
                     operation.deadline = self.sweep_at = now
 
     def sweep(self, now: Instant) -> list[Operation]:

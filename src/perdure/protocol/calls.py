@@ -3,7 +3,7 @@
 import logging
 from typing import Any, Protocol
 
-from perdure.core.errors import Internal, Refusal
+from perdure.core.errors import BadDatabase, Internal, Refusal, Unavailable
 
 log = logging.getLogger("perdure.engine")
 
@@ -68,5 +68,7 @@ def refuse(calls: list[Call], error: Exception) -> None:
 def as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error.with_traceback(None)
+    if isinstance(error, BadDatabase):  # it opened once, so an operator may yet mend it
+        return Unavailable(str(error))
     log.error("a call failed", exc_info=error)
     return Internal(f"internal error: {type(error).__name__}: {error}")

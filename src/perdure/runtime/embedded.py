@@ -3,7 +3,7 @@
 import os
 import threading
 
-from perdure import service
+from perdure import service, store
 from perdure.core.errors import Error, Unavailable
 from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.core.settings import Settings
@@ -12,14 +12,16 @@ from perdure.protocol import calls
 from perdure.protocol.calls import Call
 from perdure.runtime import forks
 from perdure.service import namespaces
-from perdure.store import SqliteDatabase, Store, sqlite_file
+from perdure.store import Store, sqlite_file
 
 
 class Embedded:
     def __init__(self, path: str, clock: Clock | None = None) -> None:
         self.settings = Settings()  # takes effect when the engine opens
         # Resolved now, since the working directory may change before the first call.
-        self.url = path if path == sqlite_file.MEMORY else os.path.abspath(os.path.expanduser(path))
+        is_file = path != sqlite_file.MEMORY and not path.startswith(store.POSTGRES_SCHEMES)
+        self.url = os.path.abspath(os.path.expanduser(path)) if is_file else path
+        self.shown = store.shown(self.url)
         self.observer: Observer | None = None  # set before the engine opens
         self._clock = clock
         self._is_closed = False
@@ -40,7 +42,7 @@ class Embedded:
                 raise Unavailable("Perdure is shutting down")
             if self._engine is None:
                 engine = Engine(
-                    Store(SqliteDatabase(self.url)), self._clock, settings=self.settings
+                    Store(store.open_database(self.url)), self._clock, settings=self.settings
                 )
                 prepare(engine)
                 engine.start(self.observer)

@@ -100,7 +100,7 @@ def respond_failed(request: api.RespondActivityTaskFailedRequest) -> Operation:
         failure = Failure(message="activity task failed without failure details")
     elif address.pickup != attempts.BY_ID and not failure.HasField("application_failure_info"):
         raise InvalidArgument("a worker's failure must have application failure info")
-    if failure.ByteSize() > limits.PAYLOAD_BYTES:
+    if failure.ByteSize() > limits.PAYLOAD_BYTES or failures.is_too_deep(failure):
         failure = failures.too_large("Failure", failure)
         reply.failures.append(failure)
     details = None

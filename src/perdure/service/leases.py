@@ -1,10 +1,13 @@
 """A native worker's calls: its lease, and polls for many tasks at once."""
 
+from msgspec.structs import replace
+
 from perdure.core import ids, limits
 from perdure.core.activity import attempts, rows
 from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant, Phase
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.lease import LEASE_PERIOD, RENEWAL_INTERVAL, Lease
+from perdure.core.queue import Queue
 from perdure.engine import Batch, Operation, Poll, Watch, activities, leases
 from perdure.protocol import messages
 from perdure.service import lookup
@@ -29,6 +32,9 @@ def poll_tasks(request: messages.PollTasks) -> Operation:
         lease = batch.get(Lease, request.lease)
         if lease is None or lease.namespace != request.namespace:
             raise NotFound("this worker's lease has lapsed; it must renew it before it polls")
+        state = batch.get(Queue, queue)
+        if state and state.pollers_rate is not None and not state.recent_pollers(batch.now):
+            batch.put(replace(state, pollers_rate=None, next_start_at=0))  # it left with them
         return Poll(queue, worker, str(request.lease), request.most, _deliver)
 
     return Operation(step, ends_work=True)
@@ -86,7 +92,10 @@ def renew_lease(request: messages.RenewLease) -> Operation:
 
     def reply(batch: Batch) -> messages.LeaseRenewed:
         batch.try_preload(Activity, [ids.key_of(run_id) for run_id, _ in held.values()])
-        reasons = ((token, _stop_reason(batch, *attempt)) for token, attempt in held.items())
+        reasons = (
+            (token, _stop_reason(batch, request.namespace, *attempt))
+            for token, attempt in held.items()
+        )
         lease = batch.get(Lease, key)
         stop = [
             (token, reason) for token, reason in reasons if reason and reason != told.get(token)
@@ -96,9 +105,11 @@ def renew_lease(request: messages.RenewLease) -> Operation:
     return Operation(step, (Lease, key), ends_work=True)
 
 
-def _stop_reason(batch: Batch, run_id: str, pickup: int) -> str | None:
+def _stop_reason(batch: Batch, namespace: str, run_id: str, pickup: int) -> str | None:
     activity = batch.get(Activity, ids.key_of(run_id))
-    if activity is None or activity.run_id != run_id or not attempts.is_current(activity, pickup):
+    if activity is None or (activity.namespace, activity.run_id) != (namespace, run_id):
+        return "ended"
+    if not attempts.is_current(activity, pickup):
         return "ended"
     return _STOP_REASONS.get(activity.phase)
 

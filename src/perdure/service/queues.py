@@ -39,7 +39,7 @@ def shut_down_worker(request: api.ShutdownWorkerRequest) -> Operation:
     def step(batch: Batch) -> api.ShutdownWorkerResponse:
         lookup.namespace(batch, request.namespace)
         if instance:
-            batch.stopped_workers.append(instance)
+            batch.stopped_workers.append((request.namespace, instance))
         if sticky:
             _close_sticky_queue(batch, (request.namespace, sticky, WORKFLOW_QUEUE))
         for kind in request.task_queue_types:

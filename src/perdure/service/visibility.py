@@ -33,7 +33,7 @@ def list_activities(request: api.ListActivityExecutionsRequest) -> Read:
 def list_workflows(request: api.ListWorkflowExecutionsRequest) -> Read:
     def run(reader: Reader, _: Instant) -> api.ListWorkflowExecutionsResponse:
         rows, token = _page(reader, WORKFLOWS, request)
-        infos = (workflow_views.info(row.record) for row in rows)
+        infos = (workflow_views.info(row.record) for row in rows if row.record)
         return api.ListWorkflowExecutionsResponse(executions=infos, next_page_token=token)
 
     return Read(run)
@@ -76,7 +76,7 @@ def list_open_or_closed(request: Any) -> Read:
             reader, request.namespace, wanted, request.next_page_token, request.maximum_page_size
         )
         reply: Any = getattr(api, type(request).__name__.replace("Request", "Response"))
-        infos = (workflow_views.info(row.record) for _, row in rows)
+        infos = (workflow_views.info(row.record) for _, row in rows if row.record)
         return reply(executions=infos, next_page_token=token)
 
     return Read(run)

@@ -1,11 +1,11 @@
 """A checked filter as an SQL condition. Every name and value of the user's is a parameter."""
 
-import json
 from typing import Any
 
 from perdure import query
 from perdure.core import search_attributes
 from perdure.core.time import NEVER
+from perdure.store.database import Bind, Dialect
 
 _COLUMNS = {
     "ActivityId": "id",
@@ -30,42 +30,44 @@ _COLUMNS = {
 _LAST_CHARACTER = "\U0010ffff"
 
 
-def to_sql(node: query.Node | None, values: list[Any]) -> str:
+def to_sql(node: query.Node | None, values: list[Any], dialect: Dialect) -> str:
     """Appends the condition's parameters to `values`."""
     match node:
         case None:
             return "TRUE"
         case query.Not(operand):
-            return f"NOT ({to_sql(operand, values)})"
+            return f"NOT ({to_sql(operand, values, dialect)})"
         case query.All(operands):
-            return "(" + " AND ".join(to_sql(operand, values) for operand in operands) + ")"
+            return (
+                "(" + " AND ".join(to_sql(operand, values, dialect) for operand in operands) + ")"
+            )
         case query.Any(operands):
-            return "(" + " OR ".join(to_sql(operand, values) for operand in operands) + ")"
-    return _comparison(node, values)
+            return "(" + " OR ".join(to_sql(operand, values, dialect) for operand in operands) + ")"
+    return _comparison(node, binder(values), dialect)
 
 
-def _comparison(comparison: query.Comparison, values: list[Any]) -> str:
+def binder(values: list[Any]) -> Bind:
     def bind(value: object) -> str:
         values.append(value)
         return f"?{len(values)}"
 
-    def any_of(options: Any) -> str:
-        return f"IN (SELECT value FROM json_each({bind(json.dumps(options))}))"
+    return bind
 
+
+def _comparison(comparison: query.Comparison, bind: Bind, dialect: Dialect) -> str:
     field, operator, operands = comparison.field, comparison.operator, comparison.values
-    if field.custom:
-        column = f"(attributes ->> {bind('$.' + json.dumps(field.name))})"
-    else:
-        column = _COLUMNS[field.name]
+    if field.type in ("KeywordList", "Text") and operator != "is_null":
+        wanted = search_attributes.words(str(operands[0])) if field.type == "Text" else operands
+        found = dialect.attribute_has_any(bind, field.name, wanted)
+        return f"NOT {found}" if operator == "!=" else found
+    column = (
+        dialect.attribute(bind, field.name, field.type) if field.custom else _COLUMNS[field.name]
+    )
     if operator == "is_null":
         return f"{column} IS NULL"
-    if field.type in ("KeywordList", "Text"):
-        wanted = search_attributes.words(str(operands[0])) if field.type == "Text" else operands
-        found = f"EXISTS (SELECT 1 FROM json_each({column}) WHERE value {any_of(wanted)})"
-        return f"NOT {found}" if operator == "!=" else found
     match operator:
         case "in":
-            return f"{column} {any_of(operands)}"
+            return dialect.is_any_of(bind, column, operands)
         case "between":
             return f"{column} BETWEEN {bind(operands[0])} AND {bind(operands[1])}"
         case "starts_with":

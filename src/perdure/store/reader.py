@@ -1,17 +1,19 @@
 """Lists, counts and queue statistics."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
 
 from perdure.core.activity.state import Activity
 from perdure.core.record import Labelled, QueueKey, Record
 from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk
 from perdure.query import Node
+from perdure.store.database import Dialect, Query
 from perdure.store.filters import to_sql
-from perdure.store.tables import TABLE_OF, Row
-
-Query: TypeAlias = Callable[[str, Sequence[Any]], list[Row]]
+from perdure.store.tables import TABLE_OF, RecordTable
 
 
 class Listed(NamedTuple):
@@ -30,8 +32,12 @@ class Listed(NamedTuple):
 
 
 class Reader:
-    def __init__(self, query: Query) -> None:
+    def __init__(
+        self, query: Query, dialect: Dialect, decode: Callable[[Any, bytes], Any] | None = None
+    ) -> None:
         self._query = query
+        self._dialect = dialect
+        self._decode = decode or (lambda table, state: table.decode(state))
 
     def load_all(self, kind: type[Record], *prefix: Any) -> list[Any]:
         """In the order of their keys, which begin with the kind's label, if any, and `prefix`."""
@@ -42,7 +48,7 @@ class Reader:
             f"SELECT state FROM {table.name} WHERE TRUE{where} ORDER BY {', '.join(table.key)}",
             prefix,
         )
-        return [table.decode(state) for (state,) in rows]
+        return [self._decode(table, state) for (state,) in rows]
 
     def load(self, kind: type[Record], key: Any) -> Any:
         table = TABLE_OF[kind]
@@ -56,7 +62,7 @@ class Reader:
             " ORDER BY last_id LIMIT ?3",
             (workflow, from_id, most),
         )
-        return [TABLE_OF[Chunk].decode(state) for (state,) in rows]
+        return [self._decode(TABLE_OF[Chunk], state) for (state,) in rows]
 
     def activities_of(
         self, workflow: int, only_open: bool, event_id: int, id: str
@@ -73,7 +79,7 @@ class Reader:
         rows = self._query(
             f"SELECT state FROM activities WHERE {where} ORDER BY generation", values
         )
-        return [TABLE_OF[Activity].decode(state) for (state,) in rows]
+        return [self._decode(TABLE_OF[Activity], state) for (state,) in rows]
 
     def page(
         self,
@@ -92,11 +98,13 @@ class Reader:
             f" OR attributes IS NOT NULL THEN state END FROM {table.name}"
             f" WHERE {table.top_level} AND namespace = ?1"
             " AND (closed_at, created_at, key) < (?3, ?4, ?5)"
-            f" AND {to_sql(where, values)}"
+            f" AND {to_sql(where, values, self._dialect)}"
             " ORDER BY closed_at DESC, created_at DESC, key DESC LIMIT ?2",
             values,
         )
-        return [Listed._make((*row, state and table.decode(state))) for *row, state in rows]
+        return [
+            Listed._make((*row, state and _unless_damaged(table, state))) for *row, state in rows
+        ]
 
     def count_by_status(
         self, kind: type[Record], namespace: str, where: Node | None
@@ -107,7 +115,8 @@ class Reader:
         counters = ", ".join(f"count(*) FILTER (WHERE status = {n})" for n in statuses)
         [counts] = self._query(
             f"SELECT {counters} FROM {TABLE_OF[kind].name}"
-            f" WHERE {TABLE_OF[kind].top_level} AND namespace = ?1 AND {to_sql(where, values)}",
+            f" WHERE {TABLE_OF[kind].top_level} AND namespace = ?1"
+            f" AND {to_sql(where, values, self._dialect)}",
             values,
         )
         return {status: count for status, count in zip(statuses, counts, strict=True) if count}
@@ -127,3 +136,9 @@ class Reader:
             " GROUP BY namespace, queue, type ORDER BY count(*) DESC LIMIT ?1",
             (limit,),
         )
+
+
+def _unless_damaged(table: RecordTable, state: bytes) -> Any:
+    """One damaged row must not fail the whole page."""
+    with suppress(msgspec.DecodeError):
+        return table.decode(state)

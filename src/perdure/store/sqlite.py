@@ -2,6 +2,7 @@
 
 import fcntl
 import functools
+import json
 import os
 import threading
 import time
@@ -15,8 +16,10 @@ import apsw
 import msgspec
 
 from perdure.core.errors import BadDatabase, DiskFull, Unavailable
+from perdure.core.record import Record
+from perdure.core.time import Instant
 from perdure.store import sqlite_file
-from perdure.store.reader import Query
+from perdure.store.database import KEYS_PER_BLOCK, Bind, Dialect, Query, Writes
 from perdure.store.tables import Row, Table
 
 _LOCK_WAIT_SECONDS = 20
@@ -25,8 +28,25 @@ _MOST_WAL_PAGES = 16_000
 _ROWS_PER_STATEMENT = 128
 
 
+class _Dialect:
+    def each(self, bind: Bind, texts: Sequence[Any]) -> str:
+        return f"json_each({bind(msgspec.json.encode(texts).decode())})"
+
+    def is_any_of(self, bind: Bind, column: str, values: Sequence[Any]) -> str:
+        return f"{column} IN (SELECT value FROM {self.each(bind, values)})"
+
+    def attribute(self, bind: Bind, name: str, type: str) -> str:
+        return f"(attributes ->> {bind('$.' + json.dumps(name))})"
+
+    def attribute_has_any(self, bind: Bind, name: str, texts: Sequence[Any]) -> str:
+        items = f"json_each(attributes, {bind('$.' + json.dumps(name))})"
+        return f"EXISTS (SELECT 1 FROM {items} WHERE {self.is_any_of(bind, 'value', texts)})"
+
+
 class SqliteDatabase:
     name = "sqlite"
+    dialect: Dialect = _Dialect()
+    is_optimistic = False
 
     def __init__(self, path: str) -> None:
         self.in_memory = path == sqlite_file.MEMORY
@@ -102,7 +122,10 @@ class SqliteDatabase:
         with self._writing:
             return bool(self.query("PRAGMA data_version")[0][0] != self._data_version)
 
-    def begin(self) -> bool:
+    def now(self) -> Instant:
+        return time.time_ns() // 1000
+
+    def begin(self, exclusive: bool = True) -> bool:
         self._writing.acquire()
         self._in_transaction = True
         self._connection()
@@ -164,18 +187,36 @@ class SqliteDatabase:
                 self._reader = self._writer if self.in_memory else sqlite_file.connect(self.path)
             yield functools.partial(self._execute, self._reader or self._connection())
 
-    @staticmethod
-    def array(values: Sequence[str | int]) -> str:
-        return msgspec.json.encode(values).decode()
+    claim = query
+
+    def may_fire_timers(self) -> bool:
+        return True
+
+    def expect(self, records: list[Record]) -> None:
+        """Nobody else writes during a batch."""
+
+    def decode(self, table: Any, state: bytes) -> Any:
+        return table.decode(state)
+
+    def reserve_keys(self) -> int:
+        [(end,)] = self.query(
+            "INSERT INTO counters VALUES ('key', ?1 + 1) "
+            "ON CONFLICT (name) DO UPDATE SET next = next + ?1 RETURNING next",
+            (KEYS_PER_BLOCK,),
+        )
+        return int(end) - KEYS_PER_BLOCK
 
     def select(self, table: Table, columns: str, keys: list[Row]) -> list[Row]:
         return self._in_bulk(f"SELECT {columns} FROM {table.name} WHERE {_key_in(table)}", keys)
 
-    def delete(self, table: Table, keys: list[Row]) -> None:
-        self._in_bulk(f"DELETE FROM {table.name} WHERE {_key_in(table)}", keys)
-
-    def upsert(self, table: Table, changing: tuple[str, ...], rows: list[Row]) -> None:
-        self._in_bulk(_upsert(table, changing), rows)
+    def write(self, writes: Writes) -> None:
+        for table, doomed in writes.deletes.items():
+            sql = f"DELETE FROM {table.name} WHERE {_key_in(table)}"
+            self._in_bulk(sql, [key for key, _ in doomed])
+        for (table, changing), changed in writes.updates.items():
+            self._in_bulk(_upsert(table, changing), [row for row, _ in changed])
+        for table, rows in writes.inserts.items():
+            self._in_bulk(_upsert(table, ()), rows)
 
     def _in_bulk(self, template: str, rows: list[Row]) -> list[Row]:
         # Many rows a statement: each statement gives up the GIL, and getting it back is slow when

@@ -1,16 +1,13 @@
 """Opening a SQLite file as Perdure's: its identity, format version and durability settings."""
 
 import os
-from importlib import resources
 
 import apsw
 
 from perdure.core.errors import BadDatabase
+from perdure.store import schema
 
 APPLICATION_ID = int.from_bytes(b"Prdr")
-# The script at index n takes a database from format version n to n + 1.
-MIGRATIONS = [resources.files(__package__).joinpath("schema.sql").read_text("utf-8")]
-FORMAT_VERSION = len(MIGRATIONS)
 MEMORY = ":memory:"
 
 
@@ -29,7 +26,11 @@ def connect(path: str) -> apsw.Connection:
     try:
         connection = apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
         connection.set_busy_timeout(30_000)
-        format_version(connection, path)
+        try:
+            format_version(connection, path)
+        except BaseException:
+            connection.close()
+            raise
     except apsw.NotADBError:
         raise BadDatabase(f"{path} is not a Perdure database: it is not a SQLite file") from None
     except apsw.Error as error:
@@ -53,21 +54,17 @@ def format_version(connection: apsw.Connection, path: str) -> int:
             f"{path} is not a Perdure database: it is another program's SQLite file. "
             "Give Perdure a file of its own."
         )
-    if version > FORMAT_VERSION:
-        raise BadDatabase(
-            f"{path} is from a newer Perdure: it has format version {version}, and this release "
-            f"reads up to {FORMAT_VERSION}. Upgrade Perdure."
-        )
-    return int(version)
+    return schema.check_version(version, path)
 
 
 def migrate(connection: apsw.Connection, path: str) -> None:
     connection.execute("PRAGMA journal_mode = WAL").fetchall()
-    if format_version(connection, path) == FORMAT_VERSION:
+    if format_version(connection, path) == schema.FORMAT_VERSION:
         return
     connection.execute("BEGIN IMMEDIATE")
-    for script in MIGRATIONS[format_version(connection, path) :]:
+    for script in schema.MIGRATIONS[format_version(connection, path) :]:
         connection.execute(script)
     connection.execute(
-        f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+        f"PRAGMA application_id = {APPLICATION_ID};"
+        f"PRAGMA user_version = {schema.FORMAT_VERSION}; COMMIT"
     )

@@ -1,6 +1,5 @@
 """The engine's view of the database: one transaction at a time, of whole records."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
@@ -8,39 +7,26 @@ from typing import Any, TypeAlias, TypeVar
 from perdure.core.record import Place, QueueKey, Record
 from perdure.core.time import Instant
 from perdure.store import tables
+from perdure.store.database import KEYS_PER_BLOCK, Database, Writes
+from perdure.store.filters import binder
 from perdure.store.reader import Reader
-from perdure.store.sqlite import SqliteDatabase
-from perdure.store.tables import LEASED, READY, RECORD_OF_KIND, TABLE_OF, TIMERS, Row, Table, encode
+from perdure.store.tables import LEASED, READY, RECORD_OF_KIND, TABLE_OF, TIMERS, Row, encode
 
 R = TypeVar("R", bound=Record)
 # A record before and after; None where it does not exist.
 Change: TypeAlias = tuple[Record | None, Record | None]
 
-_KEYS_PER_BLOCK = 4096
-
 
 class Store:
-    def __init__(self, database: SqliteDatabase) -> None:
+    def __init__(self, database: Database) -> None:
         self.database = database
         self._keys: Iterator[int] = iter(())
 
-    def begin(self) -> bool:
-        """Start a transaction, and say whether others may have written since the last one."""
-        return self.database.begin()
-
-    def commit(self) -> None:
-        """Returns once the transaction is on disk."""
-        self.database.commit()
-
     def write(self, changes: Iterable[Change]) -> None:
-        deletes: dict[Table, list[Row]] = defaultdict(list)
-        upserts: dict[tuple[Table, tuple[str, ...]], list[Row]] = defaultdict(list)
+        writes = Writes()
         for before, after in changes:
-            _plan(before, after, deletes, upserts)
-        for table, keys in deletes.items():
-            self.database.delete(table, keys)
-        for (table, changing), rows in upserts.items():
-            self.database.upsert(table, changing, rows)
+            _plan(before, after, writes)
+        self.database.write(writes)
 
     def rollback(self) -> None:
         self._keys = iter(())  # their reservation may be what was rolled back
@@ -49,33 +35,39 @@ class Store:
     def new_key(self) -> int:
         key = next(self._keys, 0)
         if not key:
-            [(end,)] = self.database.query(
-                "INSERT INTO counters VALUES ('key', ?1 + 1) "
-                "ON CONFLICT (name) DO UPDATE SET next = counters.next + ?1 RETURNING next",
-                (_KEYS_PER_BLOCK,),
-            )
-            self._keys = iter(range(end - _KEYS_PER_BLOCK, end))
-            key = next(self._keys)
+            key = self.database.reserve_keys()
+            self._keys = iter(range(key + 1, key + KEYS_PER_BLOCK))
         return key
 
     def load(self, kind: type[R], keys: Collection[Any]) -> list[R]:
         table = TABLE_OF[kind]
         rows = self.database.select(table, "state", [table.key_row(key) for key in keys])
-        return [table.decode(state) for (state,) in rows]
+        return [self.database.decode(table, state) for (state,) in rows]
 
     def read(self) -> Reader:
         """Within the transaction."""
-        return Reader(self.database.query)
+        return Reader(self.database.query, self.database.dialect, self.database.decode)
 
     def latest_runs(self, kind: type[Record], namespace: str, ids: list[str]) -> list[Row]:
         """Each id that is in use, with the key of its latest run."""
+        table, values = TABLE_OF[kind], [namespace]
         return self.database.query(
-            f"SELECT * FROM (SELECT value, (SELECT key FROM {TABLE_OF[kind].name}"
-            f" WHERE {TABLE_OF[kind].top_level} AND namespace = ?1 AND id = value"
+            f"SELECT * FROM (SELECT value, (SELECT key FROM {table.name}"
+            f" WHERE {table.top_level} AND namespace = ?1 AND id = value"
             " ORDER BY generation DESC LIMIT 1) AS latest"
-            " FROM json_each(?2)) WHERE latest IS NOT NULL",
-            (namespace, self.database.array(ids)),
+            f" FROM {self.database.dialect.each(binder(values), ids)}) AS runs"
+            " WHERE latest IS NOT NULL",
+            values,
         )
+
+    def with_backlog(self, namespace: str, type: int, queues: list[str]) -> set[str]:
+        values = [namespace, type]
+        rows = self.database.query(
+            f"SELECT value FROM {self.database.dialect.each(binder(values), queues)} WHERE (SELECT"
+            " 1 FROM ready WHERE namespace = ?1 AND queue = value AND ready.type = ?2 LIMIT 1) = 1",
+            values,
+        )
+        return {queue for (queue,) in rows}
 
     def timers(self, until: Instant, limit: int) -> list[tuple[type[Record], Any]]:
         rows = self.database.query(
@@ -92,7 +84,7 @@ class Store:
         return None if due_at is None else int(due_at)
 
     def backlog(self, queue: QueueKey, limit: int) -> list[Place]:
-        rows = self.database.query(
+        rows = self.database.claim(
             "SELECT priority, due_at, key FROM ready WHERE namespace = ?1 AND queue = ?2"
             " AND type = ?3 ORDER BY priority, due_at, key LIMIT ?4",
             (*queue, limit),
@@ -107,15 +99,10 @@ class Store:
     def reader(self) -> Iterator[Reader]:
         """For long reads, from another thread. They hold no lock that writers need."""
         with self.database.reading() as query:
-            yield Reader(query)
+            yield Reader(query, self.database.dialect)
 
 
-def _plan(
-    before: Record | None,
-    after: Record | None,
-    deletes: dict[Table, list[Row]],
-    upserts: dict[tuple[Table, tuple[str, ...]], list[Row]],
-) -> None:
+def _plan(before: Record | None, after: Record | None, writes: Writes) -> None:
     record = after or before
     if record is None:
         return
@@ -124,27 +111,31 @@ def _plan(
     old_place = new_place = None
     if before is not None:
         old_wake, old_place, old_lease = before.wake_at(), before.place(), before.held_by()
+    deletes, inserts = writes.deletes, writes.inserts
     if after is None:
-        deletes[table].append(table.key_row(key))
+        deletes[table].append((table.key_row(key), before))
     else:
         new_wake, new_place, new_lease = after.wake_at(), after.place(), after.held_by()
-        changing = table.changing
-        if before is None or table.listing(before) != table.listing(after):
-            changing += table.listed
-        upserts[table, changing].append((*table.key_row(key), *table.columns(after), encode(after)))
+        row = (*table.key_row(key), *table.columns(after), encode(after))
+        if before is None:
+            inserts[table].append(row)
+        elif table.listing(before) == table.listing(after):
+            writes.updates[table, table.changing].append((row, before))
+        else:
+            writes.updates[table, table.changing + table.listed].append((row, before))
 
     if old_wake != new_wake:
         if old_wake:
-            deletes[TIMERS].append(tables.timer_key(old_wake, key))
+            deletes[TIMERS].append((tables.timer_key(old_wake, key), None))
         if new_wake:
-            upserts[TIMERS, ()].append((*tables.timer_key(new_wake, key), table.kind))
+            inserts[TIMERS].append((*tables.timer_key(new_wake, key), table.kind))
     if old_place != new_place:
         if old_place:
-            deletes[READY].append(old_place[0] + old_place[1:])
+            deletes[READY].append((old_place[0] + old_place[1:], None))
         if new_place:
-            upserts[READY, ()].append(new_place[0] + new_place[1:])
+            inserts[READY].append(new_place[0] + new_place[1:])
     if old_lease != new_lease:
         if old_lease:
-            deletes[LEASED].append((old_lease, key))
+            deletes[LEASED].append(((old_lease, key), None))
         if new_lease:
-            upserts[LEASED, ()].append((new_lease, key, table.kind))
+            inserts[LEASED].append((new_lease, key, table.kind))

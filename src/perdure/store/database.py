@@ -1,0 +1,91 @@
+"""What the store needs of a database. The SQL that both kinds accept is written once, elsewhere."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeAlias
+
+from perdure.core.record import Record
+from perdure.core.time import Instant
+from perdure.store.tables import Row, Table
+
+# Parameters are ?1, ?2 and so on.
+Query: TypeAlias = Callable[[str, Sequence[Any]], list[Row]]
+Bind: TypeAlias = Callable[[object], str]
+
+KEYS_PER_BLOCK = 4096
+
+
+class Writes:
+    """Each row to update or delete comes with the record as it was read, if it holds one."""
+
+    def __init__(self) -> None:
+        self.deletes: dict[Table, list[tuple[Row, Record | None]]] = defaultdict(list)
+        self.updates: dict[tuple[Table, tuple[str, ...]], list[tuple[Row, Record]]] = defaultdict(
+            list
+        )
+        self.inserts: dict[Table, list[Row]] = defaultdict(list)
+
+
+class Dialect(Protocol):
+    """The few expressions that differ."""
+
+    def each(self, bind: Bind, texts: Sequence[str]) -> str:
+        """A table of the texts, whose column is `value`."""
+
+    def is_any_of(self, bind: Bind, column: str, values: Sequence[Any]) -> str: ...
+
+    def attribute(self, bind: Bind, name: str, type: str) -> str:
+        """A custom search attribute, or NULL."""
+
+    def attribute_has_any(self, bind: Bind, name: str, texts: Sequence[Any]) -> str: ...
+
+
+class Database(Protocol):
+    name: str
+    dialect: Dialect
+    # Batches run side by side, and one fails with a Conflict if its records have changed since
+    # it read them. Otherwise they take turns.
+    is_optimistic: bool
+
+    def now(self) -> Instant: ...
+
+    def changed_elsewhere(self) -> bool:
+        """Cheap enough to ask many times a second."""
+
+    def begin(self, exclusive: bool) -> bool:
+        """Says whether others may have written since the last batch."""
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
+
+    def claim(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        """A query that passes over rows that another batch is claiming."""
+
+    def may_fire_timers(self) -> bool:
+        """One batch at a time may, which keeps timers in order."""
+
+    def select(self, table: Table, columns: str, keys: list[Row]) -> list[Row]: ...
+
+    def decode(self, table: Any, state: bytes) -> Any:
+        """A record that this batch may go on to change."""
+
+    def reserve_keys(self) -> int:
+        """The first of a block of keys that nobody else has."""
+
+    def write(self, writes: Writes) -> None: ...
+
+    def expect(self, records: list[Record]) -> None:
+        """The commit must fail unless these are still as they are here."""
+
+    def commit(self) -> None:
+        """Returns once the batch is on disk."""
+
+    def rollback(self) -> None: ...
+
+    def tidy(self) -> None:
+        """Work that need not hold up a batch's replies."""
+
+    def reading(self) -> AbstractContextManager[Query]:
+        """For long reads, from another thread. They hold no lock that writers need."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,233 @@
+"""Batches on PostgreSQL, for any number of processes at once.
+
+A batch takes no lock while it reads. Its writes go in one statement, which fails as a Conflict
+unless each record that it changes, or took from its cache, is still as it was read. The engine
+then runs the batch again, and in the end exclusively, so that it cannot starve.
+"""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from perdure.core.errors import Conflict, Error
+from perdure.core.record import Record
+from perdure.core.time import MILLISECOND, Instant
+from perdure.store import postgres_schema
+from perdure.store.database import Bind, Dialect, Query, Writes
+from perdure.store.postgres_connection import Address, Connection
+from perdure.store.postgres_statement import Statement
+from perdure.store.tables import Row, Table, encode
+
+_WRITER_SETTINGS = {
+    "plan_cache_mode": "force_generic_plan",
+    "lock_timeout": "250ms",
+    # Frees the locks of a process that has stopped in the middle of a batch.
+    "idle_in_transaction_session_timeout": "3s",
+}
+# Lists differ too much for one plan, and some read whole tables.
+_READER_SETTINGS = {"plan_cache_mode": "force_custom_plan", "enable_seqscan": "on"}
+_LOOK_SECONDS = 0.005
+# A process can die between its commit and its pulse.
+_SLOW_POLL_SECONDS = 2
+_SHARED_SECONDS = 10
+_CLOCK_TOLERANCE = 10 * MILLISECOND
+
+
+class _Dialect:
+    def each(self, bind: Bind, texts: Sequence[str]) -> str:
+        return f"unnest({bind(texts)}::text[]) AS value"
+
+    def is_any_of(self, bind: Bind, column: str, values: Sequence[Any]) -> str:
+        return f"{column} = ANY({bind(values)})"
+
+    def attribute(self, bind: Bind, name: str, type: str) -> str:
+        value = f"(attributes -> {bind(name)}::text)"
+        if type in ("Keyword", "KeywordList", "Text"):
+            return f"""({value} #>> '{{}}') COLLATE "C\""""
+        kind, cast = {"Bool": ("boolean",) * 2, "Double": ("number", "float8")}.get(
+            type, ("number", "numeric")
+        )
+        return f"(CASE WHEN jsonb_typeof{value} = '{kind}' THEN {value}::{cast} END)"
+
+    def attribute_has_any(self, bind: Bind, name: str, texts: Sequence[Any]) -> str:
+        return f"coalesce(attributes -> {bind(name)}::text ?| {bind(texts)}::text[], FALSE)"
+
+
+class PostgresDatabase:
+    name = "postgres12"
+    dialect: Dialect = _Dialect()
+    is_optimistic = True
+
+    def __init__(self, url: str) -> None:
+        address = Address(url)
+        self._schema = address.schema
+        self._writer = Connection(address, _WRITER_SETTINGS, seconds=30)
+        self._reader = Connection(address, _READER_SETTINGS, seconds=120)
+        self._reading = threading.Lock()
+        self._gate = postgres_schema.lock_key(self._schema, "batches")
+        self._unsent: Writes | None = None
+        self._expected: list[Record] = []
+        self._odd: dict[Any, bytes] = {}  # stored states that differ from their record's encoding
+        self._owes_pulse = False
+        self._has_changed = True
+        self._pulse = self._clock_offset = 0
+        self._looked_at = self._forgot_at = self._shared_until = 0.0
+        try:
+            postgres_schema.migrate(self._writer)
+            self._types = postgres_schema.column_types(self._writer)
+            self._look()
+        except BaseException:
+            self.close()
+            raise
+        self._shared_until = 0
+
+    def close(self) -> None:
+        self._writer.close()
+        with self._reading:
+            self._reader.close()
+
+    def now(self) -> Instant:
+        return time.time_ns() // 1000 + self._clock_offset
+
+    # Each writer advances a sequence after its commit. Unlike NOTIFY, that takes no lock, and it
+    # passes through a pooler. It is only a hint: the check at commit is what keeps batches right.
+    def _look(self, advance: bool = False) -> None:
+        sequence = f'"{self._schema}".pulse'
+        value = f"nextval('{sequence}')" if advance else f"(SELECT last_value FROM {sequence})"
+        self._writer.open()
+        sent_at = time.time_ns() // 1000
+        try:
+            [(pulse, theirs)] = self._writer.fetch(
+                f"SELECT {value}, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint"
+            )
+        finally:
+            self._writer.end("COMMIT")
+        received_at = time.time_ns() // 1000
+        slack = _CLOCK_TOLERANCE + received_at - sent_at
+        if abs(theirs - received_at - self._clock_offset) > slack:
+            self._clock_offset = theirs - (sent_at + received_at) // 2
+        self._looked_at = time.monotonic()
+        if pulse != self._pulse + advance:
+            self._note_others()
+        self._pulse = pulse
+
+    def _note_others(self) -> None:
+        self._has_changed, self._shared_until = True, time.monotonic() + _SHARED_SECONDS
+
+    def _is_shared(self) -> bool:
+        return time.monotonic() < self._shared_until
+
+    def changed_elsewhere(self) -> bool:
+        self._look()
+        return self._has_changed or time.monotonic() - self._forgot_at > _SLOW_POLL_SECONDS
+
+    def begin(self, exclusive: bool) -> bool:
+        if time.monotonic() - self._looked_at > _LOOK_SECONDS or exclusive:
+            self.changed_elsewhere()
+        if exclusive:
+            self._writer.begin(f"SELECT pg_advisory_xact_lock({self._gate})")
+        is_overdue = time.monotonic() - self._forgot_at > _SLOW_POLL_SECONDS
+        if not (self._has_changed or exclusive or is_overdue):
+            return False
+        self._has_changed, self._forgot_at = False, time.monotonic()
+        self._odd.clear()
+        return True
+
+    def _hold_transaction(self) -> None:
+        if not self._writer.in_transaction:
+            self._writer.begin(f"SELECT {self._pass_gate()}")
+
+    def _pass_gate(self) -> str:
+        return f"pg_advisory_xact_lock_shared({self._gate})"
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        self._send_early()
+        return self._writer.query(sql, values)
+
+    def claim(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        if self._is_shared():  # alone, the two extra round trips would buy nothing
+            self._hold_transaction()
+            sql += " FOR UPDATE SKIP LOCKED"
+        return self.query(sql, values)
+
+    def may_fire_timers(self) -> bool:
+        self._hold_transaction()
+        key = postgres_schema.lock_key(self._schema, "timers")
+        return bool(self._writer.fetch(f"SELECT pg_try_advisory_xact_lock({key})")[0][0])
+
+    def select(self, table: Table, columns: str, keys: list[Row]) -> list[Row]:
+        self._send_early()
+        statement = self._statement()
+        return self._writer.fetch(statement.select(table, columns, keys), statement.values)
+
+    def decode(self, table: Any, state: bytes) -> Any:
+        record = table.decode(state)
+        if encode(record) != state:  # a whole number in a float's field, say
+            self._odd[record.key] = state
+        return record
+
+    def _statement(self) -> Statement:
+        odd = self._odd
+        stored = (lambda record: odd.get(record.key) or encode(record)) if odd else encode
+        return Statement(self._schema, self._types, stored)
+
+    def reserve_keys(self) -> int:
+        return int(self._writer.fetch(f"""SELECT nextval('"{self._schema}".keys')""")[0][0])
+
+    def write(self, writes: Writes) -> None:
+        self._send_early()
+        self._unsent = writes
+
+    def expect(self, records: list[Record]) -> None:
+        self._expected = records
+
+    def _send_early(self) -> None:
+        """A query must see the batch's writes, so they wait in a transaction for the commit."""
+        if self._unsent is not None:
+            self._hold_transaction()
+            self._send()
+
+    def _send(self) -> None:
+        statement = self._statement()
+        writes, self._unsent = self._unsent, None
+        if writes is not None:
+            statement.add(writes)
+            self._owes_pulse = True
+        statement.check(self._expected)
+        self._expected = []
+        if statement.values:
+            self._writer.fetch(statement.sql(self._pass_gate()), statement.values)
+        if writes is not None and self._odd:
+            for rows in (*writes.updates.values(), *writes.deletes.values()):
+                for _, record in rows:  # type: ignore[attr-defined]
+                    self._odd.pop(record and record.key, None)
+
+    def commit(self) -> None:
+        self._send()
+        self._writer.end("COMMIT")
+
+    def rollback(self) -> None:
+        # Others may have passed over rows that this batch had claimed.
+        self._owes_pulse = self._writer.in_transaction
+        self._unsent, self._expected = None, []
+        self._note_others()
+        try:
+            self._writer.end("ROLLBACK")
+        except Error:
+            self._writer.close()
+
+    def tidy(self) -> None:
+        if self._owes_pulse:
+            self._owes_pulse = False
+            with suppress(Error, Conflict):
+                self._look(advance=True)
+
+    @contextmanager
+    def reading(self) -> Iterator[Query]:
+        with self._reading:
+            try:
+                yield self._reader.query
+            finally:
+                self._reader.end("ROLLBACK")

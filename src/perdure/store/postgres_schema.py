@@ -1,0 +1,104 @@
+"""Perdure's schema in a PostgreSQL database: its identity, format version and migration."""
+
+import zlib
+
+from perdure.core.errors import BadDatabase, Conflict
+from perdure.store import schema
+from perdure.store.database import KEYS_PER_BLOCK
+from perdure.store.postgres_connection import Connection
+
+# The tables without row ids are the narrow ones, whose rows come and go all the time.
+_VACUUM_OFTEN = (
+    "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,"
+    " autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false)"
+)
+_SPELLINGS = {
+    "attributes TEXT": "attributes JSONB",
+    " TEXT": ' TEXT COLLATE "C"',  # ordered by bytes, as in SQLite
+    " INTEGER": " BIGINT",
+    " BLOB": " BYTEA",
+    "WITHOUT ROWID": _VACUUM_OFTEN,
+}
+_OWN_OBJECTS = f"""
+CREATE TABLE format (version INTEGER NOT NULL);
+INSERT INTO format VALUES (0);
+CREATE SEQUENCE keys INCREMENT {KEYS_PER_BLOCK};
+CREATE SEQUENCE pulse;
+SELECT nextval('pulse');
+CREATE FUNCTION expect(holds BOOLEAN) RETURNS BOOLEAN LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT holds THEN
+        RAISE 'another batch has changed these records' USING ERRCODE = 'serialization_failure';
+    END IF;
+    RETURN holds;
+END $$;
+"""
+
+
+def lock_key(schema_name: str, purpose: str) -> int:
+    """An advisory lock's key, which others in the database are unlikely to use."""
+    return int.from_bytes(b"Prdr") << 32 | zlib.crc32(f"{schema_name}.{purpose}".encode())
+
+
+def migrate(connection: Connection) -> None:
+    """Safe when several processes start at once."""
+    name = connection.address.schema
+    try:
+        if _version(connection) == schema.FORMAT_VERSION:
+            return
+        connection.end("ROLLBACK")
+        connection.begin(
+            "SET LOCAL lock_timeout = 0; SET LOCAL enable_seqscan = on;"
+            f" SELECT pg_advisory_xact_lock({lock_key(name, 'batches')})"
+        )
+        version = _version(connection)
+        scripts = [_in_postgres(script) for script in schema.MIGRATIONS[version:]]
+        if not version:
+            # Asked first, since a role may own its schema without the right to create one.
+            if not connection.fetch("SELECT 1 FROM pg_namespace WHERE nspname = $1", [name]):
+                connection.execute(f'CREATE SCHEMA "{name}"')
+            scripts.insert(0, _OWN_OBJECTS)
+        connection.execute(
+            f'SET LOCAL search_path = "{name}"; {"".join(scripts)};'
+            f" UPDATE format SET version = {schema.FORMAT_VERSION}"
+        )
+        connection.end("COMMIT")
+    except Conflict as conflict:
+        raise BadDatabase(f"cannot set up {connection.address.shown}: {conflict}") from None
+    finally:
+        connection.end("ROLLBACK")
+
+
+def _version(connection: Connection) -> int:
+    name, where = connection.address.schema, connection.address.shown
+    rows = connection.fetch(
+        "SELECT relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE nspname = $1",
+        [name],
+    )
+    if not rows:
+        return 0
+    if not {("format",), ("pulse",)} <= set(rows):
+        raise BadDatabase(
+            f"{where} is not a Perdure database: the schema has another program's tables. "
+            "Give Perdure a schema of its own, with ?schema=NAME."
+        )
+    [(version,)] = connection.fetch(f'SELECT version FROM "{name}".format')
+    return schema.check_version(version, where)
+
+
+def _in_postgres(script: str) -> str:
+    for sqlite, postgres in _SPELLINGS.items():
+        script = script.replace(sqlite, postgres)
+    return script
+
+
+def column_types(connection: Connection) -> dict[tuple[str, str], str]:
+    rows = connection.fetch(
+        "SELECT relname, attname, format_type(atttypid, NULL) FROM pg_attribute"
+        " JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE nspname = $1 AND relkind = 'r' AND attnum > 0",
+        [connection.address.schema],
+    )
+    connection.end("COMMIT")
+    return {(table, column): kind for table, column, kind in rows}
