@@ -17,6 +17,7 @@ SYSTEMS = {
     "perdure-embedded": System("perdure:embedded", workloads=("job",)),
     "perdure-served": System("perdure:served", workloads=("job",)),
     "perdure-temporal-sdk": System("perdure:under_temporal_sdk", workloads=("job",)),
+    "perdure-postgres": System("perdure:on_postgres"),
     "temporal": System("temporal:dev_server"),
     "dbos-sqlite": System("dbos:on_sqlite"),
     "dbos-postgres": System("dbos:on_postgres"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import perdure
 from benchmarks.measure import Running
+from benchmarks.postgres_server import postgres_server
 from benchmarks.processes import HOST, free_port, serving
 
 
@@ -38,6 +39,13 @@ async def native_sdk(workload: str, url: str, server_pid: int | None) -> AsyncIt
 async def embedded(workload: str, directory: Path) -> AsyncIterator[Running]:
     async with native_sdk(workload, str(directory / "perdure.db"), None) as running:
         yield running
+
+
+@asynccontextmanager
+async def on_postgres(workload: str, directory: Path) -> AsyncIterator[Running]:
+    with postgres_server(directory) as (url, pid):
+        async with native_sdk(workload, url, pid) as running:
+            yield running
 
 
 @asynccontextmanager

@@ -1,7 +1,8 @@
 """Clients for the SDK's tests.
 
-A test that takes `client` or `place` runs twice: on a file of its own, and in a namespace of its
-own on a shared server. `embedded` and `served` give one of the two. `embedded` follows `clock`.
+A test that takes `client` or `place` runs on a file of its own, in a namespace of its own on a
+shared server, and in a PostgreSQL schema of its own. `embedded` and `served` give one of these.
+`embedded` follows `clock`.
 """
 
 import uuid
@@ -10,6 +11,7 @@ import pytest
 
 import perdure
 from perdure import runtime
+from tests.databases import PostgresSchema
 from tests.sdk.support import Clock, Place, Programs
 from tests.serving import ServerProcess
 
@@ -33,7 +35,12 @@ def embedded_place(tmp_path):
     return Place(str(tmp_path / "perdure.db"))
 
 
-@pytest.fixture(params=["embedded", "served"])
+@pytest.fixture
+def postgresql_place():
+    return Place(PostgresSchema().url)
+
+
+@pytest.fixture(params=["embedded", "served", "postgresql"])
 def place(request):
     return request.getfixturevalue(f"{request.param}_place")
 
