@@ -43,3 +43,21 @@ def test_a_slow_batch_is_stopped(cli):
     cli.text(f"batch terminate --job-id {job_id} --reason mistake")
 
     assert "FAILED" in cli.json(f"batch describe --job-id {job_id}")["state"]
+
+
+def test_a_schedule_from_start_to_end(cli):
+    which, action = f"-s {cli.name}", f"-w {cli.name} -t {cli.name} --type report"
+    cli.text(f"schedule create {which} {action} --cron '0 9 1 1 *' --time-zone Asia/Tokyo")
+    cli.text(f"schedule update {which} {action} --interval 1h --paused")
+    cli.text(f"schedule trigger {which}")
+    span = "--start-time 2024-01-01T00:00:00Z --end-time 2024-01-01T02:00:00Z"
+    cli.text(f"schedule backfill {which} {span} --overlap-policy AllowAll")
+    cli.text(f"schedule toggle {which} --pause --reason later")
+
+    described = cli.json(f"schedule describe {which}")
+    assert described["info"]["actionCount"] == "4"
+    assert described["schedule"]["state"] == {"paused": True, "notes": "later"}
+    assert f"{cli.name}-2024-01-01T02:00:00Z" in cli.text("workflow list")
+    assert cli.name in cli.text("schedule list")
+    cli.text(f"schedule delete {which}")
+    assert cli.name not in cli.text("schedule list")

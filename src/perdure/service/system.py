@@ -23,6 +23,7 @@ NAMESPACE_CAPABILITIES = NamespaceInfo.Capabilities(
 )
 _CAPABILITIES = api.GetSystemInfoResponse.Capabilities(
     sdk_metadata=True,
+    supports_schedules=True,
     signal_and_query_header=True,
     upsert_memo=True,
     eager_workflow_start=True,
