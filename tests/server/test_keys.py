@@ -10,6 +10,7 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
+import perdure
 from perdure.core.errors import PermissionDenied
 from perdure.protocol import messages
 from perdure.runtime import Embedded
@@ -101,6 +102,48 @@ async def test_temporals_sdk_sends_its_key(db, server, admin):
     with pytest.raises(RuntimeError, match="needs an API key"):
         await Client.connect(server.address)
     assert denied.value.status == RPCStatusCode.PERMISSION_DENIED
+
+
+@perdure.activity
+async def double(number: int) -> int:
+    return number * 2
+
+
+async def test_native_client_and_worker_need_only_a_key_for_their_namespace(db, server, admin):
+    client = perdure.connect(server.url, namespace="other", api_key=await new_key(db, "other"))
+
+    async with client, perdure.Worker(client, [double]):
+        assert await client.run(double, 21) == 42
+
+
+async def test_native_client_fails_at_once_without_the_right_key(db, server, admin):
+    secret = await new_key(db, read_only=True)
+
+    with pytest.raises(perdure.Unauthenticated, match="PERDURE_API_KEY"):
+        await perdure.connect(server.url).__aenter__()
+    async with perdure.connect(server.url, api_key=secret) as client:
+        with pytest.raises(perdure.PermissionDenied, match="read-only"):
+            await client.run(double, 1)
+        with pytest.raises(perdure.PermissionDenied, match="read-only"):
+            await perdure.Worker(client, [double]).__aenter__()
+
+
+async def test_revocation_ends_a_wait_and_the_worker_says_why(db, server, admin, caplog):
+    secret = await new_key(db)
+    client = perdure.connect(server.url, api_key=secret)
+    async with client, perdure.Worker(client, [double]):
+        handle = await client.start(double.options(queue="unserved"), 1)
+        waiting = asyncio.ensure_future(handle.result())
+
+        await revoke(db, secret)
+
+        with pytest.raises(perdure.Unauthenticated, match="revoked"):
+            await waiting
+
+        async def has_said_why():
+            return "has been revoked" in caplog.text
+
+        await until(has_said_why)
 
 
 async def test_each_call_on_a_stream_is_checked(db, server, admin):

@@ -7,6 +7,7 @@ import pytest
 import trustme
 from temporalio.client import Client, TLSConfig
 
+import perdure
 from perdure.core.errors import InvalidArgument
 from perdure.runtime import Embedded
 from perdure.server import Server, ServerTls
@@ -64,6 +65,46 @@ async def test_mutual_tls_lets_in_only_the_authoritys_clients(db, pem):
                 await https_status(server, pem, name)
             with pytest.raises(RuntimeError, match="Failed client connect"):
                 await temporal_client(server, pem, name)
+
+
+async def test_native_client_takes_its_certificates_as_options(db, pem):
+    def tls(name, **more):
+        own = {"cert": pem / f"{name}.pem", "key": pem / f"{name}.key"}
+        return perdure.Tls(**{"ca": pem / "ca.pem", **own, **more})
+
+    async with secure_server(db, pem, mutual=True) as server:
+        async with perdure.connect(
+            server.url, tls=tls("client", server_name="server.example")
+        ) as c:
+            assert await c.count() == 0
+        for wrong in (tls("stranger"), tls("client", ca=None), tls("client", server_name="other")):
+            with pytest.raises(perdure.Unavailable):
+                await perdure.connect(server.url, tls=wrong).__aenter__()
+        with pytest.raises(perdure.Unavailable):
+            await perdure.connect(f"grpc://{server.address}").__aenter__()
+
+
+async def test_native_client_takes_everything_from_the_environment(db, pem, monkeypatch):
+    secret = await new_key(db)
+    async with secure_server(db, pem, mutual=True) as server:
+        monkeypatch.setenv("PERDURE_URL", server.url)
+        monkeypatch.setenv("PERDURE_API_KEY", f"{secret}\r\n")
+        for name, file in (
+            ("CA", "ca.pem"),
+            ("CLIENT_CERT", "client.pem"),
+            ("CLIENT_KEY", "client.key"),
+        ):
+            monkeypatch.setenv(f"PERDURE_TLS_{name}", str(pem / file))
+
+        async with perdure.connect() as client:
+            assert await client.count() == 0
+
+
+def test_tls_that_would_not_be_used_is_refused(pem):
+    with pytest.raises(InvalidArgument, match="grpcs://"):
+        perdure.connect("grpc://127.0.0.1", tls=perdure.Tls())
+    with pytest.raises(InvalidArgument, match="both"):
+        perdure.connect("grpcs://127.0.0.1", tls=perdure.Tls(cert=pem / "client.pem"))
 
 
 async def test_files_from_a_windows_editor_work(db, pem):

@@ -5,24 +5,32 @@ import re
 
 from perdure.core.errors import InvalidArgument
 from perdure.protocol.calls import Transport
+from perdure.runtime.credentials import Endpoint, Tls
 from perdure.runtime.embedded import Embedded
 from perdure.runtime.remote import Remote
 from perdure.store import POSTGRES_SCHEMES
 
 DEFAULT_URL = "perdure.db"
+_SERVER_URL = re.compile(r"grpc(s?)://(\[[0-9a-fA-F:]+\]|[\w.-]+)(?::(\d{1,5}))?/?")
 
-__all__ = ["Embedded", "Remote", "default_url", "transport_for"]
+__all__ = ["Embedded", "Remote", "Tls", "default_url", "transport_for"]
 
 
 def default_url() -> str:
     return os.environ.get("PERDURE_URL") or DEFAULT_URL
 
 
-def transport_for(url: str | os.PathLike[str]) -> Transport:
-    """Nothing is opened until the transport is used."""
+def transport_for(
+    url: str | os.PathLike[str], *, api_key: str | None = None, tls: Tls | None = None
+) -> Transport:
+    """Nothing is opened until the transport is used. Only a server asks for `api_key`."""
     text = os.fspath(url)
-    if server := re.fullmatch(r"grpc://(\[[0-9a-fA-F:]+\]|[\w.-]+)(?::(\d{1,5}))?/?", text):
-        return Remote(f"{server[1]}:{server[2] or 7233}")
+    if tls is not None and not text.startswith("grpcs://"):
+        raise InvalidArgument("tls= applies only to a URL that begins with grpcs://")
+    if server := _SERVER_URL.fullmatch(text):
+        is_secure, host, port = server.groups()
+        tls = (tls or Tls()) if is_secure else None
+        return Remote(Endpoint(f"{host}:{port or 7233}", api_key, tls))
     if isinstance(url, str) and re.fullmatch(r"[\w.-]+:\d+", text):
         raise InvalidArgument(f"{text} looks like a server's address; write grpc://{text}")
     if not text or ("://" in text and not text.startswith(POSTGRES_SCHEMES)):

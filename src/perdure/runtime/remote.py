@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import threading
 import weakref
 from collections.abc import Iterator
@@ -9,12 +10,20 @@ from collections.abc import Iterator
 import grpc
 from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 
-from perdure.core.errors import InvalidArgument, Refusal, Unavailable, Unimplemented
+from perdure.core.errors import (
+    InvalidArgument,
+    Refusal,
+    Unauthenticated,
+    Unavailable,
+    Unimplemented,
+)
 from perdure.protocol import calls, frames
 from perdure.protocol.calls import Call
 from perdure.runtime import forks
+from perdure.runtime.credentials import Endpoint
 
 _OPEN_SECONDS = 10
+_SIGNS_OF_TLS = re.compile(r"ssl|tls|handshake|certificate|socket closed", re.IGNORECASE)
 _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     ("grpc.use_local_subchannel_pool", 1),  # or a new channel would inherit an old one's backoff
@@ -29,9 +38,9 @@ _CHANNEL_OPTIONS = (
 class Remote:
     """Calls on a broken stream fail as Unavailable, and the next call opens a new one."""
 
-    def __init__(self, address: str) -> None:
-        self.url = f"grpc://{address}"
-        self._address = address
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.url = endpoint.url
+        self._endpoint = endpoint
         self.forget_parent()
         forks.watch(self)
         _remotes.add(self)
@@ -53,7 +62,7 @@ class Remote:
     def send(self, batch: list[Call]) -> None:
         with self._lock:
             if self._stream is None or self._stream.has_ended:
-                self._stream = _Stream(self._address)
+                self._stream = _Stream(self._endpoint)
             stream = self._stream
         stream.send(batch)
 
@@ -74,12 +83,13 @@ class _Answered(threading.Event):
 
 
 class _Stream:
-    def __init__(self, address: str) -> None:
+    def __init__(self, endpoint: Endpoint) -> None:
         self.has_ended = False
-        self._address = address
+        self._endpoint = endpoint
+        self._why_ended: Refusal = Unavailable(f"the connection to {endpoint.url} broke")
         self._pending: dict[int, Call] = {}
         self._outgoing: queue.SimpleQueue[list[frames.Entry] | None] = queue.SimpleQueue()
-        self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+        self._channel = endpoint.channel(_CHANNEL_OPTIONS)
         self._reader = threading.Thread(target=self._read, name="perdure-stream", daemon=True)
         self._reader.start()
 
@@ -95,7 +105,7 @@ class _Stream:
                 entries.append(entry)
         self._outgoing.put(entries)
         if self.has_ended:
-            self._fail_pending(Unavailable(f"the connection to grpc://{self._address} broke"))
+            self._fail_pending(self._why_ended)
 
     def abandon(self, call: Call) -> None:
         if id(call) in self._pending:
@@ -115,23 +125,29 @@ class _Stream:
             yield from frames.frames(entries)
 
     def _read(self) -> None:
-        where = f"grpc://{self._address}"
+        where = self._endpoint.url
         error: Refusal = Unavailable(f"the server at {where} closed the connection")
         try:
             stream: grpc.StreamStreamMultiCallable[bytes, bytes] = self._channel.stream_stream(
                 f"/{frames.STREAM_SERVICE}/{frames.STREAM_METHOD}"
             )
-            for frame in stream(self._frames()):
+            for frame in stream(self._frames(), metadata=self._endpoint.headers):
                 self._take(frame)
         except grpc.RpcError as failure:
             if failure.code() is grpc.StatusCode.UNIMPLEMENTED:
                 error = Unimplemented(f"{where} is not a Perdure server")
+            elif failure.code() is grpc.StatusCode.UNAUTHENTICATED:
+                error = Unauthenticated(f"{where}: {failure.details()}")
             else:
                 cause = (failure.details() or "").rpartition("last error: ")[2]
-                error = Unavailable(f"cannot reach {where}; is `perdure serve` running? {cause}")
+                hint = "is `perdure serve` running?"
+                if _SIGNS_OF_TLS.search(cause):
+                    hint = "with TLS, it needs a grpcs:// URL and the right certificates."
+                error = Unavailable(f"cannot reach {where}; {hint} {cause}")
         except ValueError as failure:  # the channel was closed first, or a frame is malformed
             error = Unavailable(f"the connection to {where} ended: {failure}")
         finally:
+            self._why_ended = error
             self.has_ended = True
             self._outgoing.put(None)
             self._channel.close()

@@ -7,9 +7,12 @@ from perdure.core.errors import (
     Exhausted,
     InvalidArgument,
     NotFound,
+    PermissionDenied,
+    Unauthenticated,
     Unavailable,
     WrongState,
 )
+from perdure.runtime import Tls
 from perdure.sdk.activity_context import Context, Info, context
 from perdure.sdk.client import Client, connect
 from perdure.sdk.completion import Completion
@@ -53,6 +56,7 @@ __all__ = [
     "InvalidArgument",
     "Metrics",
     "NotFound",
+    "PermissionDenied",
     "Retry",
     "Status",
     "Stopped",
@@ -62,6 +66,8 @@ __all__ = [
     "SyncHandle",
     "Terminated",
     "TimedOut",
+    "Tls",
+    "Unauthenticated",
     "Unavailable",
     "Worker",
     "WrongState",

@@ -33,13 +33,17 @@ def connect(
     *,
     namespace: str = DEFAULT_NAMESPACE,
     retry_for: Duration = 60,
+    api_key: str | None = None,
+    tls: runtime.Tls | None = None,
 ) -> "Client":
     """A client of a SQLite file or of `grpc://host:port`, to use with `async with`.
 
     The URL defaults to `PERDURE_URL`, then `perdure.db`. While the server is away, a call is sent
-    again for `retry_for`; waits for a result go on until it returns.
+    again for `retry_for`; waits for a result go on until it returns. `api_key` defaults to
+    `PERDURE_API_KEY`, and `tls` names the certificates for a `grpcs://` URL.
     """
-    transport = runtime.transport_for(runtime.default_url() if url is None else url)
+    url = runtime.default_url() if url is None else url
+    transport = runtime.transport_for(url, api_key=api_key, tls=tls)
     return Client(transport, namespace=namespace, retry_for=retry_for)
 
 

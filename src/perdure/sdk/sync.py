@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.runtime import Tls
 from perdure.sdk import background
 from perdure.sdk.client import Client, connect
 from perdure.sdk.completion import Completion
@@ -25,9 +26,13 @@ def connect_sync(
     *,
     namespace: str = DEFAULT_NAMESPACE,
     retry_for: Duration = 60,
+    api_key: str | None = None,
+    tls: Tls | None = None,
 ) -> "SyncClient":
     """Like `connect`. It opens at first use, and can be shared by threads and across a fork."""
-    return SyncClient(connect(url, namespace=namespace, retry_for=retry_for))
+    return SyncClient(
+        connect(url, namespace=namespace, retry_for=retry_for, api_key=api_key, tls=tls)
+    )
 
 
 def _blocking(

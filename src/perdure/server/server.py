@@ -116,7 +116,8 @@ class Server:
         if addresses.is_loopback(self._host):
             return
         if not self._gate.is_enforced and not (self._tls and self._tls.client_ca):
-            create = f"perdure key create admin --all-namespaces --db {quote(self._transport.url)}"
+            database = getattr(self._transport, "shown", self._transport.url)  # with no password
+            create = f"perdure key create admin --all-namespaces --db {quote(database)}"
             fix = "Drop --ignore-keys" if self._ignore_keys else "Create a key first"
             raise CannotListen(
                 f"refusing to listen on {self._host}, where anyone on the network could read and "
