@@ -22,17 +22,36 @@ from perdure.sdk.errors import (
     ExecutionError,
     Fail,
     Failed,
+    NonDeterministic,
     Stopped,
+    Stuck,
     Terminated,
     TimedOut,
 )
-from perdure.sdk.functions import Activity, Function, activity, remote
+from perdure.sdk.functions import Activity, Function, Workflow, activity, remote, workflow
 from perdure.sdk.handle import Handle
 from perdure.sdk.metrics import Metrics
 from perdure.sdk.options import Retry
 from perdure.sdk.sync import SyncClient, SyncCompletion, SyncHandle, connect_sync
 from perdure.sdk.views import Attempt, Description, Status, Summary
 from perdure.sdk.worker import Worker
+from perdure.sdk.workflow.guard import unchecked
+from perdure.sdk.workflow.handles import External, StepHandle, external
+from perdure.sdk.workflow.history import History
+from perdure.sdk.workflow.messages import Query, Signal, Update
+from perdure.sdk.workflow.replay import replay
+from perdure.sdk.workflow.verbs import (
+    WorkflowInfo,
+    continue_as_new,
+    now,
+    patched,
+    random,
+    run,
+    start,
+    uuid,
+    workflow_info,
+)
+from perdure.sdk.workflow.waiting import as_completed, sleep, until, wait
 
 __all__ = [
     "Activity",
@@ -48,18 +67,25 @@ __all__ = [
     "Error",
     "ExecutionError",
     "Exhausted",
+    "External",
     "Fail",
     "Failed",
     "Function",
     "Handle",
+    "History",
     "Info",
     "InvalidArgument",
     "Metrics",
+    "NonDeterministic",
     "NotFound",
     "PermissionDenied",
+    "Query",
     "Retry",
+    "Signal",
     "Status",
+    "StepHandle",
     "Stopped",
+    "Stuck",
     "Summary",
     "SyncClient",
     "SyncCompletion",
@@ -69,11 +95,30 @@ __all__ = [
     "Tls",
     "Unauthenticated",
     "Unavailable",
+    "Update",
     "Worker",
+    "Workflow",
+    "WorkflowInfo",
     "WrongState",
     "activity",
+    "as_completed",
     "connect",
     "connect_sync",
     "context",
+    "continue_as_new",
+    "external",
+    "now",
+    "patched",
+    "random",
     "remote",
+    "replay",
+    "run",
+    "sleep",
+    "start",
+    "unchecked",
+    "until",
+    "uuid",
+    "wait",
+    "workflow",
+    "workflow_info",
 ]

@@ -64,6 +64,7 @@ class Context:
     @property
     def info(self) -> Info:
         task, options = self._task, self._task.options
+        owner = task.workflow
         deadline = task.started_at + options.start_to_close
         if overall := options.schedule_to_close:
             deadline = min(deadline, task.created_at + options.start_delay + overall)
@@ -83,6 +84,9 @@ class Context:
             start_to_close=to_timedelta(options.start_to_close),
             schedule_to_close=to_timedelta(overall),
             heartbeat=to_timedelta(options.heartbeat),
+            workflow_id=owner.id if owner else None,
+            workflow_run_id=owner.run_id if owner else None,
+            workflow_type=owner.type if owner else None,
         )
 
     @property
@@ -177,17 +181,19 @@ def call_directly(call: Callable[[], Any], name: str, options: Options) -> Any:
     now, run_id = time.time_ns() // 1000, str(uuid.uuid4())
     task = Task(b"direct", name, run_id, run_id, 1, options, Brief(), now, now, now, b"")
     stand_in = Context(task, DEFAULT_NAMESPACE)
+    if inspect.iscoroutinefunction(call):
+        return _await_within(stand_in, call)
     token = current.set(stand_in)
     try:
         result = call()
     finally:
         current.reset(token)
-    return _await_within(stand_in, result) if inspect.iscoroutine(result) else result
+    return _await_within(stand_in, lambda: result) if inspect.iscoroutine(result) else result
 
 
-async def _await_within(stand_in: Context, result: Awaitable[Any]) -> Any:
+async def _await_within(stand_in: Context, call: Callable[[], Awaitable[Any]]) -> Any:
     token = current.set(stand_in)
     try:
-        return await result
+        return await call()
     finally:
         current.reset(token)

@@ -15,7 +15,8 @@ from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.core.time import SECOND
 from perdure.protocol import messages
 from perdure.protocol.calls import Transport
-from perdure.sdk import starting, values
+from perdure.protocol.messages import Kind
+from perdure.sdk import options, starting, values
 from perdure.sdk.completion import Completion
 from perdure.sdk.connection import Connection
 from perdure.sdk.durations import Duration, to_span
@@ -23,6 +24,7 @@ from perdure.sdk.functions import Function, check_function
 from perdure.sdk.handle import FIRST_WAIT_SECONDS, Handle
 from perdure.sdk.options import DEFAULT_QUEUE
 from perdure.sdk.views import Summary
+from perdure.sdk.workflow import loop
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -66,11 +68,12 @@ class Client:
 
     async def run(self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Start it and wait for its result. It goes on even if this caller does not."""
-        check_function(function, "run")
-        request = starting.activity_start(self.namespace, function, args, kwargs)
-        handle: Handle[R] = self._handle(function, request.activity_id, None)
+        if "signal" in getattr(function, "given", ()):
+            return await (await self.start(function, *args, **kwargs))
+        request, handle = self._prepare("run", function, args, kwargs)
+        run = messages.RunWorkflow if function.kind == "workflow" else messages.RunActivity
         try:
-            outcome = await self._connection.call(messages.RunActivity(request), FIRST_WAIT_SECONDS)
+            outcome = await self._connection.call(run(request), FIRST_WAIT_SECONDS)
         except (AlreadyExists, Unavailable) as refusal:
             handle.run_id = _existing_run(function, handle.id, refusal)
             return await handle.result()
@@ -80,24 +83,46 @@ class Client:
         self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
     ) -> Handle[R]:
         """Start it. Once this returns, it is on disk and will run."""
-        check_function(function, "start")
-        request = starting.activity_start(self.namespace, function, args, kwargs)
+        request, handle = self._prepare("start", function, args, kwargs)
+        is_new = False
         try:
-            run_id = (await self._connection.call(request)).run_id
+            reply = await self._connection.call(request)
+            handle.run_id, is_new = reply.run_id, reply.started
         except (AlreadyExists, Unavailable) as refusal:
-            run_id = _existing_run(function, request.activity_id, refusal)
-        return self._handle(function, request.activity_id, run_id)
+            handle.run_id = _existing_run(function, handle.id, refusal)
+        if function.kind == "workflow":
+            handle._first_run_id = handle.run_id if is_new else ""
+        return handle
 
-    def _handle(self, function: Function[..., R], id: str, run_id: str | None) -> Handle[R]:
-        return Handle(self._connection, id, run_id, function.signature.result)
+    def _prepare(
+        self, verb: str, function: Function[..., R], args: Any, kwargs: Any
+    ) -> tuple[Any, Handle[R]]:
+        if (workflow_loop := loop.running()) is not None:
+            workflow_loop.refuse(f"client.{verb}() was called", f"Write: await perdure.{verb}(...)")
+        check_function(function, verb)
+        request: Any
+        if function.kind == "workflow":
+            request = starting.workflow_start(self._connection, function, args, kwargs)
+            id = request.workflow_id
+        else:
+            request = starting.activity_start(self.namespace, function, args, kwargs)
+            id = request.activity_id
+        return request, Handle(self._connection, id, None, function.signature.result, function.kind)
 
     @overload
-    def handle(self, id: str, *, run_id: str | None = None, returns: type[R]) -> Handle[R]: ...
+    def handle(
+        self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: type[R]
+    ) -> Handle[R]: ...
     @overload
-    def handle(self, id: str, *, run_id: str | None = None, returns: Any = Any) -> Handle[Any]: ...
-    def handle(self, id: str, *, run_id: str | None = None, returns: Any = Any) -> Handle[Any]:
-        """Work that was started earlier, by any program."""
-        return Handle(self._connection, id, run_id, values.decoder(returns, f"the result of {id}"))
+    def handle(
+        self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: Any = Any
+    ) -> Handle[Any]: ...
+    def handle(
+        self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: Any = Any
+    ) -> Handle[Any]:
+        """Work that was started earlier, by any program. `kind` is for an id that both have."""
+        decode = values.decoder(returns, f"the result of {id}")
+        return Handle(self._connection, id, run_id, decode, _checked(kind))
 
     def completion(self, token: bytes | str | None = None, *, id: str | None = None) -> Completion:
         """One attempt by its task token, or whichever attempt of an id is running."""
@@ -106,20 +131,21 @@ class Client:
         raw = token.encode() if isinstance(token, str) else token
         return Completion(self._connection, raw, id or "")
 
-    async def list(self, filter: str = "") -> AsyncIterator[Summary]:
+    async def list(self, filter: str = "", *, kind: Kind | None = None) -> AsyncIterator[Summary]:
         """Open executions first, newest first; then closed ones, latest first."""
         token = b""
         while True:
-            request = messages.ListExecutions(self.namespace, filter, token)
+            request = messages.ListExecutions(self.namespace, filter, token, kind=_checked(kind))
             page: messages.Executions = await self._connection.call(request)
             for entry in page.entries:
                 yield Summary.of(entry)
             if not (token := page.next_page_token):
                 return
 
-    async def count(self, filter: str = "") -> int:
-        request = api.CountActivityExecutionsRequest(namespace=self.namespace, query=filter)
-        return int((await self._connection.call(request)).count)
+    async def count(self, filter: str = "", *, kind: Kind | None = None) -> int:
+        request = messages.CountExecutions(self.namespace, filter, _checked(kind))
+        counts: messages.Counts = await self._connection.call(request)
+        return sum(counts.by_status.values())
 
     async def limit_queue(self, queue: str = DEFAULT_QUEUE, *, per_second: float | None) -> None:
         """Limit how many attempts a second start from a queue, over all workers. None lifts it."""
@@ -140,6 +166,12 @@ class Client:
             await self._connection.call(api.RegisterNamespaceRequest(namespace=self.namespace))
         except AlreadyExists:
             return
+
+
+def _checked(kind: Kind | None) -> Kind | None:
+    if kind is not None:
+        options.check({"kind": kind}, ["kind"])
+    return kind
 
 
 def _existing_run(function: Function[..., Any], id: str, refusal: Exception) -> str:

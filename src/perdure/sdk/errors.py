@@ -1,4 +1,4 @@
-"""Exceptions that activities raise, and that their callers get."""
+"""Exceptions that activities and workflows raise, and that their callers get."""
 
 import asyncio
 from typing import Any, Literal, TypeAlias
@@ -14,7 +14,7 @@ class BadValue(Error, TypeError):
 
 
 class Fail(Error):
-    """Raise this in an activity to say whether, and when, to try again."""
+    """In an activity, it says whether and when to try again. In a workflow, it fails the run."""
 
     def __init__(
         self,
@@ -42,16 +42,27 @@ class Stopped(asyncio.CancelledError):
         self.reason = reason
 
 
+class NonDeterministic(Error):
+    """A workflow did what replay could not repeat, or no longer does what its history records."""
+
+
+class Stuck(Error):
+    """A workflow ran on and on without waiting for anything."""
+
+
 class ExecutionError(Error):
     """An execution ended without a result."""
 
     name = ""  # of the function
     id = ""
+    step = ""  # of a workflow that a step's error ended: the name of that step's function
     attempts = 0
     message = ""  # as it was raised
     type = ""  # the name of the exception's class
     traceback = ""
     details: Any = None  # a Fail's; after a timeout or a cancellation, the last heartbeat's
+    _headline = _account = ""  # the first lines of its text: what happened, and to what
+    _failure: Any = None  # a step's, as a workflow passes it on
 
 
 class Failed(ExecutionError):

@@ -1,8 +1,10 @@
 """Exceptions as Temporal's failures, and back."""
 
+import itertools
 import os
 import traceback
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
@@ -23,6 +25,7 @@ from perdure.sdk.errors import (
 )
 
 _SDK_FOLDER = os.path.dirname(__file__)
+_SOURCE = "PerdureSDK"
 _MOST_CAUSES = 8
 _MOST_CHARACTERS = 20_000
 _TIMEOUTS = {
@@ -42,12 +45,16 @@ _WHY_NO_RETRY = {
 def to_failure(
     error: BaseException, non_retryable: Collection[str] = (), depth: int = 0
 ) -> Failure:
-    failure = Failure(message=_text(_message(error)), source="PerdureSDK")
+    failure = Failure(message=_text(_message(error)), source=_SOURCE)
+    passed_on = getattr(error, "_failure", None)
     frames = traceback.extract_tb(error.__traceback__)
     lines = traceback.format_list([f for f in frames if not f.filename.startswith(_SDK_FOLDER)])
     if isinstance(error, BaseExceptionGroup):
         lines += [line for inner in error.exceptions for line in traceback.format_exception(inner)]
     failure.stack_trace = _text("".join(lines))
+    if passed_on is not None:
+        failure.MergeFrom(passed_on)
+        return failure
     info = failure.application_failure_info
     info.type = type(error).__name__
     names = (kind.__name__ for kind in type(error).__mro__)
@@ -88,8 +95,60 @@ def _text(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def to_error(failure: Failure, name: str, id: str, attempts: int, stop: int) -> ExecutionError:
+def of_step(
+    failure: Failure, kind: str, name: str, id: str, attempts: int, stop: Any
+) -> ExecutionError:
+    """What a workflow gets. If it lets the error go, its own failure wraps the step's."""
+    error = to_error(failure, name, id, attempts, stop, kind)
+    wrapper = error._failure = Failure(message=error._account, cause=failure)
+    if kind == "workflow":
+        child = wrapper.child_workflow_execution_failure_info
+        child.workflow_type.name, child.workflow_execution.workflow_id = name, id
+        child.retry_state = stop
+    else:
+        activity = wrapper.activity_failure_info
+        activity.activity_type.name, activity.activity_id = name, id
+        activity.retry_state = stop
+    return error
+
+
+def _step_name(failure: Failure) -> str:
+    child = failure.child_workflow_execution_failure_info
+    return failure.activity_failure_info.activity_type.name or child.workflow_type.name
+
+
+def _of_failed_step(
+    failure: Failure, name: str, id: str, attempts: int, stop: int
+) -> ExecutionError:
+    """The root cause, then an account of each step that it passed through."""
+    wrappers = list(itertools.takewhile(_step_name, _chain(failure)))
+    kind = "activity" if wrappers[-1].HasField("activity_failure_info") else "workflow"
+    root = to_error(wrappers[-1].cause, name, id, attempts, stop, kind)
+    error = Failed()
+    vars(error).update(
+        vars(root), step=_step_name(wrappers[-1]), traceback=format_traceback(failure)
+    )
+    error._account = _account(name, id, "failed", attempts, stop)
+    accounts = [
+        link.message if link.source == _SOURCE else f"{_step_name(link)} failed."
+        for link in reversed(wrappers)
+    ]
+    lines = [root._headline, *accounts, error._account, error.traceback]
+    error.args = ("\n".join(filter(None, lines)),)
+    return error
+
+
+def _account(name: str, id: str, ending: str, attempts: int, stop: int) -> str:
+    why = f"; {_WHY_NO_RETRY[RetryStop(stop)]}" if stop in _WHY_NO_RETRY else ""
+    return f"{name} (id {id}) {ending} on attempt {attempts}{why}."
+
+
+def to_error(
+    failure: Failure, name: str, id: str, attempts: int, stop: int, kind: str = "activity"
+) -> ExecutionError:
     failure = failures.unwrapped(failure)
+    if _step_name(failure):
+        return _of_failed_step(failure, name, id, attempts, stop)
     headline, ending = failures.headline(failure), "failed"
     error: ExecutionError
     details: Payloads | None = None
@@ -101,6 +160,10 @@ def to_error(failure: Failure, name: str, id: str, attempts: int, stop: int) -> 
             details = info.last_heartbeat_details
             if not failure.message.startswith(failures.WORKER_LOST):
                 headline = f"{explanation} its {error.timeout} timeout"
+            if kind == "workflow":
+                headline = f"the workflow ran for longer than its {error.timeout} timeout"
+            elif info.timeout_type == failures.SCHEDULE_TO_START:
+                headline += " (schedule_to_close, if that is not set)"
             if failure.HasField("cause"):
                 headline += f"; before that: {failures.headline(failure.cause)}"
             stop = 0 if stop == RetryStop.DEADLINE else stop
@@ -116,8 +179,8 @@ def to_error(failure: Failure, name: str, id: str, attempts: int, stop: int) -> 
     error.message, error.type = failure.message, failure.application_failure_info.type
     error.traceback = format_traceback(failure)
     error.details = None if details is None else values.peek(details)
-    why = f"; {_WHY_NO_RETRY[RetryStop(stop)]}" if stop in _WHY_NO_RETRY else ""
-    lines = [headline, f"{name} (id {id}) {ending} on attempt {attempts}{why}.", error.traceback]
+    error._headline, error._account = headline, _account(name, id, ending, attempts, stop)
+    lines = [headline, error._account, error.traceback]
     error.args = ("\n".join(filter(None, lines)),)
     return error
 

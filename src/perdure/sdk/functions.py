@@ -1,12 +1,16 @@
-"""Functions that can be called durably: `@activity`, and `remote` for those that live elsewhere."""
+"""Functions that can be called durably: `@activity`, `@workflow`, and `remote` ones."""
 
 import functools
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import (
+    TYPE_CHECKING,
     Any,
+    ClassVar,
     Concatenate,
     Generic,
+    Literal,
+    NoReturn,
     ParamSpec,
     Protocol,
     Self,
@@ -15,28 +19,39 @@ from typing import (
     overload,
 )
 
+from perdure.protocol.messages import Kind
 from perdure.sdk import activity_context, options
-from perdure.sdk.options import ActivityOptions
+from perdure.sdk.options import ActivityOptions, WorkflowOptions
 from perdure.sdk.signature import Signature
+from perdure.sdk.workflow import loop
+
+if TYPE_CHECKING:
+    from perdure.sdk.workflow.messages import Signal
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+T = TypeVar("T")
 Direct = TypeVar("Direct")
 
 
 class Function(Generic[P, R]):
     """A name, a signature and options: all that a caller needs."""
 
-    def __init__(self, signature: Signature, given: ActivityOptions) -> None:
+    kind: ClassVar[Kind] = "activity"
+
+    def __init__(self, signature: Signature, given: Mapping[str, Any]) -> None:
         self.signature = signature
         self.given = given
-        self.name = given["name"]
+        self.name: str = given["name"]
         self.scheduling = options.to_options(given)
 
     def options(self, **changes: Unpack[ActivityOptions]) -> Self:
         """The same function with other options."""
         options.check(changes, ActivityOptions.__annotations__)
+        return self._with(changes)
+
+    def _with(self, changes: Mapping[str, Any]) -> Self:
         changed = self._copy()
         changed.given = {**self.given, **changes}
         changed.name = changed.given["name"]
@@ -57,7 +72,8 @@ class Activity(Function[P, R], Generic[P, R, Direct]):
     """`Direct` is what a direct call returns: the result, or a coroutine of it."""
 
     def __init__(self, function: Callable[..., Any], given: ActivityOptions) -> None:
-        if isinstance(function, Function | staticmethod | classmethod) or not callable(function):
+        is_wrapped = isinstance(function, Function | staticmethod | classmethod)
+        if is_wrapped or not (callable(function) and hasattr(function, "__name__")):
             raise TypeError(
                 f"@activity goes directly on a function or method, not on {function!r}. "
                 "Options are keywords, as in @activity(name=...)."
@@ -91,9 +107,72 @@ class Activity(Function[P, R], Generic[P, R, Direct]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Direct:
         """Run here and now, not durably, as a unit test does."""
+        if (workflow_loop := loop.running()) is not None:
+            advice = (
+                f"It would run again on every replay; write: await perdure.run({self.name}, ...)"
+            )
+            workflow_loop.refuse(f"{self.name}() was called directly", advice)
         call = functools.partial(self.function, *args, **kwargs)
         direct: Direct = activity_context.call_directly(call, self.name, self.scheduling)
         return direct
+
+
+class Workflow(Function[P, R]):
+    """`function` is None for one that lives elsewhere."""
+
+    kind = "workflow"
+
+    def __init__(
+        self, signature: Signature, given: Mapping[str, Any], function: Callable[..., Any] | None
+    ) -> None:
+        super().__init__(signature, given)
+        options.workflow_fields(given)
+        self.function = function
+
+    def options(self, **changes: Unpack[WorkflowOptions]) -> Self:  # type: ignore[override]
+        """The same workflow with other options."""
+        options.check(changes, WorkflowOptions.__annotations__)
+        return self._with(changes)
+
+    @overload
+    def with_signal(self, signal: "Signal[None]", /) -> Self: ...
+    @overload
+    def with_signal(self, signal: "Signal[T]", value: T, /) -> Self: ...
+    def with_signal(self, signal: "Signal[Any]", value: Any = None, /) -> Self:
+        """Starting this signals the id's open run, first starting one if there is none."""
+        return self._with({"signal": (signal.name, signal._encode(value))})
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        caller = "client" if loop.running() is None else "perdure"
+        raise TypeError(
+            f"{self.name} is a workflow, which cannot be called directly. "
+            f"Write: await {caller}.run({self.name}, ...)"
+        )
+
+
+class _WorkflowDecorator(Protocol):
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Workflow[P, R]: ...
+
+
+@overload
+def workflow(
+    function: Callable[P, Coroutine[Any, Any, R]], /, **given: Unpack[WorkflowOptions]
+) -> Workflow[P, R]: ...
+@overload
+def workflow(**given: Unpack[WorkflowOptions]) -> _WorkflowDecorator: ...
+def workflow(function: Callable[..., Any] | None = None, /, **given: Any) -> Any:
+    """Make an async function a workflow. By default it has no time limit, and one attempt."""
+    options.check(given, WorkflowOptions.__annotations__)
+    if function is None:
+        return functools.partial(workflow, **given)
+    if not (inspect.iscoroutinefunction(function) and hasattr(function, "__name__")):
+        raise TypeError(
+            f"@workflow goes directly on an `async def` function, not on {function!r}. "
+            "Options are keywords, as in @workflow(name=...)."
+        )
+    name = given.get("name") or function.__name__
+    defined: Any = Workflow(Signature(name, function), {**given, "name": name}, function)
+    return functools.update_wrapper(defined, function, updated=())
 
 
 class _Decorator(Protocol):
@@ -124,13 +203,20 @@ def activity(function: Callable[..., Any] | None = None, /, **given: Any) -> Any
 
 
 @overload
+def remote(name: str, returns: type[R], *, kind: Literal["workflow"]) -> Workflow[..., R]: ...
+@overload
+def remote(name: str, returns: Any = Any, *, kind: Literal["workflow"]) -> Workflow[..., Any]: ...
+@overload
 def remote(name: str, returns: type[R]) -> Function[..., R]: ...
 @overload
 def remote(name: str, returns: Any = Any) -> Function[..., Any]: ...
-def remote(name: str, returns: Any = Any) -> Function[..., Any]:
-    """An activity of another program, in any language. Its arguments go by position."""
-    options.check({"name": name}, ["name"])
-    return Function(Signature(name, lambda *args: None, returns), {"name": name})
+def remote(name: str, returns: Any = Any, *, kind: Kind = "activity") -> Function[..., Any]:
+    """A function of another program, in any language. Its arguments go by position."""
+    options.check({"name": name, "kind": kind}, ["name", "kind"])
+    signature = Signature(name, lambda *args: None, returns)
+    if kind == "workflow":
+        return Workflow(signature, {"name": name}, None)
+    return Function(signature, {"name": name})
 
 
 def check_function(function: object, verb: str) -> None:

@@ -9,10 +9,12 @@ from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options, Priority
 from perdure.core.retry import RetryPolicy, read_retry_policy
-from perdure.core.time import MINUTE
+from perdure.core.time import MINUTE, duration
 from perdure.sdk.durations import Duration, to_span
 
 IfExists: TypeAlias = Literal["fail", "attach", "reuse", "reuse_unless_failed"]
+OnCancel: TypeAlias = Literal["wait", "request", "abandon"]
+OnParentClose: TypeAlias = Literal["terminate", "cancel", "abandon"]
 DEFAULT_QUEUE = "default"
 DEFAULT_START_TO_CLOSE = 600
 
@@ -68,6 +70,25 @@ class ActivityOptions(EditableOptions, total=False):
     id: str | None
     if_exists: IfExists
     executor: Literal["process"] | None
+    local: bool
+    on_cancel: OnCancel
+
+
+class WorkflowOptions(TypedDict, total=False):
+    name: str
+    queue: str
+    id: str | None
+    if_exists: IfExists | Literal["replace"]
+    delay: Duration | None
+    cron: str | None
+    priority: int | None
+    retry: Retry
+    start_to_close: Duration | None  # one run
+    schedule_to_close: Duration | None  # all its runs: retried, continued or by cron
+    task_timeout: Duration | None
+    fails_on: tuple[type[Exception], ...]
+    on_cancel: OnCancel
+    on_parent_close: OnParentClose
 
 
 MASK_PATHS = {
@@ -83,6 +104,10 @@ MASK_PATHS = {
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "if_exists": IfExists.__args__,  # type: ignore[attr-defined]
     "executor": ("process", None),
+    "kind": ("activity", "workflow"),
+    "local": (True, False),
+    "on_cancel": OnCancel.__args__,  # type: ignore[attr-defined]
+    "on_parent_close": OnParentClose.__args__,  # type: ignore[attr-defined]
     "priority": (1, 2, 3, 4, 5, None),
 }
 
@@ -93,13 +118,20 @@ def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
             close = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
             advice = f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
             raise TypeError(f"there is no option {name!r}; {advice}")
-        if name in _CHOICES and value not in _CHOICES[name]:
-            choices = ", ".join(map(repr, _CHOICES[name]))
+        allowed = _CHOICES.get(name, ())
+        if name == "if_exists" and "cron" in known:
+            allowed += ("replace",)
+        if allowed and value not in allowed:
+            choices = ", ".join(map(repr, allowed))
             raise InvalidArgument(f"{name} is one of {choices}; not {value!r}")
         if name in ("name", "queue") or (name == "id" and value is not None):
             if not isinstance(value, str):
                 raise TypeError(f"{name} must be a str, not {value!r}")
             limits.check_name(name, value)
+        if name == "fails_on" and not (
+            isinstance(value, tuple) and all(Exception in getattr(e, "__mro__", ()) for e in value)
+        ):
+            raise TypeError(f"fails_on takes a tuple of exception classes, not {value!r}")
         if name == "retry" and not isinstance(value, Retry):
             raise TypeError(
                 f"retry takes a perdure.Retry, such as Retry(max_attempts=3); not {value!r}"
@@ -124,3 +156,28 @@ def to_options(given: Mapping[str, Any]) -> Options:
         start_delay=span("delay"),
         priority=Priority(given.get("priority") or 0),
     )
+
+
+_WORKFLOW_TIMEOUTS = {
+    "start_to_close": "workflow_run_timeout",
+    "schedule_to_close": "workflow_execution_timeout",
+    "task_timeout": "workflow_task_timeout",
+}
+
+
+def workflow_fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    """As Temporal names them wherever it starts a workflow. There are no default limits."""
+    fields: dict[str, Any] = {
+        "workflow_type": {"name": given["name"]},
+        "task_queue": {"name": given.get("queue", DEFAULT_QUEUE)},
+    }
+    for name, field in _WORKFLOW_TIMEOUTS.items():
+        if given.get(name) is not None:
+            fields[field] = duration(to_span(given[name], name))
+    if "retry" in given:
+        fields["retry_policy"] = given["retry"].policy().to_proto()
+    if given.get("cron"):
+        fields["cron_schedule"] = given["cron"]
+    if given.get("priority"):
+        fields["priority"] = {"priority_key": given["priority"]}
+    return fields

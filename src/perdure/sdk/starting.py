@@ -1,4 +1,4 @@
-"""The request that starts an activity."""
+"""The requests that start an activity or a workflow."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -6,11 +6,19 @@ from typing import Any
 
 from temporalio.api.enums.v1 import ActivityIdConflictPolicy as Conflict
 from temporalio.api.enums.v1 import ActivityIdReusePolicy as Reuse
-from temporalio.api.workflowservice.v1 import StartActivityExecutionRequest
+from temporalio.api.enums.v1 import WorkflowIdConflictPolicy, WorkflowIdReusePolicy
+from temporalio.api.workflowservice.v1 import (
+    SignalWithStartWorkflowExecutionRequest,
+    StartActivityExecutionRequest,
+    StartWorkflowExecutionRequest,
+)
 
+from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
-from perdure.sdk.connection import unique_id
+from perdure.core.time import duration
+from perdure.sdk.connection import Connection, unique_id
 from perdure.sdk.functions import Function
+from perdure.sdk.options import workflow_fields
 
 _ATTACH = Conflict.ACTIVITY_ID_CONFLICT_POLICY_USE_EXISTING
 _POLICIES = {
@@ -22,6 +30,53 @@ _POLICIES = {
     "reuse": (_ATTACH, Reuse.ACTIVITY_ID_REUSE_POLICY_REJECT_DUPLICATE),
     "reuse_unless_failed": (_ATTACH, Reuse.ACTIVITY_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY),
 }
+_WORKFLOW_POLICIES: dict[str, dict[str, Any]] = {
+    name: {
+        "workflow_id_conflict_policy": WorkflowIdConflictPolicy.Value(
+            f"WORKFLOW_ID_CONFLICT_POLICY_{conflict}"
+        ),
+        "workflow_id_reuse_policy": WorkflowIdReusePolicy.Value(
+            f"WORKFLOW_ID_REUSE_POLICY_{reuse}"
+        ),
+    }
+    for name, (conflict, reuse) in {
+        "fail": ("FAIL", "ALLOW_DUPLICATE"),
+        "attach": ("USE_EXISTING", "ALLOW_DUPLICATE"),
+        "reuse": ("USE_EXISTING", "REJECT_DUPLICATE"),
+        "reuse_unless_failed": ("USE_EXISTING", "ALLOW_DUPLICATE_FAILED_ONLY"),
+        "replace": ("TERMINATE_EXISTING", "ALLOW_DUPLICATE"),
+    }.items()
+}
+
+
+def workflow_start(
+    connection: Connection,
+    function: Function[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> StartWorkflowExecutionRequest | SignalWithStartWorkflowExecutionRequest:
+    given, unique = function.given, unique_id()
+    fields: dict[str, Any] = workflow_fields(given) | {
+        "namespace": connection.namespace,
+        "identity": connection.identity,
+        "request_id": unique,
+        "workflow_id": given.get("id") or unique,
+    }
+    if delay := function.scheduling.start_delay:
+        fields["workflow_start_delay"] = duration(delay)
+    request: StartWorkflowExecutionRequest | SignalWithStartWorkflowExecutionRequest
+    if "signal" in given:
+        if (if_exists := given.get("if_exists", "attach")) == "fail":
+            raise InvalidArgument(
+                'with_signal() signals an open run, so if_exists cannot be "fail"'
+            )
+        fields["signal_name"], fields["signal_input"] = given["signal"]
+        request = SignalWithStartWorkflowExecutionRequest(**fields | _WORKFLOW_POLICIES[if_exists])
+    else:
+        policies = _WORKFLOW_POLICIES[given.get("if_exists", "fail")]
+        request = StartWorkflowExecutionRequest(**fields | policies)
+    function.signature.encode(request.input, args, kwargs)
+    return request
 
 
 def activity_start(

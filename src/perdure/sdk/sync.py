@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.protocol.messages import Kind
 from perdure.runtime import Tls
 from perdure.sdk import background
 from perdure.sdk.client import Client, connect
@@ -16,9 +17,12 @@ from perdure.sdk.durations import Duration
 from perdure.sdk.functions import Function
 from perdure.sdk.handle import Handle
 from perdure.sdk.views import Description, Summary
+from perdure.sdk.workflow.messages import Query, Signal, Update
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
+Out = TypeVar("Out")
 
 
 def connect_sync(
@@ -90,6 +94,23 @@ class SyncHandle(Generic[R]):
     reset = _blocking(Handle.reset)
     update_options = _blocking(Handle.update_options)
     delete = _blocking(Handle.delete)
+    history = _blocking(Handle.history)
+
+    @overload
+    def signal(self, signal: Signal[None], /) -> None: ...
+    @overload
+    def signal(self, signal: Signal[T], value: T, /) -> None: ...
+    def signal(self, signal: Signal[Any], value: Any = None, /) -> None:
+        background.wait_for(self._async.signal(signal, value))
+
+    def query(self, query: Query[T], /, *args: Any) -> T:
+        return background.wait_for(self._async.query(query, *args))
+
+    def update(self, update: Update[T, Out], value: T, /, *, id: str | None = None) -> Out:
+        return background.wait_for(self._async.update(update, value, id=id))
+
+    def activity(self, id: str, *, returns: Any = Any) -> "SyncHandle[Any]":
+        return SyncHandle(self._async.activity(id, returns=returns))
 
 
 class SyncClient:
@@ -120,21 +141,25 @@ class SyncClient:
         return SyncHandle(background.wait_for(self._async.start(function, *args, **kwargs)))
 
     @overload
-    def handle(self, id: str, *, run_id: str | None = None, returns: type[R]) -> SyncHandle[R]: ...
+    def handle(
+        self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: type[R]
+    ) -> SyncHandle[R]: ...
     @overload
     def handle(
-        self, id: str, *, run_id: str | None = None, returns: Any = Any
+        self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: Any = Any
     ) -> SyncHandle[Any]: ...
-    def handle(self, id: str, *, run_id: str | None = None, returns: Any = Any) -> SyncHandle[Any]:
-        return SyncHandle(self._async.handle(id, run_id=run_id, returns=returns))
+    def handle(
+        self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: Any = Any
+    ) -> SyncHandle[Any]:
+        return SyncHandle(self._async.handle(id, run_id=run_id, kind=kind, returns=returns))
 
     def completion(
         self, token: bytes | str | None = None, *, id: str | None = None
     ) -> SyncCompletion:
         return SyncCompletion(self._async.completion(token, id=id))
 
-    def list(self, filter: str = "") -> Iterator[Summary]:
-        return _iterate(self._async.list(filter), at_a_time=1000)
+    def list(self, filter: str = "", *, kind: Kind | None = None) -> Iterator[Summary]:
+        return _iterate(self._async.list(filter, kind=kind), at_a_time=1000)
 
     count = _blocking(Client.count)
     limit_queue = _blocking(Client.limit_queue)

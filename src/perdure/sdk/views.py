@@ -6,9 +6,15 @@ from enum import StrEnum
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.common.v1 import RetryPolicy
+from temporalio.api.enums.v1 import PendingActivityState, WorkflowExecutionStatus
 from temporalio.api.failure.v1 import Failure
-from temporalio.api.workflowservice.v1 import DescribeActivityExecutionResponse
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.workflow.v1 import PendingActivityInfo
+from temporalio.api.workflowservice.v1 import (
+    DescribeActivityExecutionResponse,
+    DescribeWorkflowExecutionResponse,
+)
 
 from perdure.core import failures
 from perdure.core.activity import state
@@ -29,6 +35,7 @@ class Status(StrEnum):
     CANCELED = "Canceled"
     TERMINATED = "Terminated"
     TIMED_OUT = "TimedOut"
+    CONTINUED_AS_NEW = "ContinuedAsNew"
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Summary:
     scheduled_at: datetime
     closed_at: datetime | None
     reason: str | None  # why it is not getting on, if it is open and something holds it up
+    kind: messages.Kind
 
     @classmethod
     def of(cls, entry: messages.Execution) -> "Summary":
@@ -53,6 +61,7 @@ class Summary:
             to_datetime(entry.created_at),
             optional_datetime(entry.closed_at),
             entry.wait.text if entry.wait else None,
+            entry.kind,
         )
 
 
@@ -102,19 +111,23 @@ class Description:
     start_to_close: timedelta | None
     schedule_to_close: timedelta | None
     heartbeat: timedelta | None
+    kind: messages.Kind = "activity"
+    # Of a workflow, whose `last_error` says why it is blocked, if it is.
+    activities: tuple["Description", ...] = ()  # the open ones
+    children: tuple[str, ...] = ()  # the ids of the open ones
+    parent_id: str | None = None
+    history_length: int = 0
 
     @classmethod
     def of(cls, reply: DescribeActivityExecutionResponse) -> "Description":
-        info, policy = reply.info, reply.info.retry_policy
-        run_state = PendingActivityState.Name(info.run_state)
-        initial = policy.initial_interval.ToTimedelta()
+        info = reply.info
         return cls(
             id=info.activity_id,
             run_id=info.run_id,
             type=info.activity_type.name,
             queue=info.task_queue,
             status=Status(state.STATUS_NAMES[info.status]),
-            state=run_state.partition("_STATE_")[2].lower() if info.run_state else None,
+            state=_state(info.run_state),
             attempt=info.attempt,
             worker=info.last_worker_identity or None,
             heartbeat_details=values.peek(info.heartbeat_details),
@@ -125,19 +138,92 @@ class Description:
             next_attempt_at=_moment(info.next_attempt_schedule_time),
             closed_at=_moment(info.close_time),
             priority=info.priority.priority_key or None,
-            # With one attempt, Temporal's protocol lets the other fields be anything.
-            retry=Retry(
-                initial,
-                max(policy.backoff_coefficient, 1),
-                max(policy.maximum_interval.ToTimedelta(), initial),
-                policy.maximum_attempts or None,
-                policy.non_retryable_error_types,
-            ),
-            schedule_to_start=info.schedule_to_start_timeout.ToTimedelta() or None,
-            start_to_close=info.start_to_close_timeout.ToTimedelta() or None,
-            schedule_to_close=info.schedule_to_close_timeout.ToTimedelta() or None,
-            heartbeat=info.heartbeat_timeout.ToTimedelta() or None,
+            retry=_retry(info.retry_policy),
+            **_timeouts(info),
         )
+
+    @classmethod
+    def of_pending(cls, info: PendingActivityInfo, run_id: str) -> "Description":
+        options = info.activity_options
+        return cls(
+            id=info.activity_id,
+            run_id=run_id,
+            type=info.activity_type.name,
+            queue=options.task_queue.name,
+            status=Status.PAUSED if info.paused else Status.RUNNING,
+            state=_state(info.state),
+            attempt=info.attempt,
+            worker=info.last_worker_identity or None,
+            heartbeat_details=values.peek(info.heartbeat_details),
+            last_error=failures.headline(info.last_failure) or None,
+            scheduled_at=info.scheduled_time.ToDatetime(UTC),
+            started_at=_moment(info.last_started_time),
+            heartbeat_at=_moment(info.last_heartbeat_time),
+            next_attempt_at=_moment(info.next_attempt_schedule_time),
+            closed_at=None,
+            priority=info.priority.priority_key or None,
+            retry=_retry(options.retry_policy),
+            **_timeouts(options),
+        )
+
+    @classmethod
+    def of_workflow(
+        cls, reply: DescribeWorkflowExecutionResponse, first: HistoryEvent, trouble: str | None
+    ) -> "Description":
+        info, run_id = reply.workflow_execution_info, reply.workflow_execution_info.execution.run_id
+        started = first.workflow_execution_started_event_attributes
+        status = WorkflowExecutionStatus.Name(info.status).partition("_STATUS_")[2]
+        state = "cancel_requested" if reply.workflow_extended_info.cancel_requested else "started"
+        has_policy = started.HasField("retry_policy")
+        return cls(
+            id=info.execution.workflow_id,
+            run_id=run_id,
+            type=info.type.name,
+            queue=info.task_queue,
+            status=Status[status],
+            state=None if info.HasField("close_time") else "blocked" if trouble else state,
+            attempt=started.attempt,
+            worker=None,
+            heartbeat_details=None,
+            last_error=trouble or failures.headline(started.continued_failure) or None,
+            scheduled_at=info.start_time.ToDatetime(UTC),
+            started_at=_moment(info.execution_time),
+            heartbeat_at=None,
+            next_attempt_at=None,
+            closed_at=_moment(info.close_time),
+            priority=info.priority.priority_key or None,
+            retry=_retry(started.retry_policy) if has_policy else Retry(max_attempts=1),
+            schedule_to_start=None,
+            start_to_close=started.workflow_run_timeout.ToTimedelta() or None,
+            schedule_to_close=started.workflow_execution_timeout.ToTimedelta() or None,
+            heartbeat=None,
+            kind="workflow",
+            activities=tuple(cls.of_pending(one, run_id) for one in reply.pending_activities),
+            children=tuple(child.workflow_id for child in reply.pending_children),
+            parent_id=info.parent_execution.workflow_id or None,
+            history_length=info.history_length,
+        )
+
+
+def _state(state: PendingActivityState.ValueType) -> str | None:
+    return PendingActivityState.Name(state).partition("_STATE_")[2].lower() if state else None
+
+
+def _retry(policy: RetryPolicy) -> Retry:
+    # With one attempt, Temporal's protocol lets the other fields be anything.
+    initial = policy.initial_interval.ToTimedelta()
+    return Retry(
+        initial,
+        max(policy.backoff_coefficient, 1),
+        max(policy.maximum_interval.ToTimedelta(), initial) or None,
+        policy.maximum_attempts or None,
+        policy.non_retryable_error_types,
+    )
+
+
+def _timeouts(source: Any) -> dict[str, Any]:
+    names = ("schedule_to_start", "start_to_close", "schedule_to_close", "heartbeat")
+    return {name: getattr(source, f"{name}_timeout").ToTimedelta() or None for name in names}
 
 
 def _moment(time: Timestamp) -> datetime | None:

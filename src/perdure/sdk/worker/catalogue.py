@@ -2,41 +2,61 @@
 
 import inspect
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from perdure.core.errors import InvalidArgument
-from perdure.sdk.functions import Activity
+from perdure.sdk.functions import Activity, Workflow
 
 AnyActivity: TypeAlias = Activity[..., Any, Any]
+AnyWorkflow: TypeAlias = Workflow[..., Any]
 
 
-def by_queue(sources: Iterable[object]) -> dict[str, dict[str, AnyActivity]]:
+class Catalogue(NamedTuple):
+    """By queue, and then by name."""
+
+    activities: dict[str, dict[str, AnyActivity]]
+    workflows: dict[str, dict[str, AnyWorkflow]]
+
+
+def read(sources: Iterable[object]) -> Catalogue:
     if not isinstance(sources, Iterable) or isinstance(sources, str):
         raise TypeError("a Worker takes a list of functions, modules or objects: [f], not f")
-    queues: dict[str, dict[str, AnyActivity]] = {}
+    catalogue = Catalogue({}, {})
     for source in sources:
-        for found in _activities_in(source):
-            _check(found)
+        for found in _functions_in(source):
+            queues: Any = catalogue.workflows
+            if isinstance(found, Activity):
+                _check(found)
+                queues = catalogue.activities
             known = queues.setdefault(found.scheduling.queue, {}).setdefault(found.name, found)
             if known.function != found.function:
+                plural = "activities" if found.kind == "activity" else "workflows"
                 raise InvalidArgument(
-                    f"two activities are named {found.name!r}: {_origin(known)} and "
-                    f"{_origin(found)}. Rename one with @activity(name=...)."
+                    f"two {plural} are named {found.name!r}: {_origin(known)} and "
+                    f"{_origin(found)}. Rename one with @{found.kind}(name=...)."
                 )
-    if not queues:
-        raise InvalidArgument("a Worker needs at least one activity")
-    return queues
+    if not any(catalogue):
+        raise InvalidArgument("a Worker needs at least one activity or workflow")
+    return catalogue
 
 
-def _activities_in(source: object) -> Iterator[AnyActivity]:
-    if isinstance(source, Activity):
+def _is_runnable(member: object) -> bool:
+    if isinstance(member, staticmethod):
+        member = member.__func__
+    return isinstance(member, Activity | Workflow) and member.function is not None
+
+
+def _functions_in(source: Any) -> Iterator[AnyActivity | AnyWorkflow]:
+    if _is_runnable(source):
         yield source
         return
     # Looked up statically, so that no property runs.
-    members = inspect.getmembers_static(source, lambda member: isinstance(member, Activity))
+    members = inspect.getmembers_static(source, _is_runnable)
     if not members:
         name = getattr(source, "__name__", None) or repr(source)
-        raise InvalidArgument(f"{name} is not, and does not hold, a @perdure.activity function")
+        raise InvalidArgument(
+            f"{name} is not, and does not hold, a @perdure.activity or @perdure.workflow function"
+        )
     for name, _ in members:
         yield getattr(source, name)
 
@@ -51,5 +71,5 @@ def _check(found: AnyActivity) -> None:
         )
 
 
-def _origin(found: AnyActivity) -> str:
+def _origin(found: Any) -> str:
     return f"{found.function.__module__}.{found.function.__qualname__}"

@@ -24,13 +24,20 @@ class Held(Protocol):
 class Lease:
     """The application's loop changes `held` and the polls; the background loop only reads them."""
 
-    def __init__(self, connection: Connection, identity: str, serves: dict[str, list[str]]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        identity: str,
+        serves: dict[str, list[str]],
+        workflows: dict[str, list[str]],
+    ) -> None:
         self.connection = connection
         self.identity = identity
         self.key = -1 - secrets.randbits(62)
         self.held: dict[bytes, Held] = {}
         self.open_polls: set[int] = set()
         self._serves = serves
+        self._workflows = workflows
         self._next_poll = 0
         self._notices = -1
         self._tasks: set[asyncio.Task[None]] = set()
@@ -84,6 +91,7 @@ class Lease:
             open_polls=open_polls,
             next_poll=next_poll,
             notices=self._notices,
+            workflows=self._workflows,
         )
         reply = await self.connection.call(request, persist=persist)
         self._notices = reply.notices

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from temporalio.api.workflowservice.v1 import ShutdownWorkerRequest
 
@@ -17,18 +17,27 @@ from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.worker import catalogue
 from perdure.sdk.worker.lease import Lease
 from perdure.sdk.worker.slots import Slots
+from perdure.sdk.workflow import guard, watchdog
+from perdure.sdk.workflow.polling import Poller
+from perdure.sdk.workflow.run import STUCK_AFTER_SECONDS
+from perdure.sdk.workflow.serving import Server, Settings
 
 log = logging.getLogger("perdure.worker")
 
 _STOPPING_SECONDS = 5
+_SILENT_SECONDS = 1
 
 
 class Worker:
-    """Runs activities for as long as its `async with` block lasts.
+    """Runs activities and workflows for as long as its `async with` block lasts.
 
-    `functions` holds activities, modules, or objects with activity methods. For each of their
+    `functions` holds those, modules, or objects with activity methods. For each of their
     queues, `concurrency` attempts run at once, at most `processes` of them in processes. At the
     end, running attempts get `grace` to finish, and are then stopped and retried elsewhere.
+
+    Up to `cache` workflow runs of each queue stay in memory, and others are replayed when they
+    wake. Workflow code that runs for `stuck_after` without waiting is stopped. `on_bug` is called
+    with the workflow's id and the exception each time a workflow is blocked.
     """
 
     def __init__(
@@ -40,6 +49,9 @@ class Worker:
         grace: Duration = 30,
         processes: int | None = None,
         identity: str | None = None,
+        cache: int = 1000,
+        stuck_after: Duration | None = STUCK_AFTER_SECONDS,
+        on_bug: Callable[[str, Exception], object] | None = None,
     ) -> None:
         if not isinstance(client, Client):
             raise TypeError("a Worker's first argument is a client from perdure.connect()")
@@ -47,37 +59,66 @@ class Worker:
         for name, count in (("concurrency", concurrency), ("processes", self._processes)):
             if type(count) is not int or count < 1:
                 raise InvalidArgument(f"{name} is a whole number from 1 up, not {count!r}")
+        if type(cache) is not int or cache < 0:
+            raise InvalidArgument(f"cache is a whole number from 0 up, not {cache!r}")
         self._connection = client._connection
-        self._activities = catalogue.by_queue(functions)
+        self._activities, self._workflows = catalogue.read(functions)
         self._concurrency = concurrency
         self._grace = to_span(grace, "grace", zero_ok=True) / SECOND
         self._slots: list[Slots] = []
         self.identity = identity or self._connection.identity
-        self.queues = {queue: sorted(names) for queue, names in self._activities.items()}
+        self.queues = {
+            queue: sorted([*self._activities.get(queue, ()), *self._workflows.get(queue, ())])
+            for queue in (*self._activities, *self._workflows)
+        }
+        limit = None if stuck_after is None else to_span(stuck_after, "stuck_after") / SECOND
+        self._settings = Settings(self.identity, cache, concurrency, limit, on_bug)
+        self._servers: dict[str, Server] = {}  # by their sticky queues
+        self._pollers: list[Poller] = []
 
     async def __aenter__(self) -> Self:
-        if self._slots:
+        if self._slots or self._servers:
             raise RuntimeError("this Worker is already running")
-        self._lease = Lease(self._connection, self.identity, self.queues)
+        served = _names(self._activities), _names(self._workflows)
+        self._lease = Lease(self._connection, self.identity, *served)
         await self._lease.begin()
         for queue, activities in self._activities.items():
             slots = Slots(self._lease, queue, activities, self._concurrency, self._processes)
             slots.poller.poll_soon()
             self._slots.append(slots)
+        for queue in self._workflows:
+            self._serve_workflows(queue)
         return self
+
+    def _serve_workflows(self, queue: str) -> None:
+        guard.install()
+        watchdog.start()
+        connection, instance = self._connection, str(self._lease.key)
+        sticky = f"sticky{instance}-{len(self._servers)}"
+        server = Server(connection, queue, sticky, self._workflows[queue], self._settings)
+        self._servers[sticky] = server
+        for name in (queue, sticky):
+            self._pollers.append(
+                poller := Poller(connection, server, name, self.identity, instance)
+            )
+            poller.poll()
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         try:
             await self._stop_polling()
-            if not await self._wait_for_attempts(self._grace):
+            if not await self._drain():
                 log.warning("the grace period is over; stopping the attempts that still run")
                 for attempt in list(self._lease.held.values()):
                     if attempt.stop_reason is None:
                         attempt._stop("shutdown")
+                for server in self._servers.values():
+                    server.interrupt()
                 await self._wait_for_attempts(_STOPPING_SECONDS)
         finally:
+            while self._servers:
+                self._servers.popitem()[1].close()
             await self._lease.end()
             while self._slots:
                 self._slots.pop().close()
@@ -85,14 +126,40 @@ class Worker:
     async def _stop_polling(self) -> None:
         for slots in self._slots:
             slots.poller.is_stopped = True
-        request = ShutdownWorkerRequest(
-            namespace=self._connection.namespace, worker_instance_key=str(self._lease.key)
-        )
+        for server in self._servers.values():
+            server.stop()
+        polls = [poller.stop() for poller in self._pollers]
+        self._pollers.clear()
+        requests = [
+            ShutdownWorkerRequest(
+                namespace=self._connection.namespace,
+                worker_instance_key=str(self._lease.key),
+                sticky_task_queue=sticky,
+            )
+            for sticky in self._servers or [""]
+        ]
         with suppress(Refusal, TimeoutError):  # then the polls have failed too
-            await asyncio.wait_for(self._connection.send(request), _STOPPING_SECONDS)
+            async with asyncio.timeout(_STOPPING_SECONDS):
+                await asyncio.gather(*map(self._connection.send, requests))
+                await asyncio.gather(*filter(None, polls))  # their tasks are still served
+
+    async def _drain(self) -> bool:
+        if await self._wait_for_attempts(min(self._grace, _SILENT_SECONDS)):
+            return True
+        if (left := self._grace - _SILENT_SECONDS) > 0:
+            text = "waiting up to %g s for %d running attempts (grace)"
+            log.warning(text, self._grace, len(self._running()))
+        return await self._wait_for_attempts(max(left, 0))
+
+    def _running(self) -> set["asyncio.Task[None]"]:
+        holders: list[Slots | Server] = [*self._slots, *self._servers.values()]
+        return {task for holder in holders for task in holder.running}
 
     async def _wait_for_attempts(self, seconds: float) -> bool:
-        running = {task for slots in self._slots for task in slots.running}
-        if running:
+        if running := self._running():
             _, running = await asyncio.wait(running, timeout=seconds)
         return not running
+
+
+def _names(queues: dict[str, dict[str, Any]]) -> dict[str, list[str]]:
+    return {queue: sorted(functions) for queue, functions in queues.items()}

@@ -1,0 +1,223 @@
+"""The steps that call a function: an activity, a local activity, or a child workflow."""
+
+import asyncio
+import functools
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from temporalio.api.command.v1 import Command
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.enums.v1 import CommandType, EventType, ParentClosePolicy, WorkflowIdReusePolicy
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import HistoryEvent
+
+from perdure.core import failures as engine_failures
+from perdure.core.errors import InvalidArgument
+from perdure.core.options import Options
+from perdure.core.time import SECOND
+from perdure.sdk import failures, options, values
+from perdure.sdk.functions import Function
+from perdure.sdk.workflow.sites import Site
+from perdure.sdk.workflow.steps import Cancellation, Step
+
+if TYPE_CHECKING:
+    from perdure.sdk.workflow.run import Run
+
+_ON_PARENT_CLOSE = {
+    "terminate": ParentClosePolicy.PARENT_CLOSE_POLICY_TERMINATE,
+    "cancel": ParentClosePolicy.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
+    "abandon": ParentClosePolicy.PARENT_CLOSE_POLICY_ABANDON,
+}
+_CHILD_IF_EXISTS = {
+    "fail": WorkflowIdReusePolicy.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
+    "replace": WorkflowIdReusePolicy.WORKFLOW_ID_REUSE_POLICY_TERMINATE_IF_RUNNING,
+}
+
+
+class Call(Step):
+    attempt = 1
+    is_cancelling = False
+    id: str
+    input: Payloads
+    _delay: Any = None
+
+    def __init__(
+        self,
+        run: "Run",
+        function: Function[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        site: Site,
+    ) -> None:
+        self.run = run
+        self.function = function
+        self.site = site
+        self._prepare(run.next_id())
+        function.signature.encode(self.input, args, kwargs)
+        self.size = self.input.ByteSize()
+        run.calls[self] = None
+        if delay := function.scheduling.start_delay:
+            self._delay = run.loop.call_later(delay / SECOND, self._begin)
+        else:
+            self._begin()
+
+    def _prepare(self, number: str) -> None:
+        """Set `id`, `input` and `command`."""
+        raise NotImplementedError
+
+    def _begin(self) -> None:
+        self.run.outbox.add(self)
+
+    def _ask_to_stop(self) -> None:
+        raise NotImplementedError
+
+    def label(self) -> str:
+        return f"runs {self.lane} {show_call(self.function.name, self.input)}"
+
+    def is_same(self, name: str, recorded: Payloads) -> bool:
+        if name != self.function.name:
+            return False
+        if recorded == self.input:
+            return True
+        # Equal values can differ as text: a set's order, or a new field that has a default.
+        with suppress(Exception):
+            decode = self.function.signature.decode
+            return decode(recorded.SerializeToString()) == decode(self.input.SerializeToString())
+        return False
+
+    def end(self, result: Payloads | None = None, error: Any = None) -> None:
+        self.run.calls.pop(self, None)
+        super().end(result, error)
+
+    def fail(self, failure: Failure, stop: int = 0) -> None:
+        kind, name = self.function.kind, self.function.name
+        self.end(error=failures.of_step(failure, kind, name, self.id, self.attempt, stop))
+
+    def cancel(self) -> None:
+        if self.is_over or self.is_cancelling:
+            return
+        self.is_cancelling = True
+        if self.is_sent:
+            self._ask_to_stop()
+            return
+        if self._delay is not None:
+            self._delay.cancel()
+        self.fail(engine_failures.canceled(b"", ""))
+
+    async def outcome(self) -> Any:
+        if not self.is_over:
+            try:
+                await self.ended()
+            except asyncio.CancelledError:
+                await self.give_up()
+                raise
+        if self.error is not None:
+            raise self.error
+        assert self.result is not None
+        return self.function.signature.result(values.first(self.result))
+
+    async def give_up(self) -> None:
+        """By default this waits, so that compensation cannot overtake the work it undoes."""
+        on_cancel = self.function.given.get("on_cancel", "wait")
+        if on_cancel != "abandon":
+            self.cancel()
+        if on_cancel == "wait":
+            await self.ended()
+
+
+class ActivityCall(Call):
+    lane = "activity"
+    event_type = EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED
+
+    def _prepare(self, number: str) -> None:
+        function = self.function
+        self.command = Command.FromString(_activity_command(function.name, function.scheduling))
+        attributes = self.command.schedule_activity_task_command_attributes
+        attributes.activity_id = self.id = function.given.get("id") or number
+        self.input = attributes.input
+
+    def matches(self, event: HistoryEvent) -> bool:
+        recorded = event.activity_task_scheduled_event_attributes
+        return self.is_same(recorded.activity_type.name, recorded.input)
+
+    def _ask_to_stop(self) -> None:
+        command = Command(command_type=CommandType.COMMAND_TYPE_REQUEST_CANCEL_ACTIVITY_TASK)
+        command.request_cancel_activity_task_command_attributes.scheduled_event_id = self.event_id
+        Cancellation.send(self, command, EventType.EVENT_TYPE_ACTIVITY_TASK_CANCEL_REQUESTED)
+
+
+@functools.lru_cache(maxsize=2048)
+def _activity_command(name: str, scheduling: Options) -> bytes:
+    fields = {field.name: value for field, value in scheduling.to_proto().ListFields()}
+    fields.pop("start_delay", None)
+    attributes: Any = {"activity_type": {"name": name}, **fields}
+    return Command(
+        command_type=CommandType.COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK,
+        schedule_activity_task_command_attributes=attributes,
+    ).SerializeToString()
+
+
+class ChildCall(Call):
+    lane = "workflow"
+    event_type = EventType.EVENT_TYPE_START_CHILD_WORKFLOW_EXECUTION_INITIATED
+    run_id = ""
+
+    def _prepare(self, number: str) -> None:
+        given = self.function.given
+        if_exists = given.get("if_exists", "fail")
+        if if_exists not in _CHILD_IF_EXISTS or "signal" in given:
+            raise InvalidArgument(
+                f"{self.function.name} cannot be a child with if_exists={if_exists!r} or "
+                "with_signal(), since a child is always a new run"
+            )
+        self.id = given.get("id") or f"{self.run.seed}-{number}"
+        fields: Any = options.workflow_fields(given) | {
+            "namespace": self.run.namespace,
+            "workflow_id": self.id,
+            "workflow_id_reuse_policy": _CHILD_IF_EXISTS[if_exists],
+            "parent_close_policy": _ON_PARENT_CLOSE[given.get("on_parent_close", "terminate")],
+        }
+        self.command = Command(
+            command_type=CommandType.COMMAND_TYPE_START_CHILD_WORKFLOW_EXECUTION,
+            start_child_workflow_execution_command_attributes=fields,
+        )
+        self.input = self.command.start_child_workflow_execution_command_attributes.input
+        self.start = Step(self.run, self.command, 0, "")  # ends once the child exists, or cannot
+
+    def matches(self, event: HistoryEvent) -> bool:
+        recorded = event.start_child_workflow_execution_initiated_event_attributes
+        self.id = recorded.workflow_id
+        return self.is_same(recorded.workflow_type.name, recorded.input)
+
+    def on_started(self, run_id: str) -> None:
+        self.run_id = run_id
+        self.start.end()
+        if self.is_cancelling:
+            self._ask_to_stop()
+
+    def end(self, result: Payloads | None = None, error: Any = None) -> None:
+        super().end(result, error)
+        if not self.start.is_over:
+            self.start.end(error=error)
+
+    def _ask_to_stop(self) -> None:
+        if self.run_id:
+            command = cancel_command(self.run.namespace, self.id, is_child=True)
+            Cancellation.send(self, command, CANCEL_INITIATED)
+
+
+CANCEL_INITIATED = EventType.EVENT_TYPE_REQUEST_CANCEL_EXTERNAL_WORKFLOW_EXECUTION_INITIATED
+
+
+def cancel_command(namespace: str, id: str, *, is_child: bool) -> Command:
+    kind = CommandType.COMMAND_TYPE_REQUEST_CANCEL_EXTERNAL_WORKFLOW_EXECUTION
+    command = Command(command_type=kind)
+    target = command.request_cancel_external_workflow_execution_command_attributes
+    target.namespace, target.workflow_id, target.child_workflow_only = namespace, id, is_child
+    return command
+
+
+def show_call(name: str, input: Payloads) -> str:
+    shown = (payload.data.decode(errors="replace") or "null" for payload in input.payloads)
+    return f"{name}({', '.join(text if len(text) < 200 else text[:200] + '…' for text in shown)})"

@@ -1,0 +1,104 @@
+"""How a workflow function's return or exception ends its run, or blocks it."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from temporalio.api.command.v1 import Command
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.enums.v1 import CommandType, EventType
+from temporalio.api.failure.v1 import Failure
+
+from perdure.sdk import failures, values
+from perdure.sdk.errors import BadValue, Cancelled, ExecutionError, Fail
+from perdure.sdk.workflow.steps import Step
+
+if TYPE_CHECKING:
+    from perdure.sdk.workflow.run import Run
+
+
+class ContinueAsNew(BaseException):
+    def __init__(self, command: Command) -> None:
+        self.command = command
+
+
+async def main(run: "Run", input: Payloads) -> None:
+    workflow = run.workflow
+    assert workflow.function is not None
+    try:
+        args, kwargs = workflow.signature.decode(input.SerializeToString())
+    except BadValue as error:  # the caller's mistake, which no redeploy would mend
+        return _fail(run, to_failure(run, error))
+    try:
+        result = await workflow.function(*args, **kwargs)
+        _complete(run, values.encode(result, f"the result of {workflow.name}()"))
+    except BaseException as error:
+        if run.cancel_requested and _all(error, (asyncio.CancelledError, Cancelled)):
+            await _cancel(run)
+        elif is_outcome(run, error):
+            _fail(run, to_failure(run, error))
+        else:
+            raised(run, error)
+
+
+def is_outcome(run: "Run", error: BaseException) -> bool:
+    """An outcome fails the run. Anything else may be a bug, which a redeploy can mend."""
+    chosen = run.workflow.given.get("fails_on", ())
+    kinds = (Fail, ExecutionError, TimeoutError, *chosen)
+    return run.loop.bug is None and _all(error, kinds)
+
+
+def raised(run: "Run", error: BaseException) -> None:
+    """For what is not an outcome."""
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    if _all(error, (ContinueAsNew,)):
+        command: Command = _first(error).command
+        _close(run, command, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW, "continues")
+    elif run.loop.bug is None:
+        if not isinstance(error, Exception):
+            cause, error = error, RuntimeError(f"the workflow raised {error!r} of its own accord")
+            error.__cause__ = cause
+        run.loop.bug = error
+
+
+def to_failure(run: "Run", error: BaseException) -> Failure:
+    retry = run.workflow.given.get("retry")
+    return failures.to_failure(_first(error), retry.policy().non_retryable if retry else ())
+
+
+def _all(error: BaseException, kinds: tuple[type[BaseException], ...]) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(_all(inner, kinds) for inner in error.exceptions)
+    return isinstance(error, kinds)
+
+
+def _first(error: BaseException) -> Any:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _complete(run: "Run", result: Payloads) -> None:
+    command = Command(command_type=CommandType.COMMAND_TYPE_COMPLETE_WORKFLOW_EXECUTION)
+    command.complete_workflow_execution_command_attributes.result.CopyFrom(result)
+    _close(run, command, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED, "returns")
+
+
+def _fail(run: "Run", failure: Failure) -> None:
+    command = Command(command_type=CommandType.COMMAND_TYPE_FAIL_WORKFLOW_EXECUTION)
+    command.fail_workflow_execution_command_attributes.failure.CopyFrom(failure)
+    label = f"fails ({failure.message:.200})"
+    _close(run, command, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED, label)
+
+
+async def _cancel(run: "Run") -> None:
+    """The cancellation also reaches what was started and is not being awaited."""
+    open_calls = [c for c in run.calls if c.function.given.get("on_parent_close") != "abandon"]
+    await asyncio.gather(*(call.give_up() for call in open_calls))
+    command = Command(command_type=CommandType.COMMAND_TYPE_CANCEL_WORKFLOW_EXECUTION)
+    command.cancel_workflow_execution_command_attributes.SetInParent()
+    _close(run, command, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED, "ends as cancelled")
+
+
+def _close(run: "Run", command: Command, event_type: int, label: str) -> None:
+    if run.closing is None:
+        run.closing = Step(run, command, event_type, label)
+        run.closing.size = command.ByteSize()

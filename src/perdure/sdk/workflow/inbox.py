@@ -1,0 +1,166 @@
+"""The signals, queries and updates that reach a run."""
+
+import asyncio
+import inspect
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+from google.protobuf.message import Message as Proto
+from temporalio.api.command.v1 import Command
+from temporalio.api.common.v1 import Header, Payloads
+from temporalio.api.enums.v1 import CommandType, EventType, QueryResultType
+from temporalio.api.history.v1 import History
+from temporalio.api.protocol.v1 import Message
+from temporalio.api.query.v1 import WorkflowQuery, WorkflowQueryResult
+from temporalio.api.update import v1 as update
+
+from perdure.core.failures import headline
+from perdure.sdk import failures, values
+from perdure.sdk.errors import Fail
+from perdure.sdk.signature import Signature
+from perdure.sdk.workflow import endings
+from perdure.sdk.workflow.steps import Step
+
+if TYPE_CHECKING:
+    from perdure.sdk.workflow.run import Run
+
+_UNREAD = "perdure-unread-signals"
+
+# Decodes the request into arguments; handles it; and validates it, if there is a validator.
+UpdateHandler = tuple[Callable[[Payloads], list[Any]], Callable[..., Any], Any]
+
+
+class Inbox:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self.signals: defaultdict[str, deque[Payloads]] = defaultdict(deque)
+        self.queries: dict[str, Callable[..., Any]] = {}
+        self.updates: dict[str, UpdateHandler] = {}
+        self.admitted: dict[str, update.Request] = {}  # by a reset, and not yet accepted
+        self.messages: list[Message] = []
+        self.running_updates = 0
+
+    def signal(self, name: str, input: Payloads) -> None:
+        self.signals[name].append(input)
+        self._run.loop.call_soon(_look_at_conditions)
+
+    def hand_over(self, header: Header) -> None:
+        """Signals that this run never read go to the one that continues it."""
+        unread = History()
+        for name, inputs in self.signals.items():
+            for input in inputs:
+                signal = unread.events.add().workflow_execution_signaled_event_attributes
+                signal.signal_name = name
+                signal.input.CopyFrom(input)
+        if unread.events:
+            header.fields[_UNREAD].metadata["encoding"] = b"binary/plain"
+            header.fields[_UNREAD].data = unread.SerializeToString()
+
+    def take_over(self, header: Header) -> None:
+        if _UNREAD in header.fields:
+            for event in History.FromString(header.fields[_UNREAD].data).events:
+                signal = event.workflow_execution_signaled_event_attributes
+                self.signals[signal.signal_name].append(signal.input)
+
+    def answer(self, query: WorkflowQuery) -> WorkflowQueryResult:
+        try:
+            answer = self._run.enter(self._read_only, self._answer, query)
+        except Exception as error:
+            self._run.loop.bug = None  # it changed nothing, so it fails alone
+            failure = failures.to_failure(error)
+            failed = QueryResultType.QUERY_RESULT_TYPE_FAILED
+            return WorkflowQueryResult(
+                result_type=failed, error_message=headline(failure), failure=failure
+            )
+        answered = QueryResultType.QUERY_RESULT_TYPE_ANSWERED
+        return WorkflowQueryResult(result_type=answered, answer=answer)
+
+    def _answer(self, query: WorkflowQuery) -> Payloads:
+        name = query.query_type
+        handler = _find(self.queries, "query", name)
+        args, kwargs = Signature(name, handler).decode(query.query_args.SerializeToString())
+        return values.encode(handler(*args, **kwargs), f"the answer to {name}")
+
+    def _read_only(self, work: Callable[..., Any], *args: Any) -> Any:
+        self._run.is_read_only = True
+        try:
+            return work(*args)
+        finally:
+            self._run.is_read_only = False
+
+    def offer(self, request: update.Request, message_id: str, event_id: int) -> None:
+        """A new update, which the workflow may refuse."""
+        id = request.meta.update_id
+        try:
+            decode, _, validate = _find(self.updates, "update", request.input.name)
+            args = decode(request.input.args)
+            if validate is not None:
+                self._read_only(validate, *args)
+        except Exception as error:
+            rejection = update.Rejection(
+                rejected_request_message_id=message_id,
+                rejected_request_sequencing_event_id=event_id,
+                failure=failures.to_failure(error),
+            )
+            self.messages.append(_message(id, "reject", rejection))
+            return
+        acceptance = update.Acceptance(
+            accepted_request_message_id=message_id,
+            accepted_request_sequencing_event_id=event_id,
+            accepted_request=request,
+        )
+        self.messages.append(message := _message(id, "accept", acceptance))
+        self._run.notes.append(_command_for(message))
+        self.accept(request)
+
+    def accept(self, request: update.Request) -> None:
+        self.admitted.pop(request.meta.update_id, None)
+        self.running_updates += 1
+        self._run.loop.create_task(self._handle(request), context=Context())
+
+    async def _handle(self, request: update.Request) -> None:
+        run, name = self._run, request.input.name
+        response = update.Response(meta=request.meta)
+        try:
+            decode, handler, _ = _find(self.updates, "update", name)
+            result = handler(*decode(request.input.args))
+            if inspect.isawaitable(result):
+                result = await result
+            response.outcome.success.CopyFrom(values.encode(result, f"the result of {name}"))
+        except BaseException as error:
+            if not (endings.is_outcome(run, error) or isinstance(error, asyncio.CancelledError)):
+                endings.raised(run, error)
+                return
+            response.outcome.failure.CopyFrom(endings.to_failure(run, error))
+        finally:
+            self.running_updates -= 1
+        message = _message(request.meta.update_id, "complete", response)
+        completed = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_COMPLETED
+        step = Step(run, _command_for(message), completed, f"answers the update {name}")
+        step.message, step.size = message, response.ByteSize()
+        run.outbox.add(step)
+
+
+def _look_at_conditions() -> None:
+    """Any callback makes the run look at them."""
+
+
+def _find(handlers: dict[str, Any], kind: str, name: str) -> Any:
+    if name not in handlers:
+        known = ", ".join(handlers) or "none"
+        raise Fail(f"the workflow has no {kind} {name!r}; it has {known}", type="UnknownHandler")
+    return handlers[name]
+
+
+def _message(update_id: str, stage: str, body: Proto) -> Message:
+    message = Message(id=f"{update_id}/{stage}", protocol_instance_id=update_id)
+    message.body.Pack(body)
+    return message
+
+
+def _command_for(message: Message) -> Command:
+    command = Command(command_type=CommandType.COMMAND_TYPE_PROTOCOL_MESSAGE)
+    command.protocol_message_command_attributes.message_id = message.id
+    return command

@@ -1,0 +1,166 @@
+"""Runs a workflow's local activities on the worker's event loop, with retries and timeouts."""
+
+import asyncio
+import contextvars
+import inspect
+import time
+from collections import deque
+from concurrent.futures import Executor
+from contextlib import suppress
+from typing import Any
+
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.failure.v1 import Failure
+
+from perdure.core import failures
+from perdure.core.activity.state import Brief, Owner
+from perdure.core.retry import RetryStop
+from perdure.core.time import NEVER, SECOND, Instant, read_span
+from perdure.protocol.messages import Task
+from perdure.sdk import activity_context
+from perdure.sdk.activity_context import Context
+from perdure.sdk.worker import endings
+from perdure.sdk.workflow.markers import LocalCall, LocalOutcome
+from perdure.sdk.workflow.run import Run
+
+# Other commands wait this long for local activities, before the task is completed without them.
+_PATIENCE_SECONDS = 0.05
+_DEFAULT_TASK_SECONDS = 10
+
+
+class LocalActivities:
+    def __init__(self, run: Run, threads: Executor, slots: asyncio.Semaphore) -> None:
+        self._run = run
+        self._threads = threads
+        self._slots = slots
+        self._running: dict[LocalCall, asyncio.Task[LocalOutcome]] = {}
+        self._ended: deque[LocalCall] = deque()
+        self._has_ended = asyncio.Event()
+        self._is_interrupted = False
+        self.may_begin = True
+
+    def __bool__(self) -> bool:
+        return bool(self._running) and not self._is_interrupted
+
+    async def advance(self, began: float) -> None:
+        """Feed outcomes to the run, until none is due or the workflow task should be completed."""
+        run, loop = self._run, asyncio.get_running_loop()
+        started = run.first_event.workflow_execution_started_event_attributes
+        timeout = started.workflow_task_timeout.ToTimedelta().total_seconds()
+        deadline = began + (timeout or _DEFAULT_TASK_SECONDS) / 2
+        while run.closing is None and not self._is_interrupted:
+            self._follow_news()
+            if run.outbox.queued or run.inbox.messages:
+                deadline = min(deadline, loop.time() + _PATIENCE_SECONDS)
+            if self._running and not self._ended:
+                self._has_ended.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(deadline):
+                        await self._has_ended.wait()
+            if not (self._ended and self._record(self._ended[0])) or loop.time() >= deadline:
+                return
+
+    def _follow_news(self) -> None:
+        news = self._run.local_news
+        while news:
+            call = news.popleft()
+            if call not in self._running and not call.is_over and self.may_begin:
+                task = self._running[call] = asyncio.create_task(self._attempts(call))
+                task.add_done_callback(lambda _, call=call: self._note_end(call))  # type: ignore[misc]
+            if call.is_cancelling and call in self._running:
+                self._running[call].cancel()
+
+    def _note_end(self, call: LocalCall) -> None:
+        self._ended.append(call)
+        self._has_ended.set()
+
+    def _record(self, call: LocalCall) -> bool:
+        run, task = self._run, self._running[call]
+        outcome = LocalOutcome(failures.canceled(b"", ""), 1) if task.cancelled() else task.result()
+        # Its marker must go in the task that sees its outcome, or replay would see it later.
+        if not run.outbox.has_room_for(call.size + outcome.value.ByteSize()):
+            return False
+        del self._running[self._ended.popleft()]
+        call.record(outcome)
+        run.enter(run.settle)
+        return True
+
+    def interrupt(self) -> None:
+        """Let the workflow task end now. Those still running will begin again elsewhere."""
+        self._is_interrupted = True
+        self._has_ended.set()
+
+    def close(self) -> None:
+        for task in self._running.values():
+            task.cancel()
+
+    async def _attempts(self, call: LocalCall) -> LocalOutcome:
+        run, options, began = self._run, call.function.scheduling, _now()
+        deadline = began + options.schedule_to_close if options.schedule_to_close else NEVER
+        owner = Owner(0, run.id, run.run_id, run.workflow.name)
+        brief, key = Brief(call.input.SerializeToString()), f"{run.run_id}/{call.number}"
+        attempt, progress = 0, b""
+        while True:
+            attempt += 1
+            async with self._slots:
+                name, now = call.function.name, _now()
+                task = Task(
+                    b"local", name, call.id, key, attempt, options, brief, began, now, now, progress
+                )
+                task.workflow = owner
+                context = _LocalContext(task, run.namespace)
+                value = await self._attempt(call, context, deadline)
+            if isinstance(value, Payloads):
+                return LocalOutcome(value, attempt)
+            if context._reported is not None:
+                progress = context._reported.SerializeToString()
+            asked = read_span(value.application_failure_info.next_retry_delay, "retry_after")
+            delay = asked or options.retry.delay_after(attempt)
+            stop = options.retry.refuses(value, attempt)
+            if _now() >= deadline or (not stop and _now() + delay >= deadline):
+                stop = RetryStop.DEADLINE
+            if stop or call.is_cancelling:
+                return LocalOutcome(value, attempt, stop)
+            await asyncio.sleep(delay / SECOND)
+
+    async def _attempt(
+        self, call: LocalCall, context: Context, deadline: int
+    ) -> Payloads | Failure:
+        left, limit = deadline - _now(), call.function.scheduling.start_to_close or NEVER
+        activity_context.current.set(context)
+        try:
+            async with asyncio.timeout(min(left, limit) / SECOND) as timeout:
+                ending = endings.returned(context, await self._call(call.function, context))
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            if timeout.expired():
+                context._stop("ended")
+                kind = failures.SCHEDULE_TO_CLOSE if left < limit else failures.START_TO_CLOSE
+                return failures.timeout(kind)
+            if (this := asyncio.current_task()) and this.cancelling():
+                context._stop("cancel")
+                raise asyncio.CancelledError from None
+            ending = endings.raised(context, error)
+        assert ending is not None
+        return ending
+
+    async def _call(self, activity: Any, context: Context) -> Any:
+        args, kwargs = activity.signature.decode(context._task.brief.input)
+        if activity.is_async:
+            return await activity.function(*args, **kwargs)
+        call = (contextvars.copy_context(), activity.function, args, kwargs)
+        loop = asyncio.get_running_loop()
+        value, error = await loop.run_in_executor(self._threads, endings.call_in_thread, *call)
+        if error is not None:
+            raise error
+        return await value if inspect.iscoroutine(value) else value
+
+
+class _LocalContext(Context):
+    def complete_later(self, hold_slot: bool = False) -> Any:
+        raise RuntimeError("a local activity cannot complete later; remove local=True")
+
+
+def _now() -> Instant:
+    return time.time_ns() // 1000

@@ -1,0 +1,93 @@
+"""What a workflow notes in its own history: local activities' outcomes, and patches."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio.api.command.v1 import Command
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.enums.v1 import CommandType, EventType
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import MarkerRecordedEventAttributes as Marker
+
+from perdure.core.errors import InvalidArgument
+from perdure.sdk import values
+from perdure.sdk.functions import Activity
+from perdure.sdk.workflow.calls import Call, show_call
+from perdure.sdk.workflow.steps import Step
+
+LOCAL_ACTIVITY = "perdure_local_activity"
+PATCH = "perdure_patch"
+
+
+@dataclass
+class LocalOutcome:
+    value: Payloads | Failure
+    attempt: int
+    stop: int = 0
+
+
+class LocalCall(Call):
+    """It has no command until it ends. The worker finds it in `run.local_calls`."""
+
+    lane = "local activity"
+
+    def _prepare(self, number: str) -> None:
+        if not isinstance(self.function, Activity) or self.function.needs_instance:
+            raise InvalidArgument(
+                f"{self.function.name} cannot be local: that needs the function itself, and for "
+                "a method its instance"
+            )
+        self.number = self.id = number
+        self.input = Payloads()
+
+    def _begin(self) -> None:
+        self.is_sent = True
+        self.run.local_calls[self.number] = self
+        self.run.local_news.append(self)
+
+    def _ask_to_stop(self) -> None:
+        self.run.local_news.append(self)
+
+    def record(self, outcome: LocalOutcome) -> None:
+        command = Command(command_type=CommandType.COMMAND_TYPE_RECORD_MARKER)
+        marker = command.record_marker_command_attributes
+        marker.marker_name = LOCAL_ACTIVITY
+        about = {"id": self.number, "name": self.function.name}
+        about_attempts = {"attempt": outcome.attempt, "retry_state": int(outcome.stop)}
+        values.add(marker.details["data"], about | about_attempts, "a marker")
+        marker.details["input"].CopyFrom(self.input)
+        del self.run.local_calls[self.number]
+        self.attempt = outcome.attempt
+        if isinstance(outcome.value, Failure):
+            marker.failure.CopyFrom(outcome.value)
+            self.fail(outcome.value, outcome.stop)
+        else:
+            marker.details["result"].CopyFrom(outcome.value)
+            self.end(outcome.value)
+        step = Step(self.run, command, EventType.EVENT_TYPE_MARKER_RECORDED, "ends a local call")
+        step.size = self.size + outcome.value.ByteSize()
+        self.run.outbox.add(step)
+
+
+def read_data(marker: Marker) -> Any:
+    return values.peek(marker.details["data"])
+
+
+def read_outcome(marker: Marker) -> LocalOutcome:
+    data = read_data(marker)
+    value = marker.failure if marker.HasField("failure") else marker.details["result"]
+    return LocalOutcome(value, data["attempt"], data["retry_state"])
+
+
+def label(marker: Marker) -> str:
+    if marker.marker_name != LOCAL_ACTIVITY:
+        return f"records the marker {marker.marker_name}"
+    return f"runs local activity {show_call(read_data(marker)['name'], marker.details['input'])}"
+
+
+def patch(name: str) -> Command:
+    command = Command(command_type=CommandType.COMMAND_TYPE_RECORD_MARKER)
+    marker = command.record_marker_command_attributes
+    marker.marker_name = PATCH
+    values.add(marker.details["data"], name, "a patch's name")
+    return command

@@ -1,0 +1,110 @@
+"""Signals, queries and updates: typed objects that a workflow and its callers share."""
+
+import functools
+import inspect
+import logging
+import typing
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Generic, TypeVar
+
+from temporalio.api.common.v1 import Payloads
+
+from perdure.core import limits
+from perdure.sdk import values
+from perdure.sdk.durations import Duration
+from perdure.sdk.errors import BadValue
+from perdure.sdk.workflow.loop import current_run
+from perdure.sdk.workflow.waiting import until
+
+log = logging.getLogger("perdure.workflow")
+
+T = TypeVar("T")
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+class Message:
+    def __init__(self, name: str) -> None:
+        self.name = limits.check_name(f"the {type(self).__name__.lower()}'s name", name)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__.lower()} {self.name}>"
+
+    # Python notes the types in brackets only after __init__.
+    @functools.cached_property
+    def _types(self) -> tuple[Any, ...]:
+        return typing.get_args(getattr(self, "__orig_class__", None)) or (Any, Any)
+
+    @functools.cached_property
+    def _decode_input(self) -> values.Decoder:
+        return values.decoder(self._types[0], f"the value of {self!r}")
+
+    @functools.cached_property
+    def _decode_result(self) -> values.Decoder:
+        return values.decoder(self._types[-1], f"the result of {self!r}")
+
+    def _encode(self, value: Any) -> Payloads:
+        """A wrong value fails at its sender. None is no payload, as other SDKs' handlers expect."""
+        payloads = Payloads() if value is None else values.encode(value, f"the value of {self!r}")
+        self._decode_input(values.first(payloads))
+        return payloads
+
+
+class Signal(Message, Generic[T]):
+    """Signals of one name wait in order until the workflow receives them."""
+
+    async def receive(self, timeout: Duration | None = None) -> T:
+        """The next one. Raises `TimeoutError` if none comes in time."""
+        waiting = current_run("Signal.receive()").inbox.signals[self.name]
+        if not self._is_ready(waiting):
+            await until(lambda: self._is_ready(waiting), timeout)
+        value: T = self._decode_input(values.first(waiting.popleft()))
+        return value
+
+    def _is_ready(self, waiting: Any) -> bool:
+        # One that does not fit is dropped, or any sender could block the run for good.
+        while waiting:
+            try:
+                self._decode_input(values.first(waiting[0]))
+            except BadValue as error:
+                log.warning("%s dropped a signal: %s", current_run("Signal").id, error)
+                waiting.popleft()
+            else:
+                return True
+        return False
+
+    def pending(self) -> int:
+        """How many have arrived and not been received."""
+        return len(current_run("Signal.pending()").inbox.signals[self.name])
+
+    async def __aiter__(self) -> AsyncIterator[T]:
+        while True:
+            yield await self.receive()
+
+
+class Query(Message, Generic[T]):
+    def handle(self, handler: Callable[..., T]) -> None:
+        """Answer with this from now on. It may take arguments, and must change nothing."""
+        _check_plain(handler, "a query's handler")
+        current_run("Query.handle()").inbox.queries[self.name] = handler
+
+
+class Update(Message, Generic[In, Out]):
+    def handle(
+        self,
+        handler: Callable[[In], Awaitable[Out]] | Callable[[In], Out],
+        *,
+        validate: Callable[[In], object] | None = None,
+    ) -> None:
+        """An exception from `validate` refuses the update, which then leaves no trace."""
+        _check_plain(validate, "a validator")
+        handlers = current_run("Update.handle()").inbox.updates
+        handlers[self.name] = self._arguments, handler, validate
+
+    def _arguments(self, input: Payloads) -> list[Any]:
+        return [self._decode_input(values.first(input))]
+
+
+def _check_plain(function: object, what: str) -> None:
+    if inspect.iscoroutinefunction(function):
+        raise TypeError(f"{what} cannot wait for anything, so define it without `async`")

@@ -1,0 +1,132 @@
+"""Feeds a run its history.
+
+A workflow task goes the same way live and on replay: the events before it take effect together,
+then its updates one by one, then the local activities that ended in it, in their recorded order.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.protocol.v1 import Message
+from temporalio.api.update.v1 import Request
+from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedRequest
+
+from perdure.sdk.workflow import markers
+from perdure.sdk.workflow.events import COMMAND_EVENTS, HANDLERS
+from perdure.sdk.workflow.outbox import mismatch
+from perdure.sdk.workflow.run import Run
+
+_TASK_STARTED = EventType.EVENT_TYPE_WORKFLOW_TASK_STARTED
+_TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+_MARKER = EventType.EVENT_TYPE_MARKER_RECORDED
+_ACCEPTED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED
+_CONTINUED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW
+
+
+def catch_up(run: Run, events: Sequence[HistoryEvent]) -> Iterator[None]:
+    """Apply the events, replaying each task that they show completed, and yielding after it."""
+    last = len(events) - 1
+    for index, event in enumerate(events):
+        kind = event.event_type
+        if kind == _TASK_STARTED:
+            if index < last and events[index + 1].event_type == _TASK_COMPLETED:
+                following = (events[n] for n in range(index + 2, last + 1))
+                commands = itertools.takewhile(lambda e: e.event_type in COMMAND_EVENTS, following)
+                _begin_task(run, event, is_replaying=True)
+                run.enter(_replay_task, run, list(commands))
+                run.outbox.take(run.closing)
+                yield
+        elif handler := HANDLERS.get(kind):
+            handler(run, event)
+
+
+def completed_part(events: Sequence[HistoryEvent]) -> Sequence[HistoryEvent]:
+    """Up to the commands of the last completed task, which is the state that a query sees."""
+    end = len(events)
+    while end and events[end - 1].event_type != _TASK_COMPLETED:
+        end -= 1
+    while 0 < end < len(events) and events[end].event_type in COMMAND_EVENTS:
+        end += 1
+    return events[:end]
+
+
+def check_all_matched(run: Run) -> None:
+    if run.outbox.sent:
+        raise mismatch(None, run.outbox.sent[0])
+
+
+def _begin_task(run: Run, event: HistoryEvent, is_replaying: bool) -> None:
+    check_all_matched(run)
+    run.task_event, run.task_id, run.is_replaying = event, event.event_id, is_replaying
+
+
+def _replay_task(run: Run, commands: list[HistoryEvent]) -> None:
+    accepted, local = [], []
+    for event in commands:
+        if event.event_type == _ACCEPTED:
+            accepted.append(event.workflow_execution_update_accepted_event_attributes)
+        elif event.event_type == _MARKER:
+            marker = event.marker_recorded_event_attributes
+            if marker.marker_name == markers.PATCH:
+                run.patches[markers.read_data(marker)] = True
+            elif marker.marker_name == markers.LOCAL_ACTIVITY:
+                local.append(event)
+    if run.closing is None:
+        run.settle()
+    for update in accepted:
+        admitted = run.inbox.admitted.get(update.protocol_instance_id)
+        run.inbox.accept(admitted or update.accepted_request)
+        run.settle()
+    run.inbox.admitted.clear()
+    for event in local:
+        if run.loop.bug is None:
+            _replay_local(run, event)
+
+
+def _replay_local(run: Run, event: HistoryEvent) -> None:
+    marker = event.marker_recorded_event_attributes
+    data = markers.read_data(marker)
+    call = run.local_calls.get(data["id"])
+    if call is None or not call.is_same(data["name"], marker.details["input"]):
+        instead = call or next(iter(run.local_calls.values()), None)
+        run.loop.block(mismatch(event, instead or next(iter(run.outbox.queued), run.closing)))
+    call.record(markers.read_outcome(marker))
+    run.settle()
+
+
+def run_task(run: Run, event: HistoryEvent, messages: Iterable[Message]) -> None:
+    """The task that is open now, which `event` started."""
+    _begin_task(run, event, is_replaying=False)
+    if run.closing is None:
+        run.enter(run.settle)
+    if messages or run.inbox.admitted:
+        offers = {
+            id: (r, f"{id}/request", event.event_id - 1) for id, r in run.inbox.admitted.items()
+        }
+        for message in messages:
+            if message.body.Unpack(request := Request()):
+                offers[message.protocol_instance_id] = request, message.id, message.event_id
+        run.inbox.admitted.clear()
+        for offer in offers.values():
+            if run.closing is None:
+                run.enter(run.inbox.offer, *offer)
+                run.enter(run.settle)
+
+
+def fill(run: Run, request: RespondWorkflowTaskCompletedRequest) -> None:
+    """End the open task, putting its commands in the request."""
+    commands, inbox = request.commands, run.inbox
+    if run.notes or inbox.messages:
+        commands.extend(run.notes)
+        request.messages.extend(inbox.messages)
+        run.notes, inbox.messages = [], []
+    for step in run.outbox.take(run.closing):
+        if step.event_type == _CONTINUED:
+            inbox.hand_over(
+                step.command.continue_as_new_workflow_execution_command_attributes.header
+            )
+        commands.append(step.command)
+        if step.message is not None:
+            request.messages.append(step.message)

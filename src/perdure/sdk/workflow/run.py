@@ -1,0 +1,167 @@
+"""One run of a workflow function, held in memory between its workflow tasks."""
+
+import asyncio
+import random
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
+from typing import Any, TypeVar
+
+from google.protobuf.timestamp_pb2 import Timestamp
+from temporalio.api.command.v1 import Command
+from temporalio.api.history.v1 import HistoryEvent
+
+from perdure.sdk.durations import to_span
+from perdure.sdk.functions import Workflow
+from perdure.sdk.workflow import endings, guard, sites, watchdog
+from perdure.sdk.workflow.calls import Call
+from perdure.sdk.workflow.inbox import Inbox
+from perdure.sdk.workflow.loop import Callback, Loop
+from perdure.sdk.workflow.markers import LocalCall
+from perdure.sdk.workflow.outbox import Outbox
+from perdure.sdk.workflow.steps import Step, Timer
+
+T = TypeVar("T")
+
+STUCK_AFTER_SECONDS = 2
+_UNWINDING_ROUNDS = 50
+
+
+class Run:
+    first_event: HistoryEvent
+    task_event: HistoryEvent  # the start of the latest workflow task, which tells the time
+    seed: str
+    task_id = 0  # that event's id
+    is_replaying = False
+    is_read_only = False
+    cancel_requested = False
+    closing: Step | None = None
+    _main: "asyncio.Task[None]"
+    _random: random.Random | None = None
+    _last_id = 0
+
+    def __init__(
+        self,
+        workflow: Workflow[..., Any],
+        namespace: str,
+        id: str,
+        run_id: str,
+        stuck_after: float | None = STUCK_AFTER_SECONDS,
+    ) -> None:
+        self.workflow = workflow
+        self.namespace = namespace
+        self.id = id
+        self.run_id = run_id
+        self.loop = Loop(self)  # type: ignore[abstract]
+        self.outbox = Outbox()
+        self.inbox = Inbox(self)
+        self.calls: dict[Call, None] = {}  # those not over, in order
+        self.local_calls: dict[str, LocalCall] = {}
+        self.local_news: deque[LocalCall] = deque()  # to begin or to cancel
+        self.conditions: dict[asyncio.Future[None], Callable[[], object]] = {}
+        self.patches: dict[str, bool] = {}
+        # Patches and acceptances, which replay reads from history and does not compare.
+        self.notes: list[Command] = []
+        self._stuck_after = stuck_after
+
+    def begin(self, event: HistoryEvent) -> None:
+        self.first_event = event
+        started = event.workflow_execution_started_event_attributes
+        self.seed = started.original_execution_run_id or self.run_id
+        self.inbox.take_over(started.header)
+        self._main = self.loop.create_task(endings.main(self, started.input), context=Context())
+
+    def request_cancel(self) -> None:
+        self.cancel_requested = True
+        self.loop.call_soon(self._main.cancel)
+
+    def reseed(self, seed: str) -> None:
+        self.seed = seed
+        if self._random is not None:
+            self._random.seed(seed)
+
+    def random(self) -> random.Random:
+        self.check_writable()
+        self._random = self._random or random.Random(self.seed)
+        return self._random
+
+    def now(self) -> Timestamp:
+        return self.task_event.event_time
+
+    def elapsed(self) -> float:
+        now, began = self.now(), self.first_event.event_time
+        return now.seconds - began.seconds + (now.nanos - began.nanos) / 1e9
+
+    def check_writable(self) -> None:
+        if self.is_read_only:
+            raise RuntimeError("a query or a validator can only read the workflow's state")
+
+    def next_id(self) -> str:
+        self.check_writable()
+        self._last_id += 1
+        return str(self._last_id)
+
+    def start_timer(self, seconds: float, callback: Callback) -> Timer:
+        timer = Timer(self, to_span(seconds, "the delay") or 1, callback)
+        if self.is_replaying:
+            timer.site = sites.caller()
+        self.outbox.add(timer)
+        return timer
+
+    def settle(self) -> None:
+        """Run until everything waits. Call it through `enter`."""
+        loop = self.loop
+        while loop.ready and loop.bug is None:
+            loop.drain()
+            for waiter, condition in self.conditions.items():
+                # One at a time, since the task that wakes may undo the next one's condition.
+                if not waiter.done() and condition():
+                    waiter.set_result(None)
+                    break
+
+    def enter(self, work: Callable[..., T], *args: Any) -> T:
+        """Run workflow code on this thread. Raises the workflow's bug, if it shows one."""
+        loop, outer, thread = self.loop, asyncio._get_running_loop(), threading.get_ident()
+        outer_task = asyncio.current_task(outer) if outer else None
+        if outer and outer_task:
+            asyncio._leave_task(outer, outer_task)
+        guard.engage()
+        asyncio._set_running_loop(loop)
+        try:
+            if self._stuck_after is not None:
+                watchdog.watched[thread] = loop, self._stuck_after
+            result = work(*args)
+        except watchdog.Interrupt:
+            pass
+        finally:
+            watchdog.watched.pop(thread, None)
+            asyncio._set_running_loop(outer)
+            guard.release()
+            if outer and outer_task:
+                asyncio._enter_task(outer, outer_task)
+        if loop.bug is not None:
+            raise loop.bug
+        return result
+
+    def discard(self) -> None:
+        """Unwind its tasks now. Left to the collector, they could do so inside another run."""
+        self.is_replaying = True
+        if self.loop.tasks:
+            self.loop.bug = None
+            with suppress(Exception):
+                self.enter(self._unwind)
+
+    def _unwind(self) -> None:
+        loop = self.loop
+        for _ in range(_UNWINDING_ROUNDS):
+            for task in list(loop.tasks):
+                task._log_destroy_pending = False  # type: ignore[attr-defined]
+                task.cancel()
+            loop.drain()
+            if not loop.tasks:
+                return
+        for task in list(loop.tasks):
+            with suppress(Exception):
+                task.get_coro().close()

@@ -1,0 +1,258 @@
+"""A worker's workflow tasks: bring the run up to date, let it go on, and report."""
+
+import asyncio
+import difflib
+import logging
+from collections import OrderedDict, deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio.api.enums.v1 import TaskQueueKind, WorkflowTaskFailedCause
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.query.v1 import WorkflowQueryResult
+from temporalio.api.workflowservice import v1 as api
+from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as Task
+
+from perdure.core.errors import InvalidArgument, Refusal
+from perdure.core.failures import headline
+from perdure.sdk import failures
+from perdure.sdk.connection import Connection
+from perdure.sdk.errors import NonDeterministic, Stuck
+from perdure.sdk.functions import Workflow
+from perdure.sdk.workflow import history, playback
+from perdure.sdk.workflow.local import LocalActivities
+from perdure.sdk.workflow.run import Run
+
+log = logging.getLogger("perdure.worker")
+
+_STICKY_SECONDS = 5  # how long a task waits for this worker, before any may take it
+_TASKS_BETWEEN_PAUSES = 100  # of a replay, so that the application's loop gets its turns
+_NON_DETERMINISTIC = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR
+_UNHANDLED = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE
+
+
+@dataclass(frozen=True)
+class Settings:
+    identity: str
+    cache: int
+    concurrency: int
+    stuck_after: float | None
+    on_bug: Callable[[str, Exception], object] | None
+
+
+class Server:
+    """Serves one queue. A run's tasks go one at a time, and it leaves the cache meanwhile."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        queue: str,
+        sticky_queue: str,
+        workflows: dict[str, Workflow[..., Any]],
+        settings: Settings,
+    ) -> None:
+        self._connection = connection
+        self._workflows = workflows
+        self._settings = settings
+        self._loop = asyncio.get_running_loop()
+        self._cache: OrderedDict[str, Run] = OrderedDict()
+        self._waiting: dict[str, deque[Task]] = {}  # has an entry while a run is being served
+        self._locals: dict[Run, LocalActivities] = {}
+        self._threads = ThreadPoolExecutor(settings.concurrency, f"perdure-{queue}-local")
+        self._local_slots = asyncio.Semaphore(settings.concurrency)
+        self._stuck_types: set[str] = set()
+        self._is_stopping = False
+        self.running: set[asyncio.Task[None]] = set()
+        completion = api.RespondWorkflowTaskCompletedRequest(
+            namespace=connection.namespace, identity=settings.identity
+        )
+        self._parting_completion = completion.SerializeToString()
+        completion.return_new_workflow_task = True
+        if settings.cache:
+            sticky = completion.sticky_attributes
+            sticky.schedule_to_start_timeout.seconds = _STICKY_SECONDS
+            sticky.worker_task_queue.kind = TaskQueueKind.TASK_QUEUE_KIND_STICKY
+            sticky.worker_task_queue.name, sticky.worker_task_queue.normal_name = (
+                sticky_queue,
+                queue,
+            )
+        self._completion = completion.SerializeToString()
+
+    def take(self, task: Task) -> None:
+        run_id = task.workflow_execution.run_id
+        if run_id in self._waiting:
+            self._waiting[run_id].append(task)
+        else:
+            self._waiting[run_id] = deque((task,))
+            self.running.add(self._loop.create_task(self._serve(run_id)))
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._completion = self._parting_completion
+        for local in self._locals.values():
+            local.may_begin = False
+
+    def interrupt(self) -> None:
+        for local in self._locals.values():
+            local.interrupt()
+
+    def close(self) -> None:
+        for task in self.running:
+            task.cancel()
+        while self._cache:
+            self._discard(self._cache.popitem()[1])
+        self._threads.shutdown(wait=False)
+
+    async def _serve(self, run_id: str) -> None:
+        waiting, cache = self._waiting[run_id], self._cache
+        run = cache.pop(run_id, None)
+        try:
+            while waiting:
+                run = await self._serve_task(waiting.popleft(), run, waiting)
+            if run is not None:
+                cache[run_id] = run
+                if len(cache) > self._settings.cache:
+                    self._discard(cache.popitem(last=False)[1])
+        finally:
+            del self._waiting[run_id]
+            self.running.discard(asyncio.current_task())
+
+    async def _serve_task(self, task: Task, run: Run | None, waiting: deque[Task]) -> Run | None:
+        """Gives the run back if it is fit to keep."""
+        began, is_query, is_kept = self._loop.time(), task.HasField("query"), False
+        previous = task.previous_started_event_id
+        if run is not None and run.task_id != previous and (previous or not is_query):
+            self._discard(run)
+            run = None
+        try:
+            if run is None:
+                run = self._new_run(task)
+            if is_query:
+                is_kept = await self._serve_query(task, run)
+            else:
+                await self._advance(task, run)
+                if run.local_news or run.local_calls:
+                    await self._local_activities(run).advance(began)
+                is_kept = await self._complete(task, run, waiting)
+        except asyncio.CancelledError:
+            self._report_soon(task, RuntimeError("the worker stopped during the workflow task"))
+            raise
+        except Exception as error:
+            await self._report_bug(task, error)
+        finally:
+            if run is not None and not is_kept:
+                self._discard(run)
+        return run if is_kept else None
+
+    def _new_run(self, task: Task) -> Run:
+        name, execution = task.workflow_type.name, task.workflow_execution
+        if name not in self._workflows:
+            close = difflib.get_close_matches(name, self._workflows, n=1)
+            advice = f"did you mean {close[0]!r}?" if close else f"it has {list(self._workflows)}"
+            raise LookupError(f"this worker has no workflow {name!r}; {advice:.500}")
+        address = self._connection.namespace, execution.workflow_id, execution.run_id
+        return Run(self._workflows[name], *address, self._settings.stuck_after)
+
+    async def _advance(self, task: Task, run: Run) -> None:
+        events: Sequence[HistoryEvent] = task.history.events
+        if task.next_page_token or not events or events[0].event_id != run.task_id + 1:
+            events = await history.for_task(self._connection, task, run.task_id)
+        if self._stuck_types and run.workflow.name in self._stuck_types:
+            # It has held up the application's loop once, and would again on each retry.
+            await self._replay_aside(run, events)
+            await asyncio.to_thread(playback.run_task, run, events[-1], task.messages)
+            return
+        for count, _ in enumerate(playback.catch_up(run, events), 1):
+            if not count % _TASKS_BETWEEN_PAUSES:
+                await asyncio.sleep(0)
+        playback.run_task(run, events[-1], task.messages)
+
+    async def _replay_aside(self, run: Run, events: Sequence[HistoryEvent]) -> None:
+        await asyncio.to_thread(deque, playback.catch_up(run, events), 0)
+
+    async def _serve_query(self, task: Task, run: Run) -> bool:
+        was_cached = bool(run.task_id)
+        if not was_cached:
+            events = await history.for_task(self._connection, task, 0)
+            await self._replay_aside(run, playback.completed_part(events))
+        with suppress(Refusal):  # the caller has gone
+            await self._connection.call(self._answer(task, run.inbox.answer(task.query)))
+        return was_cached
+
+    def _answer(self, task: Task, result: WorkflowQueryResult) -> Any:
+        return api.RespondQueryTaskCompletedRequest(
+            namespace=self._connection.namespace,
+            task_token=task.task_token,
+            completed_type=result.result_type,
+            query_result=result.answer,
+            error_message=result.error_message,
+            failure=result.failure if result.HasField("failure") else None,
+        )
+
+    def _local_activities(self, run: Run) -> LocalActivities:
+        if run not in self._locals:
+            self._locals[run] = LocalActivities(run, self._threads, self._local_slots)
+            self._locals[run].may_begin = not self._is_stopping
+        return self._locals[run]
+
+    async def _complete(self, task: Task, run: Run, waiting: deque[Task]) -> bool:
+        request = api.RespondWorkflowTaskCompletedRequest.FromString(self._completion)
+        request.task_token = task.task_token
+        playback.fill(run, request)
+        is_closed = run.closing is not None and run.closing.is_sent
+        if run.outbox.is_cut_short or (run.local_calls and not is_closed):
+            request.force_create_new_workflow_task = True
+            request.return_new_workflow_task |= bool(self._locals.get(run))
+        for id, query in task.queries.items():
+            request.query_results[id].CopyFrom(run.inbox.answer(query))
+        try:
+            reply = await self._connection.call(request)
+        except Refusal as refusal:
+            # Otherwise the task has timed out, or news came as the run was about to close.
+            if isinstance(refusal, InvalidArgument) and str(refusal) != "UnhandledCommand":
+                raise
+            return False
+        run.task_id = reply.reset_history_event_id or run.task_id
+        if reply.HasField("workflow_task"):
+            waiting.append(reply.workflow_task)
+            return bool(self._settings.cache or run.local_calls)
+        return not (is_closed or run.local_calls)
+
+    async def _report_bug(self, task: Task, error: Exception) -> None:
+        name, id = task.workflow_type.name, task.workflow_execution.workflow_id
+        if isinstance(error, Stuck):
+            self._stuck_types.add(name)
+        failure = failures.to_failure(error)
+        text = failures.format_traceback(failure) or headline(failure)
+        self._connection.warn((name, type(error)), "%s (id %s) is blocked: %s", name, id, text)
+        with suppress(Refusal):  # the task times out instead
+            await self._connection.call(self._failure_report(task, error))
+        if self._settings.on_bug is not None:
+            self._settings.on_bug(id, error)
+
+    def _report_soon(self, task: Task, error: Exception) -> None:
+        with suppress(Refusal):
+            sent = self._connection.send(self._failure_report(task, error))
+            sent.add_done_callback(lambda reply: reply.exception())
+
+    def _failure_report(self, task: Task, error: Exception) -> Any:
+        failure = failures.to_failure(error)
+        if task.HasField("query"):
+            result = WorkflowQueryResult(error_message=headline(failure), failure=failure)
+            result.result_type = "QUERY_RESULT_TYPE_FAILED"  # type: ignore[assignment]
+            return self._answer(task, result)
+        return api.RespondWorkflowTaskFailedRequest(
+            namespace=self._connection.namespace,
+            identity=self._settings.identity,
+            task_token=task.task_token,
+            cause=_NON_DETERMINISTIC if isinstance(error, NonDeterministic) else _UNHANDLED,
+            failure=failure,
+        )
+
+    def _discard(self, run: Run) -> None:
+        if (local := self._locals.pop(run, None)) is not None:
+            local.close()
+        run.discard()

@@ -1,0 +1,169 @@
+"""What workflow code calls."""
+
+import asyncio
+import sys
+from collections.abc import Coroutine, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from random import Random
+from typing import Any, NoReturn, ParamSpec, TypeVar
+from uuid import UUID
+
+from temporalio.api.command.v1 import Command
+from temporalio.api.enums.v1 import CommandType
+
+from perdure.core import limits
+from perdure.sdk import options, values
+from perdure.sdk.functions import Function, Workflow, check_function
+from perdure.sdk.workflow import markers
+from perdure.sdk.workflow.calls import ActivityCall, Call, ChildCall
+from perdure.sdk.workflow.endings import ContinueAsNew
+from perdure.sdk.workflow.handles import StepHandle
+from perdure.sdk.workflow.loop import current_run
+from perdure.sdk.workflow.run import Run
+from perdure.sdk.workflow.sites import Site
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def run(function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
+    """Run an activity or a child workflow, and give its result."""
+    current = current_run("perdure.run()")
+    check_function(function, "run")
+    return _run(current, function, args, kwargs, _site() if current.is_replaying else None)
+
+
+def start(
+    function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
+) -> Coroutine[Any, Any, StepHandle[R]]:
+    """Start an activity or a child workflow, and give a handle to await later."""
+    current = current_run("perdure.start()")
+    check_function(function, "start")
+    return _start(current, function, args, kwargs, _site() if current.is_replaying else None)
+
+
+def _site() -> Site:
+    """Taken at the call, since under gather() the coroutine begins with no caller."""
+    frame = sys._getframe(2)
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def _kind_of_call(function: Function[..., Any]) -> type[Call]:
+    if function.kind == "workflow":
+        return ChildCall
+    return markers.LocalCall if function.given.get("local") else ActivityCall
+
+
+async def _run(
+    run: Run, function: Function[..., R], args: Sequence[Any], kwargs: Mapping[str, Any], site: Site
+) -> R:
+    result: R = await _kind_of_call(function)(run, function, args, kwargs, site).outcome()
+    return result
+
+
+async def _start(
+    run: Run, function: Function[..., R], args: Sequence[Any], kwargs: Mapping[str, Any], site: Site
+) -> StepHandle[R]:
+    call = _kind_of_call(function)(run, function, args, kwargs, site)
+    if isinstance(call, ChildCall):
+        try:
+            await call.start.ended()
+        except asyncio.CancelledError:
+            await call.give_up()
+            raise
+        if call.start.error is not None:
+            raise call.start.error
+    return StepHandle(call)
+
+
+def now() -> datetime:
+    """The time at which the workflow last woke, in UTC. It is the same on replay."""
+    return current_run("perdure.now()").now().ToDatetime(UTC)
+
+
+def random() -> Random:
+    """The run's own generator, which gives the same values on replay. It is not for secrets."""
+    return current_run("perdure.random()").random()
+
+
+def uuid() -> UUID:
+    return UUID(int=current_run("perdure.uuid()").random().getrandbits(128), version=4)
+
+
+def patched(name: str) -> bool:
+    """True, except in a run that passed this point before the patch was deployed."""
+    run = current_run("perdure.patched()")
+    if name not in run.patches:
+        run.check_writable()
+        run.patches[limits.check_name("the patch's name", name)] = not run.is_replaying
+        if not run.is_replaying:
+            run.notes.append(markers.patch(name))
+    return run.patches[name]
+
+
+def continue_as_new(workflow: Workflow[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> NoReturn:
+    """End this run, and begin one with the same id, an empty history and the unread signals."""
+    run = current_run("perdure.continue_as_new()")
+    if not isinstance(workflow, Workflow):
+        name = run.workflow.name
+        raise TypeError(f"continue_as_new() takes a workflow first: continue_as_new({name}, ...)")
+    started = run.first_event.workflow_execution_started_event_attributes
+    fields = options.workflow_fields(workflow.given)
+    fields.pop("workflow_execution_timeout", None)
+    fields.pop("priority", None)
+    if "queue" not in workflow.given:
+        del fields["task_queue"]
+    for field, value in started.ListFields():
+        if field.name in ("retry_policy", "memo", "search_attributes"):
+            fields.setdefault(field.name, value)
+    command = Command(
+        command_type=CommandType.COMMAND_TYPE_CONTINUE_AS_NEW_WORKFLOW_EXECUTION,
+        continue_as_new_workflow_execution_command_attributes=fields,  # type: ignore[arg-type]
+    )
+    input = command.continue_as_new_workflow_execution_command_attributes.input
+    workflow.signature.encode(input, args, kwargs)
+    raise ContinueAsNew(command)
+
+
+@dataclass(frozen=True)
+class WorkflowInfo:
+    id: str
+    run_id: str
+    type: str
+    queue: str
+    namespace: str
+    attempt: int  # from 1
+    started_at: datetime
+    parent_id: str | None
+    last_result: Any  # of the latest cron run that succeeded
+    history_length: int
+    should_continue_as_new: bool  # the history is getting long
+    cancel_requested: bool
+    running_updates: int
+    is_replaying: bool  # for logs and metrics; the workflow's course must not depend on it
+
+
+def workflow_info() -> WorkflowInfo:
+    run = current_run("perdure.workflow_info()")
+    started = run.first_event.workflow_execution_started_event_attributes
+    task, last = (
+        run.task_event.workflow_task_started_event_attributes,
+        started.last_completion_result,
+    )
+    return WorkflowInfo(
+        id=run.id,
+        run_id=run.run_id,
+        type=run.workflow.name,
+        queue=started.task_queue.name,
+        namespace=run.namespace,
+        attempt=started.attempt,
+        started_at=run.first_event.event_time.ToDatetime(UTC),
+        parent_id=started.parent_workflow_execution.workflow_id or None,
+        last_result=run.workflow.signature.result(values.first(last)) if last.payloads else None,
+        history_length=run.task_id,
+        should_continue_as_new=task.suggest_continue_as_new,
+        cancel_requested=run.cancel_requested,
+        running_updates=run.inbox.running_updates,
+        is_replaying=run.is_replaying,
+    )
