@@ -5,11 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from temporalio.api.common.v1 import Payload
+
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options, Priority
 from perdure.core.retry import RetryPolicy, read_retry_policy
 from perdure.core.time import MINUTE, duration
+from perdure.sdk import values
 from perdure.sdk.durations import Duration, to_span
 
 IfExists: TypeAlias = Literal["fail", "attach", "reuse", "reuse_unless_failed"]
@@ -71,6 +74,7 @@ class ActivityOptions(EditableOptions, total=False):
     if_exists: IfExists
     executor: Literal["process"] | None
     local: bool
+    summary: str | None
     on_cancel: OnCancel
 
 
@@ -86,6 +90,7 @@ class WorkflowOptions(TypedDict, total=False):
     start_to_close: Duration | None  # one run
     schedule_to_close: Duration | None  # all its runs: retried, continued or by cron
     task_timeout: Duration | None
+    summary: str | None
     fails_on: tuple[type[Exception], ...]
     on_cancel: OnCancel
     on_parent_close: OnParentClose
@@ -128,6 +133,10 @@ def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
             if not isinstance(value, str):
                 raise TypeError(f"{name} must be a str, not {value!r}")
             limits.check_name(name, value)
+        if name in ("summary", "cron") and not isinstance(value, str | None):
+            raise TypeError(f"{name} must be a str, not {value!r}")
+        if name == "summary" and value:
+            limits.check_size(name, summary_payload(value).ByteSize(), limits.SUMMARY_BYTES)
         if name == "fails_on" and not (
             isinstance(value, tuple) and all(Exception in getattr(e, "__mro__", ()) for e in value)
         ):
@@ -136,6 +145,16 @@ def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
             raise TypeError(
                 f"retry takes a perdure.Retry, such as Retry(max_attempts=3); not {value!r}"
             )
+
+
+def summary_payload(text: str) -> Payload:
+    return values.first(values.encode(text, "the summary"))
+
+
+def add_summary(message: Any, given: Mapping[str, Any]) -> None:
+    """To a command or a start request."""
+    if text := given.get("summary"):
+        message.user_metadata.summary.CopyFrom(summary_payload(text))
 
 
 _DEFAULT_POLICY = Retry().policy()

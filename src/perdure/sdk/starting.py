@@ -18,7 +18,7 @@ from perdure.core.options import Options
 from perdure.core.time import duration
 from perdure.sdk.connection import Connection, unique_id
 from perdure.sdk.functions import Function
-from perdure.sdk.options import workflow_fields
+from perdure.sdk.options import add_summary, workflow_fields
 
 _ATTACH = Conflict.ACTIVITY_ID_CONFLICT_POLICY_USE_EXISTING
 _POLICIES = {
@@ -75,6 +75,7 @@ def workflow_start(
     else:
         policies = _WORKFLOW_POLICIES[given.get("if_exists", "fail")]
         request = StartWorkflowExecutionRequest(**fields | policies)
+    add_summary(request, given)
     function.signature.encode(request.input, args, kwargs)
     return request
 
@@ -87,6 +88,7 @@ def activity_start(
     request = StartActivityExecutionRequest.FromString(shared)
     request.request_id = unique = unique_id()
     request.activity_id = given.get("id") or unique
+    add_summary(request, given)
     function.signature.encode(request.input, args, kwargs)
     return request
 

@@ -72,7 +72,8 @@ class Worker:
             for queue in (*self._activities, *self._workflows)
         }
         limit = None if stuck_after is None else to_span(stuck_after, "stuck_after") / SECOND
-        self._settings = Settings(self.identity, cache, concurrency, limit, on_bug)
+        by_name = {name: one for known in self._activities.values() for name, one in known.items()}
+        self._settings = Settings(self.identity, cache, concurrency, limit, on_bug, by_name)
         self._servers: dict[str, Server] = {}  # by their sticky queues
         self._pollers: list[Poller] = []
 

@@ -67,6 +67,7 @@ class Call(Step):
         raise NotImplementedError
 
     def _begin(self) -> None:
+        options.add_summary(self.command, self.function.given)
         self.run.outbox.add(self)
 
     def _ask_to_stop(self) -> None:

@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import time
 from collections import deque
-from concurrent.futures import Executor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -19,7 +19,10 @@ from perdure.core.time import NEVER, SECOND, Instant, read_span
 from perdure.protocol.messages import Task
 from perdure.sdk import activity_context
 from perdure.sdk.activity_context import Context
+from perdure.sdk.errors import Fail
+from perdure.sdk.functions import Activity, Function
 from perdure.sdk.worker import endings
+from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.workflow.markers import LocalCall, LocalOutcome
 from perdure.sdk.workflow.run import Run
 
@@ -28,11 +31,28 @@ _PATIENCE_SECONDS = 0.05
 _DEFAULT_TASK_SECONDS = 10
 
 
+class Bench:
+    """What the local activities of a queue's workflows share."""
+
+    def __init__(self, activities: dict[str, AnyActivity], size: int) -> None:
+        self._activities = activities
+        self.threads = ThreadPoolExecutor(size, "perdure-local")
+        self.slots = asyncio.Semaphore(size)
+
+    def find(self, function: Function[..., Any]) -> AnyActivity:
+        """A `remote` name, or a method without its instance, is looked up in the worker."""
+        if isinstance(function, Activity) and not function.needs_instance:
+            return function
+        if function.name not in self._activities:
+            message = f"this worker has no activity {function.name!r} to run locally"
+            raise Fail(message, type="UnknownActivity")
+        return self._activities[function.name]
+
+
 class LocalActivities:
-    def __init__(self, run: Run, threads: Executor, slots: asyncio.Semaphore) -> None:
+    def __init__(self, run: Run, bench: Bench) -> None:
         self._run = run
-        self._threads = threads
-        self._slots = slots
+        self._bench = bench
         self._running: dict[LocalCall, asyncio.Task[LocalOutcome]] = {}
         self._ended: deque[LocalCall] = deque()
         self._has_ended = asyncio.Event()
@@ -102,7 +122,7 @@ class LocalActivities:
         attempt, progress = 0, b""
         while True:
             attempt += 1
-            async with self._slots:
+            async with self._bench.slots:
                 name, now = call.function.name, _now()
                 task = Task(
                     b"local", name, call.id, key, attempt, options, brief, began, now, now, progress
@@ -145,13 +165,16 @@ class LocalActivities:
         assert ending is not None
         return ending
 
-    async def _call(self, activity: Any, context: Context) -> Any:
+    async def _call(self, function: Function[..., Any], context: Context) -> Any:
+        activity = self._bench.find(function)
         args, kwargs = activity.signature.decode(context._task.brief.input)
         if activity.is_async:
             return await activity.function(*args, **kwargs)
         call = (contextvars.copy_context(), activity.function, args, kwargs)
         loop = asyncio.get_running_loop()
-        value, error = await loop.run_in_executor(self._threads, endings.call_in_thread, *call)
+        value, error = await loop.run_in_executor(
+            self._bench.threads, endings.call_in_thread, *call
+        )
         if error is not None:
             raise error
         return await value if inspect.iscoroutine(value) else value

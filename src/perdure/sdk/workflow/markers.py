@@ -9,9 +9,7 @@ from temporalio.api.enums.v1 import CommandType, EventType
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import MarkerRecordedEventAttributes as Marker
 
-from perdure.core.errors import InvalidArgument
-from perdure.sdk import values
-from perdure.sdk.functions import Activity
+from perdure.sdk import options, values
 from perdure.sdk.workflow.calls import Call, show_call
 from perdure.sdk.workflow.steps import Step
 
@@ -32,11 +30,6 @@ class LocalCall(Call):
     lane = "local activity"
 
     def _prepare(self, number: str) -> None:
-        if not isinstance(self.function, Activity) or self.function.needs_instance:
-            raise InvalidArgument(
-                f"{self.function.name} cannot be local: that needs the function itself, and for "
-                "a method its instance"
-            )
         self.number = self.id = number
         self.input = Payloads()
 
@@ -52,6 +45,7 @@ class LocalCall(Call):
         command = Command(command_type=CommandType.COMMAND_TYPE_RECORD_MARKER)
         marker = command.record_marker_command_attributes
         marker.marker_name = LOCAL_ACTIVITY
+        options.add_summary(command, self.function.given)
         about = {"id": self.number, "name": self.function.name}
         about_attempts = {"attempt": outcome.attempt, "retry_state": int(outcome.stop)}
         values.add(marker.details["data"], about | about_attempts, "a marker")

@@ -5,7 +5,6 @@ import difflib
 import logging
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -22,8 +21,9 @@ from perdure.sdk import failures
 from perdure.sdk.connection import Connection
 from perdure.sdk.errors import NonDeterministic, Stuck
 from perdure.sdk.functions import Workflow
+from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.workflow import history, playback
-from perdure.sdk.workflow.local import LocalActivities
+from perdure.sdk.workflow.local import Bench, LocalActivities
 from perdure.sdk.workflow.run import Run
 
 log = logging.getLogger("perdure.worker")
@@ -41,6 +41,7 @@ class Settings:
     concurrency: int
     stuck_after: float | None
     on_bug: Callable[[str, Exception], object] | None
+    activities: dict[str, AnyActivity]  # of all the worker's queues, for local calls by name
 
 
 class Server:
@@ -61,8 +62,7 @@ class Server:
         self._cache: OrderedDict[str, Run] = OrderedDict()
         self._waiting: dict[str, deque[Task]] = {}  # has an entry while a run is being served
         self._locals: dict[Run, LocalActivities] = {}
-        self._threads = ThreadPoolExecutor(settings.concurrency, f"perdure-{queue}-local")
-        self._local_slots = asyncio.Semaphore(settings.concurrency)
+        self._bench = Bench(settings.activities, settings.concurrency)
         self._stuck_types: set[str] = set()
         self._is_stopping = False
         self.running: set[asyncio.Task[None]] = set()
@@ -104,7 +104,7 @@ class Server:
             task.cancel()
         while self._cache:
             self._discard(self._cache.popitem()[1])
-        self._threads.shutdown(wait=False)
+        self._bench.threads.shutdown(wait=False)
 
     async def _serve(self, run_id: str) -> None:
         waiting, cache = self._waiting[run_id], self._cache
@@ -194,7 +194,7 @@ class Server:
 
     def _local_activities(self, run: Run) -> LocalActivities:
         if run not in self._locals:
-            self._locals[run] = LocalActivities(run, self._threads, self._local_slots)
+            self._locals[run] = LocalActivities(run, self._bench)
             self._locals[run].may_begin = not self._is_stopping
         return self._locals[run]
 
