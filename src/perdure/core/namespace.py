@@ -1,5 +1,6 @@
 """A namespace: its own ids, queues and search attributes."""
 
+from perdure.core.gates import Limit
 from perdure.core.record import Record
 from perdure.core.time import Span
 
@@ -14,6 +15,7 @@ class Namespace(Record, frozen=True):
     owner_email: str = ""
     data: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     search_attributes: dict[str, int] = {}  # noqa: RUF012 (name to IndexedValueType)
+    limits: dict[str, Limit] = {}  # noqa: RUF012
 
     def is_hot(self) -> bool:
         return True

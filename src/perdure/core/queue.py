@@ -5,6 +5,7 @@ import math
 from msgspec.structs import replace
 
 from perdure.core.errors import InvalidArgument
+from perdure.core.fairness import Shares
 from perdure.core.record import QueueKey, Record, Value
 from perdure.core.time import LONGEST_SPAN, MILLISECOND, MINUTE, NEVER, SECOND, Instant
 
@@ -28,6 +29,7 @@ class Queue(Record, frozen=True):
     pollers_rate: float | None = None
     next_start_at: Instant = 0
     pollers: dict[str, Instant] = {}  # noqa: RUF012 (msgspec copies it)
+    shares: dict[int, Shares] = {}  # noqa: RUF012 (by priority, while fairness keys wait)
 
     def is_hot(self) -> bool:
         return True

@@ -32,6 +32,11 @@ class Record(Value, frozen=True):
         """Where this record waits for a worker, if it does."""
         return None
 
+    def waiting_since(self) -> Instant:
+        """For a record that has a place."""
+        place = self.place()
+        return place[2] if place else 0
+
     def held_by(self) -> int:
         """The key of the lease that this record is on, or 0."""
         return 0

@@ -53,6 +53,7 @@ class Batch:
         self.present_since = now  # since when this process has reached the database with no gap
         self.chance = chance
         self.changed: dict[Any, None] = {}  # keys, in order
+        self.settled = 0  # the mark up to which `admission` has seen the changes
         self.loaded: set[Any] = set()
         self.stopped_workers: list[tuple[str, str]] = []
         self.shared: dict[type, Any] = {}  # what steps work out once for the whole batch
@@ -170,9 +171,9 @@ class Batch:
             records, unwritten, self._unwritten = self._records, self._unwritten, {}
             self.store.write([(before, records[key]) for key, before in unwritten.items()])
 
-    def changes(self) -> list[tuple[Record | None, Record | None]]:
-        """Each record that was put or removed, as it was before this batch and as it is now."""
-        first = dict(reversed(self._undo))
+    def changes(self, mark: int = 0) -> list[tuple[Record | None, Record | None]]:
+        """Each record that was put or removed, as it was at the mark and as it is now."""
+        first = dict(reversed(self._undo[mark:]))
         return [(before, self._records[key]) for key, before in first.items()]
 
     def taken_from_cache(self) -> list[Record]:

@@ -10,6 +10,7 @@ from perdure.core.workflow import tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Query, Workflow
 from perdure.engine.batch import Batch
+from perdure.engine.gatekeeper import lacks_operators_gate
 from perdure.engine.isolation import blame
 
 _HISTORY_PAGE_BYTES = 2 * 1024 * 1024
@@ -21,11 +22,16 @@ def preload(batch: Batch, places: list[Place]) -> None:
         batch.try_preload(kind, [place[3] for place in places])
 
 
-def is_overdue(batch: Batch, place: Place) -> bool:
+def hold_back(batch: Batch, place: Place) -> bool:
+    """Whether a task that is next in its queue must first be looked at again."""
     try:
         record = batch.get(Activity if place[0][2] == ACTIVITY_QUEUE else Workflow, place[3])
     except Exception as error:
         raise blame(place[3], error) from error
+    if type(record) is Activity and lacks_operators_gate(batch, record):
+        batch.put(record)  # it was queued before the limit was set; this has it admitted anew
+        return True
+    # The timers are behind, as after an outage, and this task's time is up.
     return record is not None and 0 < record.wake_at() <= batch.now
 
 
@@ -54,7 +60,7 @@ def start_workflow_task(batch: Batch, workflow: Workflow, identity: str) -> Work
 def claim_eagerly(batch: Batch, record: Record | None, worker: Claimant) -> Record | None:
     """Start a task for the caller who scheduled it, if that passes no other task and no limit."""
     place = record and record.place()
-    if not place:
+    if not place or hold_back(batch, place):
         return None
     queue = batch.get(Queue, place[0])
     batch.flush()

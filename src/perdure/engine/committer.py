@@ -17,7 +17,7 @@ from perdure.core.errors import (
 )
 from perdure.core.settings import Settings
 from perdure.core.time import NEVER, SECOND, Instant
-from perdure.engine import timers
+from perdure.engine import admission, timers
 from perdure.engine.batch import Batch, Cache
 from perdure.engine.dispatch import Dispatcher
 from perdure.engine.isolation import BrokenRecord
@@ -133,6 +133,7 @@ class Committer:
         else:
             self._cache.empty_queues.clear()
             self._dispatcher.stir_all()
+        admission.settle(batch)
         watchers = self.waiting.watchers
         self._check(batch, [key for key in batch.changed if key in watchers], replies)
         batch.flush()
@@ -174,6 +175,7 @@ class Committer:
             timers.fire(batch, self._broken)
         if self._rescan_wanted and self._rescan_from <= now:
             self._rescan(batch, replies)
+        admission.settle(batch)
         self._dispatcher.run(batch, replies)
         if self.waiting.sweep_at <= now:
             for operation in self.waiting.sweep(now):

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from perdure.core.gates import LINE
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
 from perdure.core.record import Place, QueueKey, Record
@@ -37,7 +38,7 @@ class Dispatcher:
     def run(self, batch: Batch, replies: dict[Operation, Any]) -> None:
         fresh: dict[QueueKey, list[Place]] = {}
         for record in batch.changed_records():
-            if (place := record.place()) and record.key not in self._broken:
+            if (place := record.place()) and record.key not in self._broken and place[0][2] != LINE:
                 fresh.setdefault(place[0], []).append(place)
             elif type(record) is Queue:
                 self.stir(record.key)
@@ -56,8 +57,7 @@ class Dispatcher:
         stored, is_all = self._backlog(batch, queue, room)
         places = sorted(stored + fresh)
         claims.preload(batch, places[:room])
-        if any(claims.is_overdue(batch, place) for place in places[:room]):
-            # The timers are behind, as after an outage. They get to such a task first.
+        if sum(claims.hold_back(batch, place) for place in places[:room]):
             self._stirred[queue] = batch.now + MILLISECOND
             batch.cache.empty_queues.discard(queue)
             return

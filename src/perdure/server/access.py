@@ -40,6 +40,7 @@ READS = {
     "ListBatchOperationsRequest",
     "ListClosedWorkflowExecutionsRequest",
     "ListExecutions",
+    "ListLimits",
     "ListNamespacesRequest",
     "ListOpenWorkflowExecutionsRequest",
     "ListScheduleMatchingTimesRequest",

@@ -12,7 +12,7 @@ from temporalio.api.workflowservice.v1 import (
     StartActivityExecutionResponse,
 )
 
-from perdure.core import ids, limits, search_attributes
+from perdure.core import declaring, ids, limits, search_attributes
 from perdure.core.activity import controls, rows
 from perdure.core.activity.state import Activity, Brief
 from perdure.core.errors import InvalidArgument, WrongState
@@ -53,7 +53,6 @@ class _Shape(NamedTuple):
     namespace: str
     type: str
     options: Options
-    header: bytes
     user_metadata: bytes
     search_attributes: SearchAttributes | None
     links: tuple[bytes, ...]
@@ -63,7 +62,7 @@ class _Shape(NamedTuple):
 
 
 class _Start:
-    __slots__ = ("_brief", "_id", "_request_id", "_shape")
+    __slots__ = ("_brief", "_id", "_limits", "_request_id", "_shape")
 
     def __init__(self, request: StartActivityExecutionRequest) -> None:
         self._id = limits.check_name("activity id", request.activity_id)
@@ -71,7 +70,14 @@ class _Start:
         input = request.input.SerializeToString()
         limits.check_size("input", len(input))
         self._shape = shape = _shape_of(request)
-        self._brief = Brief(input, shape.header, shape.user_metadata)
+        header, self._limits = b"", []
+        if request.HasField("header"):
+            header, self._limits = (
+                request.header.SerializeToString(),
+                declaring.asked_in(request.header),
+            )
+            limits.check_size("header", len(header))
+        self._brief = Brief(input, header, shape.user_metadata)
 
     def operation(self, step: Any) -> Operation:
         return Operation(step, (Activity, self._shape.namespace, self._id), self._brief.size())
@@ -106,6 +112,7 @@ class _Start:
             due_at=now + shape.options.start_delay,
             search_attributes=attributes,
             links=shape.links,
+            gates=declaring.declare(batch, shape.namespace, self._limits) if self._limits else (),
         )
         batch.put_latest(activity)
         return activity, True
@@ -144,6 +151,7 @@ def _shape_of(request: StartActivityExecutionRequest) -> _Shape:
     shared.ClearField("activity_id")
     shared.ClearField("request_id")
     shared.ClearField("input")
+    shared.ClearField("header")
     encoded = shared.SerializeToString()
     return _cached_shape(encoded) if len(encoded) < _CACHED_SHAPE_BYTES else _read_shape(encoded)
 
@@ -151,7 +159,6 @@ def _shape_of(request: StartActivityExecutionRequest) -> _Shape:
 def _read_shape(encoded: bytes) -> _Shape:
     request = StartActivityExecutionRequest.FromString(encoded)
     limits.check_text("identity", request.identity)
-    limits.check_size("header", request.header.ByteSize())
     check_envelope(request)
     if request.id_reuse_policy not in ActivityIdReusePolicy.values():
         raise InvalidArgument(f"unknown id reuse policy {request.id_reuse_policy}")
@@ -161,7 +168,6 @@ def _read_shape(encoded: bytes) -> _Shape:
         limits.check_name("namespace", request.namespace),
         limits.check_name("activity type", request.activity_type.name),
         read_options(request, request.start_delay),
-        request.header.SerializeToString(),
         request.user_metadata.SerializeToString(),
         request.search_attributes if request.search_attributes.indexed_fields else None,
         tuple(link.SerializeToString() for link in request.links),

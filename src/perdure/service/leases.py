@@ -33,7 +33,9 @@ def poll_tasks(request: messages.PollTasks) -> Operation:
         if lease is None or lease.namespace != request.namespace:
             raise NotFound("this worker's lease has lapsed; it must renew it before it polls")
         state = batch.get(Queue, queue)
-        if state and state.pollers_rate is not None and not state.recent_pollers(batch.now):
+        if state is None:
+            batch.put(Queue(queue))  # the cache keeps a record, but not the lack of one
+        elif state.pollers_rate is not None and not state.recent_pollers(batch.now):
             batch.put(replace(state, pollers_rate=None, next_start_at=0))  # it left with them
         return Poll(queue, worker, str(request.lease), request.most, _deliver)
 

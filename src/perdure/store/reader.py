@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from perdure.core.activity.state import Activity
+from perdure.core.gates import LINE
 from perdure.core.record import Labelled, QueueKey, Record
 from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk
@@ -124,7 +125,7 @@ class Reader:
     def backlog_by_priority(self, queue: QueueKey) -> list[tuple[int, int, Instant]]:
         """For each priority: how many tasks wait, and since when the oldest has."""
         return self._query(
-            "SELECT priority, count(*), min(due_at) FROM ready"
+            "SELECT priority, count(*), min(since) FROM ready"
             " WHERE namespace = ?1 AND queue = ?2 AND type = ?3 GROUP BY priority",
             queue,
         )
@@ -132,8 +133,9 @@ class Reader:
     def longest_backlogs(self, limit: int) -> list[tuple[str, str, int, int, Instant]]:
         """For each queue: its key, how many tasks wait, and since when the oldest has."""
         return self._query(
-            "SELECT namespace, queue, type, count(*), min(due_at) FROM ready"
-            " GROUP BY namespace, queue, type ORDER BY count(*) DESC LIMIT ?1",
+            "SELECT namespace, queue, type, count(*), min(since) FROM ready"
+            f" WHERE type <> {LINE} GROUP BY namespace, queue, type"
+            " ORDER BY count(*) DESC LIMIT ?1",
             (limit,),
         )
 

@@ -136,8 +136,9 @@ CREATE TABLE ready (
     queue TEXT NOT NULL,
     type INTEGER NOT NULL,
     priority INTEGER NOT NULL,
-    due_at BIGINT NOT NULL,
+    due_at BIGINT NOT NULL, -- or a rank, where fairness keys share the queue
     key BIGINT NOT NULL,
+    since BIGINT NOT NULL,
     PRIMARY KEY (namespace, queue, type, priority, due_at, key)
 ) WITHOUT ROWID;
 

@@ -91,6 +91,15 @@ class Store:
         )
         return [(queue, priority, due_at, key) for priority, due_at, key in rows]
 
+    def front(self, queue: QueueKey, priority: int) -> int | None:
+        """What orders the first stored task of a priority level, if there is one."""
+        rows = self.database.query(
+            "SELECT due_at FROM ready WHERE namespace = ?1 AND queue = ?2 AND type = ?3"
+            " AND priority = ?4 ORDER BY due_at LIMIT 1",
+            (*queue, priority),
+        )
+        return int(rows[0][0]) if rows else None
+
     def leased(self, lease: int) -> list[tuple[type[Record], int]]:
         rows = self.database.query("SELECT kind, key FROM leased WHERE lease = ?1", (lease,))
         return [(RECORD_OF_KIND[kind], key) for kind, key in rows]
@@ -132,8 +141,8 @@ def _plan(before: Record | None, after: Record | None, writes: Writes) -> None:
     if old_place != new_place:
         if old_place:
             deletes[READY].append((old_place[0] + old_place[1:], None))
-        if new_place:
-            inserts[READY].append(new_place[0] + new_place[1:])
+        if new_place and after:
+            inserts[READY].append((*new_place[0], *new_place[1:], after.waiting_since()))
     if old_lease != new_lease:
         if old_lease:
             deletes[LEASED].append(((old_lease, key), None))

@@ -101,7 +101,7 @@ _LISTED = ("closed_at", "status", "queue")
 _CHANGING = ("begins_at", "transitions", "attributes", "trouble", "state")
 
 TIMERS = Table("timers", ("due_at", "key", "name"), ("kind",))
-READY = Table("ready", ("namespace", "queue", "type", "priority", "due_at", "key"))
+READY = Table("ready", ("namespace", "queue", "type", "priority", "due_at", "key"), ("since",))
 LEASED = Table("leased", ("lease", "key"), ("kind",))
 _RECORD_TABLES = (
     RecordTable("namespaces", ("name",), record=Namespace, kind=1),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from temporalio.api.enums.v1 import ActivityExecutionStatus, TaskQueueType
 
 from perdure.core import ids
+from perdure.core.gates import LINE
 from perdure.core.options import Options
 from perdure.core.record import Place, Record, Value
 from perdure.core.retry import RetryStop
@@ -51,6 +52,14 @@ STATUS_NAMES: dict[int, str] = {
     number: name.removeprefix("ACTIVITY_EXECUTION_STATUS_").title().replace("_", "")
     for name, number in ActivityExecutionStatus.items()
 }
+
+
+class Standing(IntEnum):
+    """How the gates of an activity's limits count it."""
+
+    OUTSIDE = 0
+    QUEUED = 1  # it has `tickets`, and waits at the next gate if there is one
+    RUNNING = 2
 
 
 class Brief(Value, frozen=True):
@@ -151,6 +160,10 @@ class Activity(Record, frozen=True):
     search_attributes: bytes = b""
     links: tuple[bytes, ...] = ()
     superseded: bool = False  # a later run of this id was deleted
+    gates: tuple[str, ...] = ()
+    standing: Standing = Standing.OUTSIDE
+    tickets: int = 0
+    rank: int = 0  # orders its queue in place of `due_at`, when fairness keys share it
 
     def next(self, now: Instant, **changes: Any) -> "Activity":
         return replace(
@@ -191,11 +204,22 @@ class Activity(Record, frozen=True):
             wake = min(wake, self.deadline())
         return 0 if wake == NEVER else wake
 
+    def is_ready(self) -> bool:
+        return self.phase is SCHEDULED and self.due_at <= self.updated_at
+
     def place(self) -> Place | None:
         if self.phase is not SCHEDULED or self.due_at > self.updated_at:
             return None
         queue = (self.namespace, self.options.queue, ACTIVITY_QUEUE)
-        return queue, self.options.priority.level(), self.due_at, self.key
+        if self.gates:
+            if self.standing is not Standing.QUEUED:
+                return None
+            if self.tickets < len(self.gates):
+                queue = (self.namespace, self.gates[self.tickets], LINE)
+        return queue, self.options.priority.level(), self.rank or self.due_at, self.key
+
+    def waiting_since(self) -> Instant:
+        return self.due_at
 
     def held_by(self) -> int:
         return self.worker.lease if self.phase in RUNNING else 0

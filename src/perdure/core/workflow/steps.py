@@ -6,11 +6,11 @@ from typing import Any
 from google.protobuf.duration_pb2 import Duration
 from msgspec.structs import replace
 from temporalio.api.command.v1 import ScheduleActivityTaskCommandAttributes
-from temporalio.api.common.v1 import Payloads
+from temporalio.api.common.v1 import Header, Payloads
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes
 
-from perdure.core import failures, ids, limits
+from perdure.core import declaring, failures, ids, limits
 from perdure.core.activity import controls, rows
 from perdure.core.activity.state import Activity, Brief, Cancellation, Owner, Phase
 from perdure.core.options import Options, Priority, read_options
@@ -71,6 +71,7 @@ def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brie
     owner = Owner(state.key, state.id, state.run_id, state.type)
     kept = rows.keep_brief(records, key, brief)
     now = run.now
+    asked = declaring.asked_in(Header.FromString(brief.header)) if brief.header else []
     records.put(
         Activity(
             key,
@@ -86,6 +87,7 @@ def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brie
             now,
             now,
             owner,
+            gates=declaring.declare(records, state.namespace, asked),
         )
     )
     state.activities += 1

@@ -1,0 +1,92 @@
+"""Between becoming ready and joining its queue, a task passes its limits and gets its rank.
+
+This runs once for all that a batch has done to activities, so no rule has to remember it.
+"""
+
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from perdure.core import fairness
+from perdure.core.activity.state import ACTIVITY_QUEUE, RUNNING, Activity
+from perdure.core.fairness import Shares
+from perdure.core.gates import Gate
+from perdure.core.namespace import Namespace
+from perdure.core.queue import Queue
+from perdure.core.record import QueueKey
+from perdure.engine import timers
+from perdure.engine.batch import Batch
+from perdure.engine.gatekeeper import Gatekeeper, lacks_operators_gate
+
+
+def settle(batch: Batch) -> None:
+    changed, deleted = _activities(batch, batch.settled)
+    namespaces = (batch.get(Namespace, name) for name in {a.namespace for a in changed})
+    limited = {name for namespace in namespaces if namespace for name in namespace.limits}
+    gated = [
+        a for a in changed if a.gates or (a.type in limited and lacks_operators_gate(batch, a))
+    ]
+    if gated or deleted:
+        Gatekeeper(batch).settle(gated, deleted)
+        changed, _ = _activities(batch, batch.settled)
+    _share(batch, changed)
+    batch.settled = batch.mark()
+
+
+def _activities(batch: Batch, mark: int) -> tuple[list[Activity], list[Activity]]:
+    """Those that have changed since the mark, and those with tickets that have been deleted."""
+    changed, deleted = [], []
+    for before, after in batch.changes(mark):
+        if type(after) is Activity:
+            changed.append(after)
+        elif type(before) is Activity and before.standing:
+            deleted.append(before)
+    return sorted(changed, key=attrgetter("key")), deleted  # in the order of their starts
+
+
+def _share(batch: Batch, changed: list[Activity]) -> None:
+    by_queue: dict[tuple[str, str], list[Activity]] = {}
+    for activity in changed:
+        if activity.rank or not activity.closed_at:
+            by_queue.setdefault((activity.namespace, activity.options.queue), []).append(activity)
+    for (namespace, name), activities in by_queue.items():
+        key = (namespace, name, ACTIVITY_QUEUE)
+        queue = batch.get(Queue, key) or Queue(key)
+        if queue.shares or any(a.rank or a.options.priority.fairness_key for a in activities):
+            shares = _rank(batch, key, dict(queue.shares), activities)
+            if shares != queue.shares:
+                batch.put(replace(queue, shares=shares))
+
+
+def _rank(
+    batch: Batch, queue: QueueKey, shares: dict[int, Shares], activities: list[Activity]
+) -> dict[int, Shares]:
+    unranked: dict[int, list[Activity]] = {}
+    for activity in activities:
+        place, level = activity.place(), activity.options.priority.level()
+        if place is not None and place[0] == queue:
+            if not activity.rank:
+                unranked.setdefault(level, []).append(activity)
+        elif activity.rank:
+            batch.put(replace(activity, rank=0))
+            is_served = activity.phase in RUNNING and level in shares
+            if is_served and (left := fairness.serve(shares.pop(level), activity.rank)):
+                shares[level] = left
+    for level, waiting in unranked.items():
+        tasks = [activity.options.priority for activity in waiting]
+        if level not in shares and not any(task.fairness_key for task in tasks):
+            continue
+        front = batch.store.front(queue, level)
+        if level not in shares or front is None:  # with none stored, old ranks mean nothing
+            shares[level] = Shares(min(front or batch.now, batch.now), {})
+        shares[level], ranks = fairness.rank(shares[level], tasks)
+        for activity, rank in zip(waiting, ranks, strict=True):
+            batch.put(replace(activity, rank=rank))
+    return shares
+
+
+@timers.wakes(Gate)
+def _wake_gate(batch: Batch, gate: Gate) -> None:
+    settle(batch)  # so that its counts are true
+    if (current := batch.get(Gate, gate.key)) is not None:
+        Gatekeeper(batch).wake(current)

@@ -1,0 +1,152 @@
+"""Keeps the gates' counts true, whatever has happened to their activities."""
+
+from msgspec.structs import replace
+
+from perdure.core import gates
+from perdure.core.activity.state import RUNNING, Activity, Standing
+from perdure.core.gates import Gate, Rule
+from perdure.core.namespace import Namespace
+from perdure.core.time import MINUTE
+from perdure.engine.batch import Batch
+
+_MOST_LET_IN = 500
+_IDLE_CHECK = MINUTE
+
+
+def lacks_operators_gate(batch: Batch, activity: Activity) -> bool:
+    namespace = batch.get(Namespace, activity.namespace)
+    limit = namespace.limits.get(activity.type) if namespace else None
+    if limit is None or limit.by_operator is None:
+        return False
+    return all(gates.limit_and_key(gate)[0] != activity.type for gate in activity.gates)
+
+
+class _Tally:
+    """A gate's counts while a batch works on them."""
+
+    def __init__(self, batch: Batch, key: tuple[str, str, str]) -> None:
+        self.gate = gate = batch.get(Gate, key) or Gate(key, batch.now + _IDLE_CHECK)
+        namespace = batch.get(Namespace, key[1])
+        limit = namespace.limits.get(gates.limit_and_key(key[2])[0]) if namespace else None
+        self.rule = limit.rule() if limit else Rule()
+        self.tickets, self.running, self.waiting = gate.tickets, gate.running, gate.waiting
+        self.starts = 0
+
+    def current(self, now: int) -> Gate:
+        gate = replace(self.gate, tickets=self.tickets, running=self.running, waiting=self.waiting)
+        if self.starts:
+            gate, self.starts = gate.started(self.rule, self.starts, now), 0
+        self.gate = gate
+        return gate
+
+    def room(self, now: int) -> int:
+        return self.current(now).room(self.rule, now)
+
+
+class Gatekeeper:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._tallies: dict[tuple[str, str], _Tally] = {}
+
+    def _tally(self, namespace: str, gate: str) -> _Tally:
+        tally = self._tallies.get((namespace, gate))
+        if tally is None:
+            tally = _Tally(self._batch, Gate.key_for(namespace, gate))
+            self._tallies[namespace, gate] = tally
+        return tally
+
+    def settle(self, changed: list[Activity], deleted: list[Activity]) -> None:
+        batch = self._batch
+        keys = {Gate.key_for(a.namespace, g) for a in (*changed, *deleted) for g in a.gates}
+        batch.preload(Gate, keys)
+        for activity in deleted:
+            self._leave(activity)
+        # Those that leave go first, so that those that come find the room.
+        arriving = [activity for activity in map(self._account, changed) if activity is not None]
+        for activity in arriving:
+            if lacks_operators_gate(batch, activity):
+                activity = replace(activity, gates=gates.with_gate(activity.gates, activity.type))
+            self._advance(activity, 0)
+        self.finish()
+
+    def _account(self, activity: Activity) -> Activity | None:
+        """Gives it back if it is ready, and has yet to come to its first gate."""
+        standing, is_ready = activity.standing, activity.is_ready()
+        if standing is Standing.QUEUED and activity.phase in RUNNING:
+            for gate in activity.gates:
+                tally = self._tally(activity.namespace, gate)
+                tally.tickets -= 1
+                tally.running += 1
+                tally.starts += 1
+            self._batch.put(replace(activity, standing=Standing.RUNNING))
+            return None
+        if standing is Standing.RUNNING and activity.phase in RUNNING:
+            return None
+        if standing is Standing.QUEUED and is_ready:
+            if not lacks_operators_gate(self._batch, activity):
+                return None
+        elif standing is Standing.OUTSIDE:
+            return activity if is_ready else None
+        self._leave(activity)
+        activity = replace(activity, standing=Standing.OUTSIDE, tickets=0)
+        self._batch.put(activity)
+        return activity if is_ready else None
+
+    def _leave(self, activity: Activity) -> None:
+        for position, gate in enumerate(activity.gates if activity.standing else ()):
+            if activity.standing is Standing.RUNNING:
+                self._tally(activity.namespace, gate).running -= 1
+            elif position < activity.tickets:
+                self._tally(activity.namespace, gate).tickets -= 1
+            elif position == activity.tickets:
+                self._tally(activity.namespace, gate).waiting -= 1
+
+    def _advance(self, activity: Activity, tickets: int) -> None:
+        for gate in activity.gates[tickets:]:
+            tally = self._tally(activity.namespace, gate)
+            if tally.waiting or tally.room(self._batch.now) < 1:
+                tally.waiting += 1
+                break
+            tally.tickets += 1
+            tickets += 1
+        self._batch.put(replace(activity, standing=Standing.QUEUED, tickets=tickets))
+
+    def wake(self, gate: Gate) -> None:
+        tally, now = self._tally(*gate.key[1:]), self._batch.now
+        if gate.tickets or gate.running or gate.waiting or gate.recent_starts(tally.rule, now):
+            tally.gate = replace(gate, check_at=now + _IDLE_CHECK)
+            self.finish()
+        else:
+            self._batch.remove(gate)
+
+    def finish(self) -> None:
+        batch, now = self._batch, self._batch.now
+        for tally in list(self._tallies.values()):
+            if tally.waiting:
+                self._let_in(tally)
+        for tally in self._tallies.values():
+            gate = tally.current(now)
+            if gate.waiting:
+                room_at = now if tally.room(now) > 0 else gate.next_room_at(tally.rule, now)
+                gate = replace(gate, check_at=min(gate.check_at, room_at or gate.check_at))
+            batch.put(gate)
+
+    def _let_in(self, tally: _Tally) -> None:
+        batch = self._batch
+        room = min(tally.room(batch.now), tally.waiting, _MOST_LET_IN)
+        if room < 1:
+            return
+        batch.flush()
+        keys = [place[3] for place in batch.store.backlog(tally.gate.line(), room)]
+        batch.preload(Activity, keys)
+        for key in keys:
+            activity = batch.get(Activity, key)
+            # A step of this batch may have changed it, and that is settled later.
+            if (
+                activity is not None
+                and (place := activity.place())
+                and place[0] == tally.gate.line()
+            ):
+                tally.waiting -= 1
+                tally.tickets += 1
+                self._advance(activity, activity.tickets + 1)

@@ -1,0 +1,75 @@
+"""Listing limits, and an operator's edits to them."""
+
+import heapq
+import math
+
+import msgspec
+from msgspec.structs import replace
+
+from perdure.core import declaring, gates
+from perdure.core.errors import InvalidArgument
+from perdure.core.gates import Gate, Limit, Rule
+from perdure.core.time import SECOND, Instant
+from perdure.engine import Batch, Operation, Read, Reader
+from perdure.protocol import limits, messages
+from perdure.service import lookup
+from perdure.service.methods import serves
+
+_KEYS_SHOWN = 20
+
+
+@serves(limits.SetLimit)
+def set_limit(request: limits.SetLimit) -> Operation:
+    name, rule = gates.check_name(request.name), None
+    if request.concurrent is not None or request.rate is not None:
+        per = round(request.per_seconds * SECOND) if math.isfinite(request.per_seconds) else 0
+        try:
+            rule = msgspec.convert([request.concurrent, request.rate, per], Rule)
+        except msgspec.ValidationError:
+            raise InvalidArgument(
+                "a limit takes whole numbers from 0 up, and a period from 1 ms to a year"
+            ) from None
+
+    def step(batch: Batch) -> messages.Done:
+        namespace = lookup.namespace(batch, request.namespace)
+        edited = replace(namespace.limits.get(name, Limit()), by_operator=rule)
+        rules = {**namespace.limits, name: edited}
+        if edited == Limit():
+            del rules[name]
+        declaring.change_limits(batch, namespace, rules)
+        return messages.Done()
+
+    return Operation(step)
+
+
+@serves(limits.ListLimits)
+def list_limits(request: limits.ListLimits) -> Read:
+    def run(reader: Reader, _: Instant) -> limits.Limits:
+        known = lookup.read_namespace(reader, request.namespace).limits
+        by_name: dict[str, list[Gate]] = {}
+        for gate in reader.load_all(Gate, request.namespace):
+            by_name.setdefault(gates.limit_and_key(gate.key[2])[0], []).append(gate)
+        return limits.Limits(
+            [_state(name, known[name], by_name.get(name, [])) for name in sorted(known)]
+        )
+
+    return Read(run)
+
+
+def _state(name: str, limit: Limit, its_gates: list[Gate]) -> limits.LimitState:
+    rule = limit.rule()
+    loads = (
+        limits.KeyLoad(key, gate.running, gate.waiting)
+        for gate in its_gates
+        if (key := gates.limit_and_key(gate.key[2])[1]) is not None and gate.running + gate.waiting
+    )
+    return limits.LimitState(
+        name,
+        rule.concurrent,
+        rule.rate,
+        rule.per / SECOND,
+        limit.by_operator is not None,
+        sum(gate.running for gate in its_gates),
+        sum(gate.waiting for gate in its_gates),
+        heapq.nlargest(_KEYS_SHOWN, loads, key=lambda load: (load.waiting, load.running)),
+    )
