@@ -17,6 +17,7 @@ from perdure.core.activity import controls, rows
 from perdure.core.activity.state import Activity, Brief
 from perdure.core.errors import InvalidArgument, WrongState
 from perdure.core.options import Options, read_options
+from perdure.core.workflow.starting import PREDEFINED_ATTRIBUTES
 from perdure.engine import Batch, Operation
 from perdure.protocol import messages
 from perdure.service import activity_reads, lookup
@@ -88,7 +89,9 @@ class _Start:
         registered = lookup.namespace(batch, shape.namespace).search_attributes
         attributes = b""
         if shape.search_attributes is not None:
-            attributes = search_attributes.checked(shape.search_attributes, registered)
+            attributes = search_attributes.checked(
+                shape.search_attributes, PREDEFINED_ATTRIBUTES | registered
+            )
         latest = batch.latest(Activity, shape.namespace, self._id)
         if (
             latest is not None

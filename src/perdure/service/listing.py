@@ -75,7 +75,10 @@ class Listing:
 
 
 ACTIVITIES = Listing(
-    "activity", activity.Activity, _fields("ActivityId ActivityType"), activity.STATUS_NAMES
+    "activity",
+    activity.Activity,
+    _fields("ActivityId ActivityType") | _custom(PREDEFINED_ATTRIBUTES),
+    activity.STATUS_NAMES,
 )
 WORKFLOWS = Listing(
     "workflow",

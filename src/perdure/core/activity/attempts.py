@@ -156,9 +156,12 @@ def _end_attempt(
         failures=activity.failures + 1,
         last_failure=failures.shortened(failure).SerializeToString(),
     )
-    if activity.phase is Phase.RESET_REQUESTED:
-        return controls.finish_reset(ended, now)
     policy = activity.options.retry
+    # In a workflow, the attempt that was reset counts as the first, and the policy judges it.
+    if activity.phase is Phase.RESET_REQUESTED and not (
+        activity.owner and policy.refuses(failure, 1)
+    ):
+        return controls.finish_reset(ended, now)
     delay = policy.delay_after(activity.attempt) if asked_delay is None else asked_delay
     stop = _why_not_retry(activity, failure, now + delay)
     if not stop:

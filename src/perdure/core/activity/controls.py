@@ -99,7 +99,8 @@ def reset(activity: Activity, asked: Reset, jitter: Span, now: Instant) -> Activ
     is_paused = activity.phase in _PAUSED
     asked = replace(asked, keep_paused=asked.keep_paused and is_paused)
     if activity.phase in RUNNING:
-        return activity.next(now, phase=Phase.RESET_REQUESTED, reset=asked)
+        attempt = 1 if activity.owner else activity.attempt  # a workflow's is rewound at once
+        return activity.next(now, phase=Phase.RESET_REQUESTED, reset=asked, attempt=attempt)
     return finish_reset(replace(activity, reset=asked), now, jitter)
 
 
