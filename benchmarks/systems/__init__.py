@@ -14,9 +14,9 @@ class System:
 
 
 SYSTEMS = {
-    "perdure-embedded": System("perdure:embedded", workloads=("job",)),
-    "perdure-served": System("perdure:served", workloads=("job",)),
-    "perdure-temporal-sdk": System("perdure:under_temporal_sdk", workloads=("job",)),
+    "perdure-embedded": System("perdure:embedded"),
+    "perdure-served": System("perdure:served"),
+    "perdure-temporal-sdk": System("perdure:under_temporal_sdk"),
     "perdure-postgres": System("perdure:on_postgres"),
     "temporal": System("temporal:dev_server"),
     "dbos-sqlite": System("dbos:on_sqlite"),

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import perdure
-from benchmarks.measure import Running
+from benchmarks.measure import STEPS, Running
 from benchmarks.postgres_server import postgres_server
 from benchmarks.processes import HOST, free_port, serving
 
@@ -17,7 +17,14 @@ async def step(number: int) -> int:
     return number + 1
 
 
-FUNCTIONS = {"job": step}
+@perdure.workflow
+async def pipeline(number: int) -> int:
+    for _ in range(STEPS):
+        number = await perdure.run(step, number)
+    return number
+
+
+FUNCTIONS = {"job": step, "pipeline": pipeline}
 
 
 @contextmanager

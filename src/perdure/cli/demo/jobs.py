@@ -1,12 +1,14 @@
-"""A slow, flaky job that keeps its place."""
+"""A slow, flaky job that keeps its place, and a workflow that keeps its own."""
 
 import asyncio
+import os
 from dataclasses import dataclass
 
 import perdure
 
 PAGES = 40
 SECONDS_A_PAGE = 0.1
+CHAPTERS = 8
 
 
 @dataclass
@@ -33,3 +35,15 @@ async def crawl(site: int) -> Progress:
         progress.pages += 1
         context.heartbeat(progress)
     return progress
+
+
+@perdure.activity
+async def write_chapter(number: int) -> int:
+    """Gives the id of the process that wrote it."""
+    await asyncio.sleep(SECONDS_A_PAGE * PAGES / CHAPTERS)
+    return os.getpid()
+
+
+@perdure.workflow
+async def book() -> list[int]:
+    return [await perdure.run(write_chapter, number) for number in range(CHAPTERS)]

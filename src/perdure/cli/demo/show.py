@@ -33,6 +33,7 @@ def run() -> None:
     if problems:
         sys.exit("The demo failed: " + "\n".join(problems))
     console.print("[green]Every result is right, and every job resumed from its checkpoint.")
+    console.print("[green]The workflow went on from its last step, and repeated no finished one.")
 
 
 async def _play(folder: Path, bars: Progress) -> list[str]:
@@ -40,16 +41,25 @@ async def _play(folder: Path, bars: Progress) -> list[str]:
     async with perdure.connect(folder / "demo.db") as client:
         handles = [await client.start(jobs.crawl.options(id=f"site-{n}"), n) for n in _SITES]
         say(f"Started {len(handles)} crawls on one SQLite file. Half of the sites are flaky.")
-        halfway = asyncio.Event()
-        following = asyncio.gather(*(_follow(handle, bars, halfway) for handle in handles))
+        book = await client.start(jobs.book.options(id="book"))
+        say(f"Started a workflow that writes {jobs.CHAPTERS} chapters, one after another.")
+        halfway, has_chapter = asyncio.Event(), asyncio.Event()
+        following = asyncio.gather(
+            *(_follow(handle, bars, halfway) for handle in handles),
+            _follow_book(book, bars, has_chapter),
+        )
         with _worker(folder) as first:
             await halfway.wait()
+            await has_chapter.wait()
             first.kill()
             say(f"[red]Killed the worker (process {first.pid}) with SIGKILL.")
-        with _worker(folder):
+        with _worker(folder) as second:
             say("Started another. It takes over when the dead worker's lease lapses, within 10 s.")
             await following
         checks = [await _check(site, handle) for site, handle in zip(_SITES, handles, strict=True)]
+        writers = await book
+        if writers != sorted(writers, key=[first.pid, second.pid].index) or writers[0] != first.pid:
+            checks.append(f"the workflow did not keep the first worker's chapters: {writers}")
     return [problem for problem in checks if problem]
 
 
@@ -83,6 +93,19 @@ async def _follow(
             bars.update(bar, completed=pages, note=f"attempt {attempt}, {now.state}")
         if pages >= jobs.PAGES // 2:
             halfway.set()
+
+
+async def _follow_book(
+    handle: perdure.Handle[list[int]], bars: Progress, has_chapter: asyncio.Event
+) -> None:
+    bar = bars.add_task(handle.id, total=jobs.CHAPTERS, note="waiting")
+    async for now in handle.watch():
+        if now.status is perdure.Status.COMPLETED:
+            bars.update(bar, completed=jobs.CHAPTERS, note="[green]done")
+        for step in now.activities:
+            bars.update(bar, completed=int(step.id) - 1, note=f"workflow, at step {step.id}")
+            if int(step.id) > 1:
+                has_chapter.set()
 
 
 async def _check(site: int, handle: perdure.Handle[jobs.Progress]) -> str | None:
