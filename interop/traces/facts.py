@@ -11,7 +11,7 @@ from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 from google.rpc.status_pb2 import Status
-from temporalio.api.errordetails.v1 import ActivityExecutionAlreadyStartedFailure
+from temporalio.api.errordetails import v1 as errordetails
 
 from interop.traces.steps import REQUEST_IDS
 from interop.traces.timers import seconds
@@ -55,30 +55,35 @@ class Normaliser:
         details = Status.FromString(trailers.get("grpc-status-details-bin", b"")).details
         for index, detail in enumerate(details):
             yield f"{path}.detail.{index}", detail.TypeName()
-            if detail.Unpack(conflict := ActivityExecutionAlreadyStartedFailure()):
+            if (name := detail.TypeName().rpartition(".")[2]).endswith("AlreadyStartedFailure"):
+                detail.Unpack(conflict := getattr(errordetails, name)())
                 yield from self._message(f"{path}.detail.{index}", conflict)
 
     def _message(self, path: str, message: Message) -> Iterator[tuple[str, Any]]:
         for descriptor, value in message.ListFields():
-            name = descriptor.name
-            if name in ADVICE:
-                continue
-            if name in OPAQUE or (name == "start_request_id" and value not in REQUEST_IDS):
-                yield f"{path}.{name}", PRESENT
-            elif name in DEADLINES:
-                span = seconds(value) - seconds(getattr(message, DEADLINES[name]))
-                yield f"{path}.{name}", f"{DEADLINES[name]} + {span:.1f} s"
-            elif name == "groups":  # a count's groups come in no set order
-                yield f"{path}.{name}", sorted(str(group) for group in value)
-            elif descriptor.is_repeated:
-                for key, item in value.items() if hasattr(value, "items") else enumerate(value):
-                    yield from self._value(f"{path}.{name}.{key}", descriptor, item)
-            else:
-                yield from self._value(f"{path}.{name}", descriptor, value)
+            if descriptor.name not in ADVICE:
+                yield from self._field(path, message, descriptor, value)
+
+    def _field(
+        self, path: str, message: Message, descriptor: FieldDescriptor, value: Any
+    ) -> Iterator[tuple[str, Any]]:
+        name = descriptor.name
+        if name in OPAQUE or (name == "start_request_id" and value not in REQUEST_IDS):
+            yield f"{path}.{name}", PRESENT
+        elif name in DEADLINES:
+            span = seconds(value) - seconds(getattr(message, DEADLINES[name]))
+            yield f"{path}.{name}", f"{DEADLINES[name]} + {span:.1f} s"
+        elif name == "groups":  # a count's groups come in no set order
+            yield f"{path}.{name}", sorted(str(group) for group in value)
+        elif descriptor.is_repeated:
+            for key, item in value.items() if hasattr(value, "items") else enumerate(value):
+                yield from self._value(f"{path}.{name}.{key}", descriptor, item)
+        else:
+            yield from self._value(f"{path}.{name}", descriptor, value)
 
     def _value(self, path: str, kind: FieldDescriptor, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, Timestamp):
-            yield path, f"during step {bisect(self.step_times, seconds(value))}"
+            yield path, self._time(seconds(value))
         elif isinstance(value, Duration):
             yield path, value.ToJsonString()
         elif isinstance(value, Message):
@@ -87,3 +92,6 @@ class Normaliser:
             yield path, kind.enum_type.values_by_number[value].name
         else:
             yield path, f"run {self.runs.index(value) + 1}" if value in self.runs else value
+
+    def _time(self, moment: float) -> str:
+        return f"during step {bisect(self.step_times, moment)}"

@@ -3,14 +3,13 @@
 import asyncio
 import uuid
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from datetime import timedelta
 
 import grpc
 
 from interop.traces import versions
-from interop.traces.facts import Facts
 from interop.traces.player import Player
+from interop.traces.report import Trace
 from interop.traces.steps import WAIT, Author, Step
 from interop.traces.timers import SHORT, TooSlow
 
@@ -20,27 +19,6 @@ TRACES_AT_ONCE = 100
 BUSY_AT_ONCE = 8
 # Once one of these differs, later steps would only echo the difference.
 STATE = {f"describe.info.{name}" for name in ("run_id", "status", "run_state", "attempt")}
-
-
-@dataclass
-class Trace:
-    seed: int
-    log: list[str] = field(default_factory=list)
-    differing: set[str] = field(default_factory=set)
-
-    def record(self, number: int, step: Step, reference: Facts, subject: Facts) -> None:
-        self.log.append(f"{number:3}. {step} -> {reference['reply.code']}")
-        for path in sorted((reference.keys() | subject.keys()) - self.differing):
-            expected, got = reference.get(path), subject.get(path)
-            if expected != got and not versions.is_masked(step, path, reference, subject):
-                self.differ(path, f"{got!r}, but the reference has {expected!r}")
-
-    def differ(self, path: str, how: str) -> None:
-        self.differing.add(path)
-        self.log.append(f"     ! {path}: {how}")
-
-    def __str__(self) -> str:
-        return "\n".join([f"seed {self.seed}", *self.log])
 
 
 async def differing_traces(
@@ -87,8 +65,8 @@ async def _play(
         finally:
             if blocks:
                 await busy.acquire()
-        trace.record(number, step, *facts)
-        if trace.differing & STATE:
+        trace.record(number, step, *facts, versions.is_masked)
+        if trace.differing.keys() & STATE:
             return
 
 

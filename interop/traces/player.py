@@ -63,9 +63,9 @@ class Player:
     async def _send(self, step: Step) -> Reply:
         fields = dict(step.fields)
         if step.token:
-            fields["task_token"] = _look_up(step.token, self._tokens, MADE_UP_TOKENS)
+            fields["task_token"] = look_up(step.token, self._tokens, MADE_UP_TOKENS)
         if step.run:
-            fields["run_id"] = _look_up(step.run, self._normaliser.runs, MADE_UP_RUNS)
+            fields["run_id"] = look_up(step.run, self._normaliser.runs, MADE_UP_RUNS)
         if step.method in (steps.LIST, steps.COUNT):
             await self._until(self._listing_is_current)
         if step.method in (steps.POLL, steps.OUTCOME) and self.blocks(step):
@@ -145,7 +145,7 @@ class Player:
             return error
 
 
-def _look_up(name: str, seen: list[Any], made_up: dict[Any, Any]) -> Any:
+def look_up(name: str, seen: list[Any], made_up: dict[Any, Any]) -> Any:
     if name in made_up or not seen:
         return made_up.get(name, made_up["junk"])
     return seen[-1] if name == "current" else seen[-2:][0]

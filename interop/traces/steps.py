@@ -1,15 +1,12 @@
 """Draws the steps of a trace. They depend only on the seed and on the reference's state."""
 
-import random
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
 
 from temporalio.api.activity.v1 import ActivityExecutionInfo
 
+from interop.traces.dice import Dice, Fields
 from interop.traces.timers import INSTANT, LONG, is_open, is_scheduled
-
-Fields = dict[str, Any]
 
 START = "StartActivityExecution"
 POLL = "PollActivityTaskQueue"
@@ -97,22 +94,29 @@ class Step:
 
     def __str__(self) -> str:
         named = {"token": self.token, "run": self.run} | self.fields
-        return f"{self.method}({_show(named)})"
+        return f"{self.method}{_show(named)}"
 
 
-def _show(fields: Fields) -> str:
-    return ", ".join(
-        f"{key}=({_show(value)})" if isinstance(value, dict) else f"{key}={value!s:.150}"
-        for key, value in fields.items()
-        if value is not None
+def _show(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_show, value))}]"
+    if not isinstance(value, dict):
+        return " ".join(f"{value!s:.150}".split())
+    if "data" in value:
+        return repr(value["data"])
+    shown = (
+        f"{key.removesuffix('_command_attributes')}={_show(item)}"
+        for key, item in value.items()
+        if item is not None and key != "command_type"
     )
+    return f"({', '.join(shown)})"
 
 
-class Author:
+class Author(Dice):
     """Makes up one trace, a step at a time."""
 
     def __init__(self, seed: int, name: str, short: timedelta) -> None:
-        self._random = random.Random(seed)
+        super().__init__(seed)
         self._name = name
         self._short = short
         self._timer = self._one_of(*TIMEOUTS, "backoff", None, None)
@@ -209,21 +213,3 @@ class Author:
 
     def _request_id(self) -> str:
         return self._one_of(*REQUEST_IDS)
-
-    def _identity(self) -> Fields:
-        return {"identity": self._one_of("ada", "bob", "eve")}
-
-    def _payloads(self) -> Fields | None:
-        data = b"%d" % self._random.randrange(100)
-        return self._mostly(
-            {"payloads": [{"metadata": {"encoding": b"json/plain"}, "data": data}]}, None
-        )
-
-    def _chance(self, odds: float) -> bool:
-        return self._random.random() < odds
-
-    def _one_of(self, *choices: Any) -> Any:
-        return self._random.choice(choices)
-
-    def _mostly(self, usual: Any, *others: Any, odds: float = 0.8) -> Any:
-        return usual if self._chance(odds) else self._one_of(*others)
