@@ -67,7 +67,7 @@ EVENTS = {
     "complete": lambda a: attempts.complete(a, 1, b"", "worker", EPOCH),
     "by_id": lambda a: attempts.complete(a, attempts.BY_ID, b"", "outsider", EPOCH),
     "fail": fail,
-    "canceled": lambda a: attempts.confirm_cancel(a, 1, b"", EPOCH),
+    "canceled": lambda a: attempts.confirm_cancel(a, 1, b"", "", EPOCH),
     **dict.fromkeys(TIMERS, fire_timer),
     "cancel": cancel,
     "terminate": lambda a: controls.terminate(a, "enough", "boss", EPOCH),

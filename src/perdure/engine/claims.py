@@ -60,10 +60,13 @@ def start_workflow_task(batch: Batch, workflow: Workflow, identity: str) -> Work
 def claim_eagerly(batch: Batch, record: Record | None, worker: Claimant) -> Record | None:
     """Start a task for the caller who scheduled it, if that passes no other task and no limit."""
     place = record and record.place()
-    if not place or hold_back(batch, place):
-        return None
-    queue = batch.get(Queue, place[0])
-    batch.flush()
-    if (queue and queue.rate() is not None) or batch.store.backlog(place[0], 1) != [place]:
+    if not place or hold_back(batch, place) or not is_clear(batch, place[0], place):
         return None
     return claim(batch, place, worker)[0]
+
+
+def is_clear(batch: Batch, key: tuple[str, str, int], *own: Place) -> bool:
+    """Whether the queue has no limit, and no task ahead of the caller's own."""
+    queue = batch.get(Queue, key)
+    batch.flush()
+    return not (queue and queue.rate() is not None) and batch.store.backlog(key, 1) == list(own)

@@ -120,12 +120,15 @@ def respond_failed(request: api.RespondActivityTaskFailedRequest) -> Operation:
 @serves(api.RespondActivityTaskCanceledRequest, api.RespondActivityTaskCanceledByIdRequest)
 def respond_canceled(request: api.RespondActivityTaskCanceledRequest) -> Operation:
     address, reply = lookup.address(request), _RESPONSES[type(request)]()
+    identity = limits.check_text("identity", request.identity)
     details = request.details.SerializeToString()
     if len(details) > limits.PAYLOAD_BYTES:
         return _fail_as_too_large(address, "Cancel details", reply)
     return _report(
         address,
-        lambda activity, pickup, now: attempts.confirm_cancel(activity, pickup, details, now),
+        lambda activity, pickup, now: attempts.confirm_cancel(
+            activity, pickup, details, identity, now
+        ),
         reply,
         len(details),
     )

@@ -155,6 +155,11 @@ def pending(activity: Activity, now: Instant) -> PendingActivityInfo:
         activity_options=activity.options.to_proto(),
         **events.pick(info, *_PENDING_FIELDS),
     )
+    reply.activity_options.task_queue.normal_name = activity.options.queue
+    if is_paused and (pause := activity.pause):
+        reply.pause_info.pause_time.FromMicroseconds(pause.at)
+        reply.pause_info.manual.identity = pause.identity
+        reply.pause_info.manual.reason = pause.reason
     if activity.heartbeat_details:
         reply.heartbeat_details.MergeFromString(activity.heartbeat_details)
     if activity.last_failure:

@@ -94,7 +94,7 @@ class Action:
         if self._resets:
             # A filter can match several runs of an id, and those that the reset itself ends.
             current = starting.current(batch, self.order.namespace, id)
-            if current is not None and current.request_id == request.request_id:
+            if current is not None and current.reset_request_id == request.request_id:
                 return False
             request.workflow_task_finish_event_id = self._reset_point(batch, id, run_id)
         perform(batch, request)

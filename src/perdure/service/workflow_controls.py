@@ -1,21 +1,16 @@
-"""Signal, cancel, terminate, reset and delete a workflow, and steer its activities."""
+"""Signal, cancel, terminate, reset and delete a workflow."""
 
 from collections.abc import Callable
 from typing import Any
 
-from msgspec.structs import replace
 from temporalio.api.enums.v1 import ResetReapplyExcludeType, ResetReapplyType
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
-from perdure.core.activity import controls
-from perdure.core.activity.state import Activity, Reset
-from perdure.core.errors import InvalidArgument, NotFound, Unimplemented
-from perdure.core.time import read_span
+from perdure.core.errors import Unimplemented
 from perdure.core.workflow import closing, deleting, events, outside, reset, starting, tasks
 from perdure.core.workflow.run import Run
-from perdure.engine import Batch, Operation, activities
-from perdure.service.activity_controls import draw, options_rule
+from perdure.engine import Batch, Operation
 from perdure.service.activity_start import check_links
 from perdure.service.lookup import RunAddress
 from perdure.service.methods import serves
@@ -59,7 +54,8 @@ def terminate_workflow(request: api.TerminateWorkflowExecutionRequest) -> Operat
     def terminate(run: Run) -> None:
         outside.check_open(run.state)
         details = request.details if request.HasField("details") else None
-        event = closing.terminate(run, request.reason, request.identity, details)
+        reason = request.reason or "terminated by user via frontend"
+        event = closing.terminate(run, reason, request.identity or "frontend-service", details)
         event.links.extend(request.links)
 
     reply = api.TerminateWorkflowExecutionResponse()
@@ -113,7 +109,7 @@ def reset_workflow(request: api.ResetWorkflowExecutionRequest) -> Operation:
     def step(batch: Batch) -> api.ResetWorkflowExecutionResponse:
         base = address.find(batch)
         run = starting.current(batch, base.namespace, base.id)
-        if run is None or run.request_id != request_id:
+        if run is None or run.reset_request_id != request_id:
             finish_id = request.workflow_task_finish_event_id
             run = reset.reset(batch, base, finish_id, request.reason, request_id, excluded)
         return api.ResetWorkflowExecutionResponse(run_id=run.run_id)
@@ -128,73 +124,5 @@ def delete_workflow(request: api.DeleteWorkflowExecutionRequest) -> Operation:
     def step(batch: Batch) -> api.DeleteWorkflowExecutionResponse:
         deleting.delete(batch, address.find(batch))
         return api.DeleteWorkflowExecutionResponse()
-
-    return Operation(step, address.target)
-
-
-@serves(api.PauseActivityRequest)
-def pause_activities(request: api.PauseActivityRequest) -> Operation:
-    return _steer(
-        request,
-        lambda activity, batch: controls.pause(activity, batch.now),
-        lambda _: api.PauseActivityResponse(),
-    )
-
-
-@serves(api.UnpauseActivityRequest)
-def unpause_activities(request: api.UnpauseActivityRequest) -> Operation:
-    jitter = read_span(request.jitter, "jitter")
-
-    def unpause(before: Activity, batch: Batch) -> Activity:
-        after = controls.unpause(before, draw(batch, jitter), batch.now)
-        if after is not before and request.reset_attempts:
-            after = replace(after, attempt=1)
-        if after is not before and request.reset_heartbeat:
-            after = replace(after, heartbeat_details=b"", heartbeat_at=0)
-        return after
-
-    return _steer(request, unpause, lambda _: api.UnpauseActivityResponse())
-
-
-@serves(api.ResetActivityRequest)
-def reset_activities(request: api.ResetActivityRequest) -> Operation:
-    jitter = read_span(request.jitter, "jitter")
-    asked = Reset(request.keep_paused, request.reset_heartbeat, request.restore_original_options)
-    return _steer(
-        request,
-        lambda activity, batch: controls.reset(activity, asked, draw(batch, jitter), batch.now),
-        lambda _: api.ResetActivityResponse(),
-    )
-
-
-@serves(api.UpdateActivityOptionsRequest)
-def update_activities(request: api.UpdateActivityOptionsRequest) -> Operation:
-    return _steer(
-        request,
-        options_rule(request),
-        lambda last: api.UpdateActivityOptionsResponse(activity_options=last.options.to_proto()),
-    )
-
-
-def _steer(
-    request: Any, rule: Callable[[Activity, Batch], Activity], reply: Callable[[Activity], Any]
-) -> Operation:
-    """Apply the rule to the pending activities that have an id or a type, or to all."""
-    address = RunAddress.of(request.namespace, request.execution)
-    by = request.WhichOneof("activity")
-    if by is None or not getattr(request, by):
-        raise InvalidArgument("name an activity by its id or its type")
-    id = limits.check_text("activity id", request.id)
-
-    def step(batch: Batch) -> Any:
-        workflow = address.find(batch)
-        outside.check_open(workflow)
-        pending = batch.activities_of(workflow.key, only_open=True, id=id)
-        chosen = [activity for activity in pending if by != "type" or activity.type == request.type]
-        if not chosen:
-            raise NotFound("no pending activity of this workflow matches")
-        for before in chosen:
-            activities.save_and_tell(batch, before, after := rule(before, batch))
-        return reply(after)
 
     return Operation(step, address.target)

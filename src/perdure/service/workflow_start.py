@@ -8,12 +8,11 @@ from temporalio.api.enums.v1 import WorkflowIdReusePolicy as Reuse
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
-from perdure.core.activity.state import Claimant
 from perdure.core.errors import InvalidArgument, Unimplemented
 from perdure.core.time import read_span
-from perdure.core.workflow import closing, events, outside, starting
+from perdure.core.workflow import closing, events, history, outside, starting
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Workflow
+from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
 from perdure.engine import Batch, Operation, Step, claims
 from perdure.protocol import messages
 from perdure.service import lookup, workflow_controls, workflow_reads, workflow_views
@@ -46,30 +45,38 @@ class Start:
     def operation(self, step: Step) -> Operation:
         return Operation(step, (Workflow, self.namespace, self.id), self._first.ByteSize())
 
-    def apply(self, batch: Batch) -> Run:
+    def apply(self, batch: Batch, eager: bool = False) -> Run:
         """The run that answers. A new one is unsaved, at version 0, and has no task yet."""
         lookup.namespace(batch, self.namespace)
         first = starting.Start()
         first.CopyFrom(self._first)
         starting.label_attributes(batch, self.namespace, first.search_attributes)
         latest = starting.current(batch, self.namespace, self.id)
-        if latest is not None:
-            if self.made(latest) or starting.serves_start(latest, self._reuse, self._conflict):
-                return Run(batch, latest)
-            if not latest.closed_at:
-                closing.terminate(old := Run(batch, latest), "terminated by a new run of its id")
-                old.save()
+        if latest is not None and (
+            self.made(latest) or starting.serves_start(latest, self._reuse, self._conflict)
+        ):
+            return Run(batch, latest)
+        run_id = starting.new_run_id(batch)
+        if latest is not None and not latest.closed_at:
+            closing.make_way(batch, latest, run_id)
+        first.eager_execution_accepted = (
+            eager
+            and not self._delay
+            and not first.cron_schedule
+            and claims.is_clear(batch, (self.namespace, first.task_queue.name, WORKFLOW_QUEUE))
+        )
         return starting.begin(
             batch,
             self.namespace,
             first,
+            run_id=run_id,
             request_id=self.request_id,
             delay=self._delay,
             **self._envelope,
         )
 
-    def run(self, batch: Batch) -> Workflow:
-        run = self.apply(batch)
+    def run(self, batch: Batch, eager: bool = False) -> Workflow:
+        run = self.apply(batch, eager)
         if run.state.version:
             return run.state
         run.schedule_task()
@@ -93,15 +100,21 @@ def start_workflow(request: api.StartWorkflowExecutionRequest) -> Operation:
     start = Start(request)
 
     def step(batch: Batch) -> api.StartWorkflowExecutionResponse:
-        workflow = start.run(batch)
+        workflow = start.run(batch, request.request_eager_execution)
         reply = start.reply(workflow)
-        if request.request_eager_execution and start.made(workflow) and workflow.version == 1:
-            started = claims.claim_eagerly(batch, workflow, Claimant(request.identity))
-            if isinstance(started, Workflow):
-                reply.eager_workflow_task.CopyFrom(workflow_views.task(batch, started, False))
+        if request.request_eager_execution and start.made(workflow) and _is_eager(batch, workflow):
+            if not workflow.pickups:  # otherwise the caller missed the reply, and asks again
+                workflow = claims.start_workflow_task(batch, workflow, request.identity)
+            reply.eager_workflow_task.CopyFrom(workflow_views.task(batch, workflow, False))
         return reply
 
     return start.operation(step)
+
+
+def _is_eager(batch: Batch, workflow: Workflow) -> bool:
+    """Whether the run's first task is pending, and is for the caller who started it."""
+    is_first = workflow.task is not None and workflow.task.scheduled_id == 2
+    return is_first and history.start_of(batch, workflow).eager_execution_accepted
 
 
 @serves(messages.RunWorkflow)
@@ -123,8 +136,8 @@ def signal_with_start(request: api.SignalWithStartWorkflowExecutionRequest) -> O
             workflow = latest
         else:
             run = start.apply(batch)
-            if run.state.version and not run.state.may_repeat:
-                run.state.backing_off = False  # it ends the start delay of a run that it finds
+            if run.state.version:
+                run.state.backing_off = False  # it ends the wait of a run that it finds
             outside.signal(run, start.request_id, **signal)
             workflow = outside.save(run)
         return api.SignalWithStartWorkflowExecutionResponse(

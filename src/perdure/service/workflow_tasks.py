@@ -11,7 +11,7 @@ from perdure.core.activity import rows
 from perdure.core.activity.state import Activity, Claimant
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.record import Record
-from perdure.core.workflow import closing, completion, outside, tasks
+from perdure.core.workflow import closing, completion, outside, tasks, updates
 from perdure.core.workflow.commands import BadCommand
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Task, Workflow
@@ -81,8 +81,7 @@ def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Opera
         reply = api.RespondWorkflowTaskCompletedResponse(reset_history_event_id=completed.rewind_to)
         workflow = outside.save(run)
         if request.return_new_workflow_task and workflow.task is not None:
-            started = claims.start_workflow_task(batch, workflow, request.identity)
-            reply.workflow_task.CopyFrom(workflow_views.task(batch, started, is_cached=True))
+            reply.workflow_task.CopyFrom(_next_task(batch, workflow, request))
         for key in completed.eager[:_MOST_EAGER_ACTIVITIES]:
             eager = claims.claim_eagerly(
                 batch, batch.get(Activity, key), Claimant(request.identity)
@@ -94,10 +93,25 @@ def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Opera
     return _response(request, respond)
 
 
+def _next_task(
+    batch: Batch, workflow: Workflow, request: api.RespondWorkflowTaskCompletedRequest
+) -> api.PollWorkflowTaskQueueResponse:
+    # A worker that only asks for more time is still busy with the updates that it was sent.
+    held = {
+        update.key[2]
+        for update in updates.in_flight(batch, workflow)
+        if request.force_create_new_workflow_task and update.sent_in == workflow.pickups
+    }
+    started = claims.start_workflow_task(batch, workflow, request.identity)
+    return workflow_views.task(batch, started, is_cached=True, held=held)
+
+
 @serves(api.RespondWorkflowTaskFailedRequest)
 def respond_failed(request: api.RespondWorkflowTaskFailedRequest) -> Operation:
     failure = request.failure if request.HasField("failure") else None
-    if failure is not None and failure.ByteSize() > limits.PAYLOAD_BYTES:
+    if failure is not None and (
+        failure.ByteSize() > limits.PAYLOAD_BYTES or failures.is_too_deep(failure)
+    ):
         failure = failures.too_large("Failure", failure, retry=True)
 
     def respond(batch: Batch, workflow: Workflow, _: Task) -> Any:

@@ -1,5 +1,7 @@
 """A workflow as Temporal's messages show it."""
 
+from collections.abc import Collection
+
 from temporalio.api.common.v1 import Link, Memo, SearchAttributes, WorkflowExecution, WorkflowType
 from temporalio.api.enums.v1 import EventType, PendingWorkflowTaskState
 from temporalio.api.workflow.v1 import WorkflowExecutionInfo
@@ -15,8 +17,13 @@ from perdure.service import activity_views, lookup
 from perdure.service.history_pages import Cursor
 
 
-def task(batch: Batch, workflow: Workflow, is_cached: bool) -> api.PollWorkflowTaskQueueResponse:
-    """`is_cached`: the worker should have the run, and needs only the events that are new."""
+def task(
+    batch: Batch, workflow: Workflow, is_cached: bool, held: Collection[str] = ()
+) -> api.PollWorkflowTaskQueueResponse:
+    """`is_cached`: the worker should have the run, and needs only the events that are new.
+
+    `held` names the updates that it has already.
+    """
     started = workflow.task
     assert started is not None
     reply = _envelope(workflow, ids.task_token(workflow.run_id, workflow.pickups, "w"))
@@ -30,7 +37,8 @@ def task(batch: Batch, workflow: Workflow, is_cached: bool) -> api.PollWorkflowT
     for query in queries.sent(batch, workflow):
         reply.queries[str(query.key)].MergeFromString(query.query)
     if workflow.updates:
-        reply.messages.extend(updates.messages(batch, workflow, started.started_id))
+        messages = updates.messages(batch, workflow, started.started_id)
+        reply.messages.extend(sent for sent in messages if sent.protocol_instance_id not in held)
     return reply
 
 
@@ -39,6 +47,7 @@ def query_task(batch: Batch, query: Query) -> api.PollWorkflowTaskQueueResponse:
     if workflow is None:
         return api.PollWorkflowTaskQueueResponse()
     reply = _envelope(workflow, query.token)
+    reply.attempt = 1
     reply.query.MergeFromString(query.query)
     reply.history.SetInParent()
     if not query.sticky_until:
@@ -97,6 +106,7 @@ def info(workflow: Workflow) -> WorkflowExecutionInfo:
 def description(batch: Batch, workflow: Workflow) -> api.DescribeWorkflowExecutionResponse:
     first = history.event(batch, workflow, 1)
     start = first.workflow_execution_started_event_attributes
+    request_id = workflow.run_id if start.continued_execution_run_id else workflow.request_id
     reply = api.DescribeWorkflowExecutionResponse(
         workflow_execution_info=info(workflow),
         execution_config={  # type: ignore[arg-type]
@@ -111,6 +121,8 @@ def description(batch: Batch, workflow: Workflow) -> api.DescribeWorkflowExecuti
             "cancel_requested": workflow.cancel_requested,
             "original_start_time": first.event_time,
             "reset_run_id": workflow.reset_run_id,
+            "last_reset_time": timestamp(workflow.created_at if workflow.reset_request_id else 0),
+            "request_id_infos": {request_id: events.pick(first, "event_id", "event_type")},
         },
     )
     if workflow.parent is not None:

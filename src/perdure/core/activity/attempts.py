@@ -86,10 +86,14 @@ def fail(
     return replace(ended, worker=Claimant(identity)) if ended.closed_at else ended
 
 
-def confirm_cancel(activity: Activity, pickup: int, details: bytes, now: Instant) -> Activity:
+def confirm_cancel(
+    activity: Activity, pickup: int, details: bytes, identity: str, now: Instant
+) -> Activity:
     check_current(activity, pickup)
     if activity.phase is not Phase.CANCEL_REQUESTED:
         raise InvalidArgument("unable to mark activity as canceled: no cancellation was requested")
+    if activity.owner:  # the history names the worker that confirmed
+        activity = replace(activity, worker=Claimant(identity))
     return controls.close_canceled(activity, details, now)
 
 

@@ -103,6 +103,12 @@ class Reset(Value, frozen=True):
     restore_options: bool = False
 
 
+class Pause(Value, frozen=True):
+    identity: str
+    reason: str
+    at: Instant
+
+
 class Cancellation(Value, frozen=True):
     identity: str
     reason: str
@@ -155,6 +161,7 @@ class Activity(Record, frozen=True):
     heartbeat_check_at: Instant = 0  # lags behind heartbeats, so that they move no timer
     original_options: Options | None = None
     reset: Reset | None = None
+    pause: Pause | None = None  # the latest, of a workflow's activity
     cancellation: Cancellation | None = None
     last_requests: tuple[tuple[str, str], ...] = ()  # action and request id
     search_attributes: bytes = b""

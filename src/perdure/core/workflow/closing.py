@@ -9,12 +9,13 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import failures
+from perdure.core.records import Records
 from perdure.core.retry import RetryStop, read_retry_policy
 from perdure.core.time import SECOND, Span
 from perdure.core.workflow import cron, events, history, queries, starting, steps, tasks, updates
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.starting import Start
-from perdure.core.workflow.state import Child, Status, Timer
+from perdure.core.workflow.state import Child, Status, Timer, Workflow
 
 _RETRY_IN_PROGRESS = 1
 _SHORTEST_RUN = SECOND  # so that a workflow that only continues cannot spin
@@ -72,6 +73,15 @@ def terminate(
     """`spared` names the first runs of children that a reset's new run takes over."""
     tasks.interrupt(run)
     return _close(run, Status.TERMINATED, spared, reason=reason, identity=identity, details=details)
+
+
+def make_way(records: Records, workflow: Workflow, new_run_id: str) -> None:
+    """Terminate a run whose id a new one is taking."""
+    details = Payloads.FromString(failures.text_details(f"terminated by new runID: {new_run_id}"))
+    terminate(
+        run := Run(records, workflow), "TerminateIfRunning WorkflowIdReusePolicy", details=details
+    )
+    run.save()
 
 
 def continue_as_new(run: Run, task_id: int, start: Start, delay: Span) -> HistoryEvent:
@@ -169,7 +179,7 @@ def _close(
     if state.next_run_id:
         fields["new_execution_run_id"] = state.next_run_id
     event = run.write(f"workflow_execution_{status.name.lower()}", 0, **fields)
-    state.status, state.closed_at = status, run.now
+    state.status, state.closed_at, state.sticky = status, run.now, ""
     state.task, state.buffer, state.backing_off, state.task_failure = None, (), False, b""
     steps.abandon_all(run)
     updates.abort(run)

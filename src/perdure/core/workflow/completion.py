@@ -10,14 +10,18 @@ from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedReques
 
 from perdure.core.errors import InvalidArgument
 from perdure.core.time import MINUTE, SECOND
-from perdure.core.workflow import closing, queries, tasks, updates
-from perdure.core.workflow.commands import BadCommand, Commands
+from perdure.core.workflow import closing, commands, queries, tasks, updates
+from perdure.core.workflow.commands import Answer, BadCommand
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Task
 
 _LONGEST_HEARTBEATING = 30 * MINUTE
 _DEFAULT_STICKY_TIMEOUT = 5 * SECOND
 _PROTOCOL_MESSAGE = CommandType.COMMAND_TYPE_PROTOCOL_MESSAGE
+_CLOSING = {
+    CommandType.Value(f"COMMAND_TYPE_{verb}_WORKFLOW_EXECUTION")
+    for verb in ("COMPLETE", "FAIL", "CANCEL", "CONTINUE_AS_NEW")
+}
 _COPIED = ("sdk_metadata", "metering_metadata")
 
 
@@ -37,6 +41,8 @@ def has_heartbeated_too_long(run: Run, task: Task, request: Request) -> bool:
 
 def complete(run: Run, task: Task, request: Request) -> Completed:
     state, is_forced = run.state, request.force_create_new_workflow_task
+    if any(command.command_type in _CLOSING for command in request.commands[:-1]):
+        raise InvalidArgument("invalid command sequence: a command follows the closing one")
     messages = {message.id: message for message in request.messages}
     sticky = request.sticky_attributes
     state.sticky = sticky.worker_task_queue.name
@@ -63,7 +69,7 @@ def complete(run: Run, task: Task, request: Request) -> Completed:
         since = task.heartbeating_since or task.scheduled_at
         run.schedule_task(heartbeating_since=since if is_empty_heartbeat(request) else 0)
     elif state.updates and updates.unsent(run):
-        run.schedule_task(speculative=True)
+        run.schedule_task(speculative=request.return_new_workflow_task)
     queries.release(run)
     return completed
 
@@ -98,16 +104,14 @@ def _apply(run: Run, task: Task, request: Request, messages: dict[str, Message])
     if request.HasField("worker_version_stamp"):
         about.worker_version.CopyFrom(request.worker_version_stamp)
     state.previous_started_id = task.started_id
-    commands = Commands(run, event.event_id, request.identity)
+    answer = Answer(run, event.event_id, request.identity)
     for command in request.commands:
-        if state.closed_at:
-            raise InvalidArgument("invalid command sequence: a command follows the closing one")
         if command.command_type == _PROTOCOL_MESSAGE:
             id = command.protocol_message_command_attributes.message_id
             _take(run, messages.pop(id, Message(id=id)))
         else:
-            commands.apply(command)
-    return commands.eager
+            commands.apply(answer, command)
+    return answer.eager
 
 
 def _take(run: Run, message: Message) -> None:

@@ -60,19 +60,20 @@ def _start_child(records: Records, source: Parent) -> None:
         **events.pick(asked, "namespace", "namespace_id", "workflow_type"),
         "initiated_event_id": source.initiated_id,
     }
+    run_id = starting.new_run_id(records)
     try:
-        _free_id(records, parent.state, asked)
+        _free_id(records, parent.state, asked, run_id)
     except AlreadyExists:
         records.remove(child)
         parent.state.children -= 1
-        fields = events.pick(asked, "workflow_id", "control", "workflow_task_completed_event_id")
+        fields = events.pick(asked, "workflow_id", "control")
         parent.receive(
             "start_child_workflow_execution_failed", cause=_ALREADY_EXISTS, **shared, **fields
         )
     else:
         envelope = events.pick(initiated, "user_metadata")
         start = _child_start(parent.state, source, asked)
-        run = starting.begin(records, namespace, start, parent=source, **envelope)
+        run = starting.begin(records, namespace, start, run_id=run_id, parent=source, **envelope)
         run.schedule_task()
         started = run.save()
         started_id = parent.receive(
@@ -86,14 +87,13 @@ def _start_child(records: Records, source: Parent) -> None:
     outside.save(parent)
 
 
-def _free_id(records: Records, parent: Workflow, asked: Any) -> None:
+def _free_id(records: Records, parent: Workflow, asked: Any, run_id: str) -> None:
     if latest := starting.current(records, parent.namespace, asked.workflow_id):
         starting.serves_start(latest, asked.workflow_id_reuse_policy, 0)
         if latest.key == parent.key:
             raise AlreadyExists("a workflow cannot replace itself with its child")
         if not latest.closed_at:
-            closing.terminate(replaced := Run(records, latest), "TerminateIfRunning Policy")
-            replaced.save()
+            closing.make_way(records, latest, run_id)
 
 
 def _child_start(parent: Workflow, source: Parent, asked: Any) -> starting.Start:
@@ -227,7 +227,8 @@ def _cancel(records: Records, effect: Effect, asked: Any) -> None:
 def _report(
     source: Run, effect: Effect, asked: Any, cause: int, action: str, done: str, *carried: str
 ) -> None:
-    fields = events.pick(asked, "namespace", "namespace_id", "workflow_execution", *carried)
+    fields = events.pick(asked, "namespace_id", "workflow_execution", *carried)
+    fields["namespace"] = effect.namespace
     fields["initiated_event_id"] = effect.source.initiated_id
     if cause:
         source.receive(f"{action}_external_workflow_execution_failed", cause=cause, **fields)

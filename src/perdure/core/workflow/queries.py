@@ -91,7 +91,10 @@ def release(run: Run) -> None:
     """Those that no task will carry become tasks of their own."""
     if run.state.queries and not _must_wait(run.state):
         for query in _held(run):
-            _dispatch(run, query)
+            if run.state.previous_started_id:
+                _dispatch(run, query)
+            else:  # it closed before it had any state to ask about
+                run.records.remove(query)
         run.state.queries = ()
 
 

@@ -39,9 +39,9 @@ def reset(
         overall = start.workflow_execution_timeout.ToMicroseconds()
         start.workflow_execution_expiration_time.FromMicroseconds(records.now + overall)
     blank = starting.blank(
-        records, base.namespace, start, starting.new_run_id(records), request_id, 0
+        records, base.namespace, start, starting.new_run_id(records), base.request_id, 0
     )
-    blank.parent = base.parent
+    blank.parent, blank.reset_request_id = base.parent, request_id
     rebuilt = _Rebuilt(Run(records, blank))
     for event in history.walk(records, base):
         if event.event_id >= finish_id:
@@ -50,8 +50,10 @@ def reset(
     run = rebuilt.run
     rebuilt.fail_task(base, reason)
     rebuilt.restore()
+    run.state.backing_off = True  # so that one task follows all that is applied again
     for name, event in _later_events(records, base, finish_id):
         _reapply(run, name, event, excluded)
+    run.state.backing_off = False
     run.schedule_task()
 
     replaced = starting.current(records, base.namespace, base.id)
@@ -59,7 +61,7 @@ def reset(
         old = Run(records, replaced)
         old.state.reset_run_id = blank.run_id
         spared = frozenset(child.first_run_id for child in rebuilt.children.values())
-        closing.terminate(old, reason, "resetter", spared=spared)
+        closing.terminate(old, reason, "history-resetter", spared=spared)
         old.save()
     base = records.get(Workflow, base.key) or base
     records.put(replace(base, reset_run_id=blank.run_id))
@@ -171,6 +173,8 @@ class _Rebuilt:
         scheduled_id, *started = self._task
         if not started:
             fields = {"scheduled_event_id": scheduled_id, "identity": "history-service"}
+            run.extend_tail()
+            fields["history_size_bytes"] = run.state.history_bytes
             started = [run.write("workflow_task_started", 0, **fields).event_id]
         failure = Failure(message=reason)
         failure.reset_workflow_failure_info.SetInParent()

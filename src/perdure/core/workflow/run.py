@@ -71,7 +71,8 @@ class Run:
         if task.speculative:
             self.store_task()
         elif not task.started_at:
-            state.task, state.task_attempt = None, 1
+            due_at = min(task.due_at, self.now)
+            state.task = replace(task, unstored=b"", overtaken=True, due_at=due_at)
 
     def store_task(self) -> None:
         task = self.state.task

@@ -74,8 +74,10 @@ def check(start: Start) -> None:
     run = read_span(start.workflow_run_timeout, "workflow run timeout")
     run = min(run or overall, overall or run)
     task = read_span(start.workflow_task_timeout, "workflow task timeout") or _DEFAULT_TASK_TIMEOUT
-    start.workflow_execution_timeout.CopyFrom(duration(overall))
-    start.workflow_run_timeout.CopyFrom(duration(run))
+    if overall:
+        start.workflow_execution_timeout.CopyFrom(duration(overall))
+    if run:
+        start.workflow_run_timeout.CopyFrom(duration(run))
     start.workflow_task_timeout.CopyFrom(duration(min(task, _LONGEST_TASK_TIMEOUT, run or task)))
     start.task_queue.kind = NORMAL
     if start.HasField("retry_policy"):
@@ -87,9 +89,21 @@ def check(start: Start) -> None:
 def label_attributes(records: Records, namespace: str, attributes: SearchAttributes) -> None:
     """Check search attributes against the namespace's, and note each one's type on it."""
     if attributes.indexed_fields:
-        found = records.get(Namespace, namespace)
-        known = PREDEFINED_ATTRIBUTES | (found.search_attributes if found else {})
+        known = _known_attributes(records, namespace)
         attributes.ParseFromString(search_attributes.checked(attributes, known))
+
+
+def label_changes(records: Records, namespace: str, changes: SearchAttributes) -> None:
+    """The same for an upsert, whose removals stay."""
+    known = _known_attributes(records, namespace)
+    search_attributes.checked(changes, known)
+    for name, payload in changes.indexed_fields.items():
+        payload.metadata["type"] = search_attributes.TYPE_NAMES[known[name]].encode()
+
+
+def _known_attributes(records: Records, namespace: str) -> dict[str, int]:
+    found = records.get(Namespace, namespace)
+    return PREDEFINED_ATTRIBUTES | (found.search_attributes if found else {})
 
 
 def current(records: Records, namespace: str, id: str) -> Workflow | None:
@@ -161,7 +175,7 @@ def begin(
     start.first_workflow_task_backoff.CopyFrom(duration(delay))
     overall = start.workflow_execution_timeout.ToMicroseconds()
     if overall and not start.HasField("workflow_execution_expiration_time"):
-        start.workflow_execution_expiration_time.FromMicroseconds(now + delay + overall)
+        start.workflow_execution_expiration_time.FromMicroseconds(now + overall)
     run = Run(records, blank(records, namespace, start, run_id, request_id or run_id, delay))
     run.state.parent = parent
     event = run.write("workflow_execution_started")

@@ -45,6 +45,7 @@ class Task(Value, frozen=True):
     unstored: bytes = b""
     speculative: bool = False  # it exists only to carry updates, which may all be rejected
     heartbeating_since: Instant = 0
+    overtaken: bool = False  # an event took a retried task's id, so it is scheduled when it starts
 
 
 class Parent(Value, frozen=True):
@@ -110,6 +111,7 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     search_attributes: bytes = b""
     next_run_id: str = ""  # continued, retried, or next on its cron schedule
     reset_run_id: str = ""
+    reset_request_id: str = ""  # if it began as a copy of another run
     superseded: bool = False  # a later run of this id was deleted
 
     def first_due_at(self) -> Instant:

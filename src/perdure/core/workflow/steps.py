@@ -27,13 +27,10 @@ _EVENTS = {
 
 
 @functools.lru_cache(maxsize=1024)
-def shape(
-    command: bytes, queue: str, run_timeout: Span, inherited: Priority
-) -> tuple[Options, bytes]:
+def shape(command: bytes, run_timeout: Span, inherited: Priority) -> tuple[Options, bytes]:
     """A command's options, and the fields of its event that repeat from step to step."""
     asked = ScheduleActivityTaskCommandAttributes.FromString(command)
     limits.check_name("activity type", asked.activity_type.name)
-    asked.task_queue.name = asked.task_queue.name or queue
     options = read_options(asked, Duration())
     if run_timeout:
         options = replace(

@@ -29,6 +29,10 @@ def started_task(workflow: Workflow, pickup: int) -> Task:
 def start(run: Run, identity: str, suggested_events: int) -> None:
     state, task = run.state, run.state.task
     assert task is not None
+    if task.overtaken:
+        state.task, state.task_attempt = None, 1
+        run.schedule_task()
+        task = replace(task, scheduled_id=state.next_event_id - 1, overtaken=False)
     run.extend_tail()
     state.pickups += 1
     fields: dict[str, Any] = {

@@ -51,8 +51,13 @@ def unsent(run: Run) -> list[Update]:
     return [update for update in in_flight(run.records, run.state) if update.request]
 
 
+def _undecided(run: Run) -> list[Update]:
+    """Those that a reset has put in the history too, though they need no message."""
+    return [u for u in in_flight(run.records, run.state) if u.stage is Stage.ADMITTED]
+
+
 def send(run: Run) -> None:
-    for update in unsent(run):
+    for update in _undecided(run):
         run.records.put(replace(update, sent_in=run.state.pickups))
 
 
@@ -126,7 +131,7 @@ def _land(run: Run, update: Update) -> None:
 
 
 def reject_ignored(run: Run) -> None:
-    for update in unsent(run):
+    for update in _undecided(run):
         if update.sent_in == run.state.pickups:
             text = (
                 "Workflow Update is rejected because it wasn't processed by worker. "
