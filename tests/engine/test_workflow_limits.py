@@ -1,0 +1,81 @@
+"""What happens to a run that asks for too much."""
+
+import pytest
+from temporalio.api.failure.v1 import Failure
+
+from perdure.core import limits
+from perdure.core.errors import InvalidArgument
+from perdure.core.workflow import outside
+from tests.engine.workflows import Flow, activity, finish, give_up, timer
+from tests.harness import payloads
+
+
+@pytest.fixture
+def flow(engine):
+    return Flow(engine).start()
+
+
+def chain_of_causes(length):
+    failure = innermost = Failure(message="outer")
+    for _ in range(length):
+        innermost = innermost.cause
+        innermost.message = "inner"
+    return failure
+
+
+def test_one_activity_too_many_fails_the_task_and_not_the_run(flow):
+    flow.step(*(activity(str(number)) for number in range(1, 2001)))
+    flow.signal()
+
+    with pytest.raises(InvalidArgument, match="PendingActivitiesLimitExceeded"):
+        flow.step(activity("2001"))
+
+    flow.step(finish())
+    assert flow.status == "COMPLETED"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [finish("x" * limits.PAYLOAD_BYTES), give_up(chain_of_causes(90))],
+    ids=["big", "deep"],
+)
+def test_ending_that_can_never_be_stored_terminates_the_run(flow, ending):
+    with pytest.raises(InvalidArgument):
+        flow.step(ending)
+
+    assert flow.status == "TERMINATED"
+    assert "WorkflowExecutionAttributes" in flow.last("terminated").reason
+
+
+def test_task_failure_with_endless_causes_is_cut(flow):
+    flow.fail(flow.poll(), chain_of_causes(90))
+
+    assert flow.last("task_failed").failure.cause.message == "outer"
+    assert flow.poll().attempt == 2
+
+
+def test_overfull_buffer_ends_the_task_and_loses_no_signal(flow):
+    flow.poll()
+
+    for _ in range(3):
+        flow.signal(input=payloads("x" * 800_000))
+
+    assert flow.outline()[3:] == ["task_failed", *["signaled"] * 3, "task_scheduled"]
+
+
+def test_overlong_history_terminates_the_run(flow, monkeypatch):
+    monkeypatch.setattr(outside, "MOST_EVENTS", 300)
+
+    flow.step(*(timer(str(number), 60) for number in range(300)))
+
+    assert "history count exceeds limit" in flow.last("terminated").reason
+    assert [event.event_id for event in flow.history()] == list(range(1, 306))
+
+
+def test_signal_past_the_limit_is_refused(flow, monkeypatch):
+    monkeypatch.setattr(outside, "MOST_SIGNALS", 1)
+    flow.signal(request_id="once")
+    flow.signal(request_id="once")
+
+    with pytest.raises(InvalidArgument, match="limit for signal events"):
+        flow.signal()
