@@ -1,58 +1,9 @@
-"""Temporal's own `temporal` command, unchanged, against Perdure."""
+"""Temporal's own `temporal` command, unchanged, on standalone activities and the server."""
 
-import json
-import shlex
-import subprocess
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 import pytest
-from temporalio.api.workflowservice.v1 import PollActivityTaskQueueRequest, WorkflowServiceStub
-
-
-class Cli:
-    """Runs commands on one server. `name` is a fresh activity id and task queue."""
-
-    def __init__(self, address):
-        self.address = address
-        self.name = f"t{uuid.uuid4().hex[:12]}"
-        self.job = f"-a {self.name} -t {self.name} --type resize --start-to-close-timeout 1m"
-
-    def text(self, command, succeeds=True):
-        words = ["temporal", *shlex.split(command), "--address", self.address]
-        words += ["--disable-config-env", "--disable-config-file"]
-        done = subprocess.run(words, capture_output=True, text=True, timeout=60)
-        assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
-        return done.stdout if succeeds else done.stdout + done.stderr
-
-    def json(self, command):
-        return json.loads(self.text(f"{command} -o json"))
-
-    def describe(self, options=""):
-        return self.json(f"activity describe -a {self.name} {options}")
-
-    def listed(self, query, count):
-        """Lists activities, allowing for the lag that Temporal's API permits."""
-        deadline = time.monotonic() + 10
-        while True:
-            found = self.json(f'activity list -q "{query}"')
-            if len(found) == count or time.monotonic() > deadline:
-                return found
-
-    def pick_up(self):
-        """Plays the worker, which the CLI cannot."""
-        request = PollActivityTaskQueueRequest(
-            namespace="default", task_queue={"name": self.name}, identity="the-worker"
-        )
-        with grpc.insecure_channel(self.address) as channel:
-            return WorkflowServiceStub(channel).PollActivityTaskQueue(request, timeout=30)
-
-
-@pytest.fixture
-def cli(perdure):
-    return Cli(perdure)
 
 
 @pytest.fixture
