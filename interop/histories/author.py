@@ -1,13 +1,14 @@
 """Draws the steps of a trace. They depend only on the seed and on the reference's state."""
 
 import time
+from datetime import timedelta
 
 from temporalio.api.enums import v1 as enums
 from temporalio.api.workflow.v1 import PendingActivityInfo
 
 from interop.histories import steps
 from interop.histories.commands import ACTIVITIES, Worker, activity_queue
-from interop.histories.player import Player
+from interop.histories.player import WORKER, Player
 from interop.histories.run import Run, is_brief
 from interop.histories.steps import Step
 from interop.traces import steps as activity_steps
@@ -26,10 +27,10 @@ INVALID_STARTS: list[Fields] = [
 UNUSUAL_STARTS: list[Fields] = [
     {"workflow_start_delay": LONG},
     {"cron_schedule": "@every 1h"},
-    {"workflow_task_timeout": INSTANT},
+    {"workflow_task_timeout": timedelta(seconds=1)},
     {"workflow_run_timeout": INSTANT, "retry_policy": None},
     {
-        "workflow_run_timeout": INSTANT,
+        "workflow_run_timeout": timedelta(seconds=2),
         "retry_policy": {"initial_interval": INSTANT, "maximum_attempts": 2},
     },
 ]
@@ -78,7 +79,9 @@ class Author(Worker):
         """Temporal holds a waiting call in memory, where a refused request would unsettle it."""
         run = reference.runs[call.workflow]
         onward = steps.POLL_TASK if run.task_is_waiting else steps.COMPLETE_TASK
-        method = self._mostly(onward, steps.SIGNAL, steps.SIGNAL, steps.TERMINATE, odds=0.85)
+        # Temporal leaves a held query unanswered when its workflow is terminated.
+        other = steps.TERMINATE if call.method == steps.UPDATE else steps.SIGNAL
+        method = self._mostly(onward, steps.SIGNAL, other, odds=0.85)
         return self._step(method, call.workflow, reference)
 
     def _takes_calls(self, run: Run) -> bool:
@@ -94,11 +97,13 @@ class Author(Worker):
 
     def _step(self, method: str, workflow: str, reference: Player) -> Step:
         run, careful = reference.runs.get(workflow), bool(reference.calls)
-        fields = self._identity() if method != steps.QUERY else {}
+        is_worker = method in (steps.POLL_TASK, steps.COMPLETE_TASK, steps.FAIL_TASK)
+        fields = {"identity": WORKER} if is_worker else self._identity()
         which_run = (
             None if careful else self._mostly(None, "current", "current", "stale", "unknown")
         )
-        request_id = {"request_id": f"r{self._random.randrange(12)}"}
+        # Few, so that they repeat, but only among calls of one method.
+        request_id = {"request_id": f"{method[:9]}-{self._random.randrange(6)}"}
         match method:
             case steps.POLL_TASK:
                 return Step(method, fields, workflow=workflow)

@@ -21,6 +21,7 @@ SPOILERS: dict[str, list[Fields]] = {
     "schedule_activity_task": [
         {"activity_id": ""},
         {"activity_type": None},
+        {"task_queue": {"name": ""}},
         {"schedule_to_close_timeout": None, "start_to_close_timeout": None},
         {"heartbeat_timeout": -LONG},
         {"retry_policy": {"backoff_coefficient": 0.5}},
@@ -120,7 +121,7 @@ class Worker(Options):
     def answer(self, run: Run, task: Task, careful: bool) -> tuple[Fields, bool]:
         """Gives the request, and whether it starts a timer that will fire into the buffer.
 
-        A careful answer is valid and leaves the run open.
+        A careful answer is valid, leaves the run open and sets off nothing.
         """
         workflow = run.info.execution.workflow_id
         messages = self._update_messages(run, task)
@@ -130,7 +131,7 @@ class Worker(Options):
             if not message["id"].endswith("reject")
         ]
         drafts += self._plain_commands(run, careful)
-        ending = self._weighted({"none": 5, "background": 3, "close": 0 if careful else 1.3})
+        ending = "none" if careful else self._weighted({"none": 5, "background": 3, "close": 1.3})
         if ending != "none":
             drafts.append(self._closing() if ending == "close" else self._background(run))
         if drafts and not careful and self._chance(0.1):
@@ -174,7 +175,7 @@ class Worker(Options):
             marker = {"marker_name": "patch", "details": {"id": {"payloads": [self._payload()]}}}
             extras = {"header": self._header(), "failure": self._mostly(None, self._failure())}
             drafts.append(("record_marker", marker | extras))
-        deletion = self._one_of({"metadata": {"encoding": b"binary/null"}}, payload(b"null"))
+        deletion = self._one_of({"metadata": {"encoding": b"binary/null"}}, payload(b"[]"))
         if self._chance(0.1):
             keywords = {"search_attributes": self._keywords(deletion)}
             drafts.append(("upsert_workflow_search_attributes", keywords))
@@ -233,6 +234,7 @@ class Worker(Options):
                 timeout = self._one_of("schedule_to_start_timeout", "schedule_to_close_timeout")
                 return "schedule_activity_task", {
                     "activity_id": "late",
+                    "task_queue": {"name": "unattended"},
                     "activity_type": {"name": "resize"},
                     "start_to_close_timeout": LONG,
                     timeout: INSTANT,

@@ -8,6 +8,7 @@ from typing import Any
 from google.protobuf import any_pb2
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.update.v1 import Request
 
@@ -28,6 +29,7 @@ OPAQUE = {
 INTERNAL = {"task_id", "version", "parent_initiated_event_version", "backlog_count_hint"}
 # Spans that depend on how long a step took.
 MEASURED = {"current_retry_interval", "first_workflow_task_backoff", "backoff_start_interval"}
+PICKUPS = "_task_started_event_attributes"
 UNORDERED = {"pending_activities": "activity_id", "pending_children": "initiated_id"}
 WINDOW_SECONDS = 600
 
@@ -56,7 +58,11 @@ class Normaliser(facts.Normaliser):
     ) -> Iterator[tuple[str, Any]]:
         name = descriptor.name
         here = f"{path}.{name}"
-        if name in INTERNAL:
+        if name in INTERNAL or (name == "request_id" and path.endswith(PICKUPS)):
+            return
+        if isinstance(value, Timestamp) and value.seconds <= 0:  # Go's way to say "never"
+            return
+        if name in ("memo", "search_attributes") and "describe" in path and not value.ByteSize():
             return
         if name in MEASURED:
             if minutes := round(seconds(value) / 60):
@@ -95,5 +101,5 @@ class Normaliser(facts.Normaliser):
 
     def _time(self, moment: float) -> str:
         if (ahead := moment - self.step_times[0]) > WINDOW_SECONDS:
-            return f"in {ahead // WINDOW_SECONDS * WINDOW_SECONDS / 60:.0f} minutes"
+            return f"in {round(ahead / WINDOW_SECONDS) * WINDOW_SECONDS // 60} minutes"
         return super()._time(moment)

@@ -24,6 +24,7 @@ Task = api.PollWorkflowTaskQueueResponse
 ADMITTED = (
     enums.UpdateWorkflowExecutionLifecycleStage.UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_ADMITTED
 )
+WORKER = "sam"
 LONG_CALL_SECONDS = 70
 # Temporal refuses to replace a run that is younger than this.
 YOUTH_SECONDS = 1.05
@@ -120,11 +121,12 @@ class Player:
 
     async def _poll_sticky_queue(self, workflow: str) -> None:
         while True:
-            await self._poll(workflow, "sticky_task", sticky_queue(workflow))
+            # Given the normal queue's name, Temporal would hand this poll that queue's tasks too.
+            await self._poll(workflow, "sticky_task", sticky_queue(workflow) | {"normal_name": ""})
 
     async def _poll(self, workflow: str, name: str, queue: Fields) -> None:
         task = await self._call(
-            steps.POLL_TASK, workflow, LONG_CALL_SECONDS, task_queue=queue, identity="sam"
+            steps.POLL_TASK, workflow, LONG_CALL_SECONDS, task_queue=queue, identity=WORKER
         )
         if not isinstance(task, Task):
             await asyncio.sleep(self._pause)

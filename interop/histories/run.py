@@ -79,14 +79,17 @@ class Run:
         if not self.is_open:
             yield from self._awaited_by_children(runs)
             return
+        if seconds(self.began.first_workflow_task_backoff) >= 5 and not self.find(
+            "workflow_task_scheduled"
+        ):
+            return
         if is_brief(self.began.workflow_run_timeout):
             yield "the run's timeout"
         if self.task_is_started and is_brief(self.began.workflow_task_timeout):
             yield "the task's timeout"
         if self.task_is_sticky():
             yield "a sticky task"
-        backoff = seconds(self.began.first_workflow_task_backoff)
-        if backoff < 5 and not self.find("workflow_task_scheduled"):
+        if not self.find("workflow_task_scheduled"):
             yield "the first task"
         yield from self._awaited_by_activities()
         for pending in self.described.pending_children:
