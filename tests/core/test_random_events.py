@@ -34,7 +34,7 @@ def random_event(chance, a, now):
 
     events = [
         (30, lambda: pick_up(a, now) if a.place() else a),
-        (10, lambda: attempts.heartbeat(a, a.pickups, b"", "", now)),
+        (10, lambda: attempts.heartbeat(a, a.pickups, b"", now)),
         (10, lambda: fail(a, now, next_retry_delay=seconds(chance.choice([0, 3])))),
         (3, lambda: attempts.hand_back(a, now) if a.phase in RUNNING else a),
         (3, lambda: attempts.lose_worker(a, now) if a.phase in RUNNING else a),
@@ -43,7 +43,7 @@ def random_event(chance, a, now):
         (5, lambda: reset(a, now, **flags("keep_paused", "clear_heartbeat", "restore_options"))),
         (8, update),
         (1, lambda: cancel(a, now)),
-        (3, lambda: attempts.confirm_cancel(a, a.pickups, b"", now)),
+        (3, lambda: attempts.confirm_cancel(a, a.pickups, b"", "", now)),
         (1, lambda: attempts.complete(a, chance.choice([0, a.pickups]), b"", "worker", now)),
         (0.3, lambda: controls.terminate(a, "", "", now)),
     ]
