@@ -6,7 +6,7 @@ from datetime import timedelta
 from temporalio.api.enums import v1 as enums
 from temporalio.api.workflow.v1 import PendingActivityInfo
 
-from interop.histories import steps
+from interop.histories import allowed, steps
 from interop.histories.commands import ACTIVITIES, Worker, activity_queue
 from interop.histories.player import WORKER, Player
 from interop.histories.run import Run, is_brief
@@ -44,7 +44,18 @@ RESET_POINTS = ("workflow_task_completed", "workflow_task_failed", "workflow_tas
 
 
 class Author(Worker):
+    def __init__(self, seed: int, workflows: list[str]) -> None:
+        super().__init__(seed, workflows)
+        self._drawn: list[Step] = []
+
     def draw(self, reference: Player) -> Step:
+        while True:
+            step = self._draw(reference)
+            if not allowed.is_avoided(step, self._drawn, reference.calls.values()):
+                self._drawn.append(step)
+                return step
+
+    def _draw(self, reference: Player) -> Step:
         for call in reference.calls.values():
             return self._see_through(call, reference)
         busy = [name for name, run in reference.runs.items() if run.is_open]
@@ -63,7 +74,7 @@ class Author(Worker):
                 steps.RESET: 1.5 if run and self._may_reset(run) else 0,
                 steps.QUERY: 2 if not is_open or self._takes_calls(run) else 0,
                 steps.UPDATE: 1 if not is_open else 4 if self._takes_calls(run) else 0,
-                steps.POLL_TASK: 30 if run and run.task_is_waiting else 0,
+                steps.POLL_TASK: 30 if run and self._may_poll(run) else 0,
                 steps.COMPLETE_TASK: 25
                 if run and run.task_is_started
                 else 0.5 * (workflow in reference.tasks),
@@ -79,10 +90,13 @@ class Author(Worker):
         """Temporal holds a waiting call in memory, where a refused request would unsettle it."""
         run = reference.runs[call.workflow]
         onward = steps.POLL_TASK if run.task_is_waiting else steps.COMPLETE_TASK
-        # Temporal leaves a held query unanswered when its workflow is terminated.
-        other = steps.TERMINATE if call.method == steps.UPDATE else steps.SIGNAL
-        method = self._mostly(onward, steps.SIGNAL, other, odds=0.85)
+        method = self._mostly(onward, steps.SIGNAL, steps.SIGNAL, steps.TERMINATE, odds=0.85)
         return self._step(method, call.workflow, reference)
+
+    def _may_poll(self, run: Run) -> bool:
+        """After three attempts, a brief timeout grows into one that is neither brief nor long."""
+        is_growing = run.task.attempt > 3 and is_brief(run.began.workflow_task_timeout)
+        return run.task_is_waiting and not is_growing
 
     def _takes_calls(self, run: Run) -> bool:
         has_begun = run.has_task or run.find("workflow_task_completed")
@@ -136,7 +150,7 @@ class Author(Worker):
                     "request_id": f"reset-{self._random.randrange(1000)}",
                     "reason": "bad deploy",
                     "workflow_task_finish_event_id": self._mostly(
-                        self._one_of(*run.find(*RESET_POINTS)), 1, 3, 999
+                        self._one_of(*run.find(*RESET_POINTS)), 1, 2, 999
                     ),
                     "reset_reapply_exclude_types": self._mostly([], [1], [2]),
                 }

@@ -35,11 +35,7 @@ def pause_activities(request: api.PauseActivityRequest) -> Operation:
             after if after is before else replace(after, pause=Pause(identity, reason, batch.now))
         )
 
-    return _steer(
-        request,
-        pause,
-        lambda _: api.PauseActivityResponse(),
-    )
+    return _steer(request, pause, lambda _: api.PauseActivityResponse())
 
 
 @serves(api.UnpauseActivityRequest)
