@@ -7,6 +7,9 @@ import "./styles/base.css";
 import "./styles/shell.css";
 import "./styles/controls.css";
 import "./styles/surfaces.css";
+import "./styles/overview.css";
+import "./styles/execution.css";
+import "./styles/timeline.css";
 
 applyTheme();
 createRoot(document.getElementById("root")!).render(

@@ -1,8 +1,12 @@
 // Every page. One with `nav` is also in the sidebar.
 
-import { LayoutDashboard, type LucideIcon } from "lucide-react";
+import { Layers, LayoutDashboard, type LucideIcon, Workflow, Zap } from "lucide-react";
 import type { ReactNode } from "react";
-import { Page } from "./ui/Page";
+import { ActivityPage } from "./pages/activity/ActivityPage";
+import { BatchesPage } from "./pages/batches/BatchesPage";
+import { ListPage } from "./pages/list/ListPage";
+import { OverviewPage } from "./pages/overview/OverviewPage";
+import { WorkflowPage } from "./pages/workflow/WorkflowPage";
 
 export interface PageRoute {
   path: string;
@@ -20,7 +24,24 @@ export interface PageRoute {
 export const routes: PageRoute[] = [
   {
     path: "/",
-    element: <Page title="Overview">{null}</Page>,
+    element: <OverviewPage />,
     nav: { label: "Overview", icon: LayoutDashboard, key: "o" },
+  },
+  {
+    path: "/activities",
+    element: <ListPage kind="activity" />,
+    nav: { label: "Activities", icon: Zap, key: "a", also: "/activity" },
+  },
+  { path: "/activity", element: <ActivityPage /> },
+  {
+    path: "/workflows",
+    element: <ListPage kind="workflow" />,
+    nav: { label: "Workflows", icon: Workflow, key: "w", also: "/workflow" },
+  },
+  { path: "/workflow", element: <WorkflowPage /> },
+  {
+    path: "/batches",
+    element: <BatchesPage />,
+    nav: { label: "Bulk actions", icon: Layers, key: "b" },
   },
 ];

@@ -27,11 +27,15 @@ export const apiKey = {
   forget: () => sessionStorage.removeItem("perdure.key"),
 };
 
-export async function send<T>(path: string, body?: object, key = apiKey.get()): Promise<T> {
+export async function send<T>(
+  path: string,
+  body?: object,
+  { key = apiKey.get(), signal }: { key?: string | null; signal?: AbortSignal } = {},
+): Promise<T> {
   const headers = new Headers({ "content-type": "application/json" });
   if (key) headers.set("authorization", `Bearer ${key}`);
   const request = body && { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(`/api/v1/${path}`, { headers, ...request }).catch(() => {
+  const response = await fetch(`/api/v1/${path}`, { headers, signal, ...request }).catch(() => {
     throw new ApiError("The server cannot be reached.", 0);
   });
   syncClock(response.headers.get("date"));
@@ -44,8 +48,8 @@ export async function send<T>(path: string, body?: object, key = apiKey.get()): 
 }
 
 /** A method of Temporal's API, such as `temporal("ListSchedules")`. */
-export const temporal = <T = object>(method: string, body: object = {}) =>
-  send<T>(`temporal/${method}`, { namespace, ...body });
+export const temporal = <T = object>(method: string, body: object = {}, signal?: AbortSignal) =>
+  send<T>(`temporal/${method}`, { namespace, ...body }, { signal });
 
 /** One of Perdure's own methods, named after its message in `perdure.protocol`. */
 export const perdure = <T = object>(method: string, body: object = {}) =>

@@ -1,7 +1,11 @@
 // What several pages use of the API's messages. Temporal's leave out fields that are empty.
 
 export type Kind = "activity" | "workflow";
-export type Payloads = unknown[];
+/** Plain JSON values or, if any of them is not JSON, the long form. */
+export type Payloads = unknown[] | { payloads?: unknown[] };
+
+export const valuesOf = (given?: Payloads) =>
+  Array.isArray(given) ? given : (given?.payloads ?? []);
 
 /** Why an open execution is not getting on. */
 export interface Wait {

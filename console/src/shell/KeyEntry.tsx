@@ -4,7 +4,7 @@ import { capital } from "../lib/format";
 
 async function signIn(key: string) {
   if (!/^[!-~]+$/.test(key)) throw new Error("That is not a key: paste it by itself.");
-  await send("access", undefined, key);
+  await send("access", undefined, { key });
   apiKey.set(key);
   location.reload();
 }

@@ -2,7 +2,7 @@
 
 import { Check, Copy } from "lucide-react";
 import { useState } from "react";
-import type { Payloads } from "../api/types";
+import { type Payloads, valuesOf } from "../api/types";
 import { count } from "../lib/format";
 import { pretty } from "../lib/json";
 
@@ -63,6 +63,7 @@ export function Code({ text, isJson }: { text: string; isJson?: boolean }) {
 export const Json = ({ value }: { value: unknown }) => <Code text={pretty(value)} isJson />;
 
 export function Values({ of, otherwise = "None" }: { of?: Payloads; otherwise?: string }) {
-  if (!of?.length) return <p className="muted">{otherwise}</p>;
-  return <Code text={of.map(pretty).join(",\n")} isJson />;
+  const values = valuesOf(of);
+  if (!values.length) return <p className="muted">{otherwise}</p>;
+  return <Code text={values.map(pretty).join(",\n")} isJson />;
 }

@@ -94,6 +94,14 @@ def unpause(activity: Activity, jitter: Span, now: Instant) -> Activity:
     return activity.next(now, phase=SCHEDULED, due_at=due_at)
 
 
+def retry_now(activity: Activity, now: Instant) -> Activity:
+    _require(activity, "retry", frozenset({SCHEDULED, PAUSED}))
+    if activity.place() is not None:
+        return activity  # it is in its queue already, and keeps its place
+    ready = replace(activity, backoff=0, backoff_is_workers=False)
+    return ready.next(now, phase=SCHEDULED, due_at=max(now, _earliest_start(ready)))
+
+
 def reset(activity: Activity, asked: Reset, jitter: Span, now: Instant) -> Activity:
     _require(activity, "reset", _UNDECIDED)
     is_paused = activity.phase in _PAUSED

@@ -1,0 +1,104 @@
+// The messages of perdure.protocol.insight.
+
+import type { Failure, Kind, Payloads, RetryPolicy, Wait } from "./types";
+
+export type Trend = Record<"closed" | "failed" | "open", number[]>;
+
+export interface Trends {
+  beginsAt: number;
+  bucketSeconds: number;
+  activities: Trend;
+  workflows: Trend;
+}
+
+export interface QueueHealth {
+  name: string;
+  kind: Kind;
+  waiting: number;
+  oldestAt: number;
+  workers: string[];
+  names: string[];
+  rate: number | null;
+}
+
+export interface Example {
+  kind: Kind;
+  id: string;
+  runId: string;
+  workflowId: string;
+  attempt: number;
+  createdAt: number;
+}
+
+export interface Problem {
+  kind: "failing" | "blocked" | "no_worker" | "unknown_name";
+  subject: string;
+  text: string;
+  count: number;
+  examples: [Example, ...Example[]];
+}
+
+export interface Health {
+  problems: Problem[];
+  queues: QueueHealth[];
+}
+
+export interface Attempt {
+  key: [activity: number, number: number];
+  attempt: number;
+  worker: string;
+  startedAt: number;
+  endedAt: number;
+  failure: Failure | null;
+}
+
+export type Timeout =
+  `${"startToClose" | "scheduleToClose" | "scheduleToStart" | "heartbeat"}Timeout`;
+
+export interface ActivityInfo extends Partial<Record<Timeout, string>> {
+  activityId: string;
+  runId: string;
+  activityType: { name: string };
+  status: string;
+  runState?: string;
+  taskQueue: string;
+  attempt: number;
+  retryPolicy?: RetryPolicy;
+  priority?: { priorityKey?: number };
+  scheduleTime: string;
+  closeTime?: string;
+  expirationTime?: string;
+  lastStartedTime?: string;
+  lastHeartbeatTime?: string;
+  nextAttemptScheduleTime?: string;
+  lastWorkerIdentity?: string;
+  heartbeatDetails?: Payloads;
+  totalHeartbeatCount?: string;
+  searchAttributes?: { indexedFields?: Record<string, unknown> };
+}
+
+export interface ActivityInspection {
+  description: {
+    info: ActivityInfo;
+    input?: Payloads;
+    outcome?: { result?: Payloads; failure?: Failure; retryState?: string };
+  };
+  attempts: Attempt[];
+  workflow: { id: string; runId: string; type: string } | null;
+  wait: Wait | null;
+}
+
+export interface Step {
+  eventId: number;
+  phase: string;
+  attempt: number;
+  startedAt: number;
+  error: string;
+  failed: [attempt: number, startedAt: number, endedAt: number][];
+}
+
+export interface WorkflowInspection {
+  steps: Step[];
+  wait: Wait | null;
+  failure: Failure | null;
+}

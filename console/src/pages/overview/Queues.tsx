@@ -1,0 +1,69 @@
+import { Server } from "lucide-react";
+import { Link } from "react-router";
+import type { QueueHealth } from "../../api/insight";
+import { count, plural } from "../../lib/format";
+import { listPath, quoted } from "../../lib/paths";
+import { Badge } from "../../ui/Badge";
+import { Code } from "../../ui/Code";
+import { Empty } from "../../ui/States";
+import { Elapsed } from "../../ui/Time";
+
+export function Queues({ queues }: { queues: QueueHealth[] }) {
+  if (!queues.length) {
+    return (
+      <Empty icon={Server} title="No worker has connected yet">
+        <p>Start one on the same database, with the module that defines your functions.</p>
+        <Code text="perdure worker app.jobs" />
+      </Empty>
+    );
+  }
+  return (
+    <table>
+      <thead>
+        <tr>
+          <th style={{ width: "22%" }}>Queue</th>
+          <th style={{ width: 110 }}>Runs</th>
+          <th>Workers</th>
+          <th className="number" style={{ width: 110 }}>
+            Rate limit
+          </th>
+          <th className="number" style={{ width: 110 }}>
+            Waiting
+          </th>
+          <th className="number" style={{ width: 120 }}>
+            Longest wait
+          </th>
+        </tr>
+      </thead>
+      <tbody>
+        {queues.map(({ name, kind, workers, names, waiting, oldestAt, rate }) => (
+          <tr key={kind + name}>
+            <td className="clip">
+              <Link className="row-link" to={listPath(kind, `TaskQueue = ${quoted(name)}`, "Open")}>
+                <strong>{name}</strong>
+              </Link>
+            </td>
+            <td className="muted">
+              <span title={names.join("\n")}>
+                {kind === "activity" ? "Activities" : "Workflows"}
+              </span>
+            </td>
+            <td>
+              <div className="row">
+                <Badge tone={workers.length ? "green" : "amber"}>
+                  {workers.length ? plural(workers.length, "worker") : "No worker"}
+                </Badge>
+                <span className="clip muted mono" title={workers.join("\n")}>
+                  {workers.join(", ")}
+                </span>
+              </div>
+            </td>
+            <td className="number muted">{rate === null ? "–" : `${count(rate)}/s`}</td>
+            <td className={waiting ? "number" : "number muted"}>{count(waiting)}</td>
+            <td className="number muted">{waiting ? <Elapsed from={oldestAt} /> : "–"}</td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}

@@ -1,0 +1,197 @@
+import { Bookmark, Hourglass, OctagonX, PenLine, Radio, Timer, Workflow, Zap } from "lucide-react";
+import { useState } from "react";
+import { Link } from "react-router";
+import { useNow } from "../../lib/clock";
+import { count, duration, plural } from "../../lib/format";
+import { activityPath, workflowPath } from "../../lib/paths";
+import { Status, toneOf } from "../../ui/Badge";
+import { Values } from "../../ui/Code";
+import { FailureView } from "../../ui/Failure";
+import { Card } from "../../ui/Page";
+import { Rows } from "../../ui/Rows";
+import { Empty } from "../../ui/States";
+import type { Run } from "./history";
+import type { Lane } from "./lanes";
+
+const ICONS = {
+  activity: Zap,
+  timer: Timer,
+  child: Workflow,
+  signal: Radio,
+  update: PenLine,
+  marker: Bookmark,
+  trouble: OctagonX,
+};
+const TICKS = [1, 1000, 60_000, 3_600_000, 86_400_000].flatMap((unit) =>
+  (unit === 1 ? [1, 5, 20, 50, 100, 250, 500] : [1, 2, 5, 10, 20]).map((size) => size * unit),
+);
+
+interface TimelineProps {
+  lanes: Lane[];
+  run: Run;
+  from: number;
+  to?: number;
+}
+
+export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps) {
+  const now = useNow(!runTo);
+  const [search, setSearch] = useState("");
+  const [onlyTroubled, setOnlyTroubled] = useState(false);
+  const [chosenId, setChosenId] = useState<number>();
+  const [zoom, setZoom] = useState<[number, number]>();
+  if (!lanes.length) {
+    return (
+      <Card flush>
+        <Empty icon={Hourglass} title={runTo ? "It took no steps" : "No steps yet"}>
+          <p>Activities, timers, children and messages appear here as they happen.</p>
+        </Empty>
+      </Card>
+    );
+  }
+  const shown = lanes.filter(
+    (lane) =>
+      lane.name.toLowerCase().includes(search.toLowerCase()) && (lane.error || !onlyTroubled),
+  );
+  const chosen = lanes.find((lane) => lane.id === chosenId);
+  const [from, to] = zoom ?? [runFrom, runTo ?? now];
+  const length = Math.max(to - from, 1);
+  const percent = (at = now) => Math.min(Math.max((100 * (at - from)) / length, 0), 100);
+  const place = (start: number, end?: number) => ({
+    left: `${percent(start)}%`,
+    width: `${percent(end) - percent(start)}%`,
+    display: start > to || (end ?? now) < from ? "none" : undefined,
+  });
+  const tick = TICKS.find((size) => length / size <= 7) ?? length / 4;
+  const ticks = Array.from({ length: Math.ceil(length / tick) }, (_, n) => n * tick);
+  return (
+    <>
+      <Card flush>
+        <div className="toolbar row">
+          <input
+            aria-label="Find a step"
+            placeholder="Find a step"
+            value={search}
+            onChange={(event) => setSearch(event.target.value)}
+          />
+          <label className="check muted">
+            <input
+              type="checkbox"
+              checked={onlyTroubled}
+              onChange={(event) => setOnlyTroubled(event.target.checked)}
+            />
+            Only with errors
+          </label>
+          <span className="grow number muted">{plural(shown.length, "step")}</span>
+          {zoom && (
+            <button className="button" onClick={() => setZoom(undefined)}>
+              Zoom out
+            </button>
+          )}
+        </div>
+        <div className="lane ruler">
+          <span>Step</span>
+          <span className="track">
+            {ticks.map((offset) => (
+              <small key={offset} style={{ left: `${percent(from + offset)}%` }}>
+                {duration(offset)}
+              </small>
+            ))}
+          </span>
+          <span className="number">Duration</span>
+        </div>
+        <Rows of={shown}>
+          {(lane) => {
+            const Icon = ICONS[lane.kind];
+            const tone = toneOf(lane.status);
+            return (
+              <button
+                key={lane.id}
+                className="lane row-link"
+                aria-pressed={lane === chosen}
+                onClick={() => setChosenId(lane === chosen ? undefined : lane.id)}
+              >
+                <span className="row">
+                  <Icon
+                    className={`ink ${tone}`}
+                    role="img"
+                    aria-label={`${lane.kind}: ${lane.status}`}
+                  />
+                  <span className="clip">{lane.name}</span>
+                  {lane.attempt > 1 && (
+                    <small className="tries amber" title={lane.error}>
+                      ×{count(lane.attempt)}
+                    </small>
+                  )}
+                </span>
+                <span className="track" style={{ backgroundSize: `${(100 * tick) / length}%` }}>
+                  <i
+                    className={lane.to === lane.from ? `instant ${tone}` : "waiting"}
+                    style={place(lane.from, lane.to)}
+                  />
+                  {lane.segments.map((segment, n) => (
+                    <i
+                      key={n}
+                      className={`segment ${segment.tone}`}
+                      style={place(segment.from, segment.to)}
+                      title={`${segment.label}, ${duration((segment.to ?? now) - segment.from)}`}
+                    />
+                  ))}
+                </span>
+                <span className="number muted">
+                  {lane.to !== lane.from && duration((lane.to ?? now) - lane.from)}
+                </span>
+              </button>
+            );
+          }}
+        </Rows>
+      </Card>
+      {chosen && (
+        <Detail lane={chosen} run={run} onZoom={() => setZoom([chosen.from, chosen.to ?? now])} />
+      )}
+    </>
+  );
+}
+
+function Detail({ lane, run, onZoom }: { lane: Lane; run: Run; onZoom: () => void }) {
+  const { activityId, child, failure, error } = lane;
+  const page = activityId
+    ? activityPath(activityId, run.runId, run.workflowId)
+    : child && workflowPath(child.workflowId, child.runId);
+  return (
+    <div className="step-detail">
+      <Card
+        title={lane.name}
+        aside={
+          <>
+            <Status status={lane.status} />
+            {lane.to !== lane.from && (
+              <button className="button" onClick={onZoom}>
+                Zoom in
+              </button>
+            )}
+            {page && (
+              <Link className="button" to={page}>
+                {activityId ? "Attempts and actions" : "Open the child"}
+              </Link>
+            )}
+          </>
+        }
+      >
+        <div className="halves">
+          <div className="stack tight">
+            <small className="muted">Input</small>
+            <Values of={lane.input} />
+          </div>
+          <div className="stack tight">
+            <small className="muted">{failure || (error && !lane.to) ? "Error" : "Result"}</small>
+            {failure || (error && !lane.to) ? (
+              <FailureView failure={failure ?? { message: error }} />
+            ) : (
+              <Values of={lane.result} otherwise={lane.to ? "None" : "Not yet"} />
+            )}
+          </div>
+        </div>
+      </Card>
+    </div>
+  );
+}

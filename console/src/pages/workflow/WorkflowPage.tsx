@@ -1,0 +1,176 @@
+import { useMemo } from "react";
+import { Link, useNavigate } from "react-router";
+import type { WorkflowInspection } from "../../api/insight";
+import { usePerdure, useTemporal } from "../../api/queries";
+import { count, enumWords, millis } from "../../lib/format";
+import { useParams } from "../../lib/params";
+import { activityPath, workflowPath } from "../../lib/paths";
+import { Actions } from "../../ui/Actions";
+import { Attributes } from "../../ui/Attributes";
+import { Status } from "../../ui/Badge";
+import { CopyButton, Values } from "../../ui/Code";
+import { FailureView } from "../../ui/Failure";
+import { Card, Facts, Page, Tabs } from "../../ui/Page";
+import { Loaded, Notice } from "../../ui/States";
+import { Elapsed, Time } from "../../ui/Time";
+import { WaitNotice } from "../../ui/WaitNotice";
+import { startAction } from "../list/start";
+import { workflowActions } from "./actions";
+import { Children } from "./Children";
+import { Events } from "./Events";
+import { type Run, useHistory } from "./history";
+import { lanesOf } from "./lanes";
+import { Timeline } from "./Timeline";
+
+interface Description {
+  workflowExecutionInfo: {
+    execution: Run;
+    parentExecution?: Run;
+    type: { name: string };
+    status: string;
+    taskQueue: string;
+    startTime: string;
+    closeTime?: string;
+    historyLength: string;
+    memo?: { fields?: Record<string, unknown> };
+    searchAttributes?: { indexedFields?: Record<string, unknown> };
+  };
+  workflowExtendedInfo?: { cancelRequested?: boolean; resetRunId?: string };
+}
+
+export function WorkflowPage() {
+  const [{ id: workflowId = "", run: runId }] = useParams();
+  const query = useTemporal<Description>(
+    "DescribeWorkflowExecution",
+    { execution: { workflowId, runId } },
+    1000,
+  );
+  return (
+    <Loaded query={query}>
+      {(found) => <Workflow key={found.workflowExecutionInfo.execution.runId} {...found} />}
+    </Loaded>
+  );
+}
+
+function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: Description) {
+  const navigate = useNavigate();
+  const [{ tab = "timeline" }, change] = useParams();
+  const { execution: run, parentExecution: parent, closeTime } = info;
+  const { events, error } = useHistory(run);
+  const inspection = usePerdure<WorkflowInspection>(
+    "InspectWorkflow",
+    { runId: run.runId },
+    closeTime ? 5000 : 1000,
+  ).data;
+  const isWhole = events.length >= Number(info.historyLength);
+  const closedAt = closeTime ? millis(closeTime) : undefined;
+  const lanes = useMemo(
+    () => lanesOf(events, inspection?.steps ?? [], isWhole ? closedAt : undefined),
+    [events, inspection?.steps, isWhole, closedAt],
+  );
+  const children = lanes.filter((lane) => lane.child);
+  const start = events[0]?.about;
+  const end = closeTime && isWhole ? events.at(-1)?.about : undefined;
+  const failure = end?.failure ?? (closeTime ? null : inspection?.failure);
+  const wait = closeTime ? null : inspection?.wait;
+  const stuck = lanes.find((lane) => lane.status === "Failing" || lane.status === "Paused");
+  const status =
+    !closeTime && extra?.cancelRequested ? "Cancel requested" : enumWords(info.status, "STATUS");
+  const otherRun = (runId?: string) =>
+    runId && <Link to={workflowPath(run.workflowId, runId)}>{runId.slice(0, 8)}</Link>;
+  const like = { type: info.type.name, queue: info.taskQueue, input: start?.input };
+  return (
+    <Page
+      title={info.type.name}
+      crumbs={[["Workflows", "/workflows"]]}
+      badge={<Status status={status} wait={wait} />}
+      subtitle={
+        <>
+          <code className="clip">{run.workflowId}</code>
+          <CopyButton text={run.workflowId} label="Copy the id" />
+        </>
+      }
+      actions={
+        <Actions
+          of={[
+            end && { ...startAction("workflow", navigate, like), label: "Run again" },
+            ...workflowActions(run, !closeTime, [events, lanes], navigate),
+          ]}
+        />
+      }
+    >
+      {wait && (
+        <WaitNotice
+          wait={wait}
+          aside={
+            stuck?.activityId && (
+              <Link
+                className="button"
+                to={activityPath(stuck.activityId, run.runId, run.workflowId)}
+              >
+                Open the step
+              </Link>
+            )
+          }
+        />
+      )}
+      <Facts
+        across
+        of={{
+          Queue: info.taskQueue,
+          Started: <Time at={info.startTime} />,
+          Duration: <Elapsed from={info.startTime} to={closeTime} />,
+          Parent: parent && (
+            <Link to={workflowPath(parent.workflowId, parent.runId)}>{parent.workflowId}</Link>
+          ),
+          "Previous run": otherRun(start?.continuedExecutionRunId),
+          "Next run": otherRun(extra?.resetRunId ?? end?.newExecutionRunId),
+          Run: <code>{run.runId}</code>,
+        }}
+      />
+      {failure && (
+        <Card title="Error">
+          <FailureView failure={failure} />
+        </Card>
+      )}
+      <Tabs
+        label="View"
+        options={{
+          timeline: "Timeline",
+          children: (
+            <>
+              Children <small>{count(children.length)}</small>
+            </>
+          ),
+          history: (
+            <>
+              History <small>{count(Number(info.historyLength))}</small>
+            </>
+          ),
+        }}
+        value={tab}
+        onChange={(chosen) => change({ tab: chosen })}
+      />
+      {error && <Notice title="The history is not up to date">{error.message}</Notice>}
+      {!events.length ? null : tab === "history" ? (
+        <Events events={events} run={run} />
+      ) : tab === "children" ? (
+        <Children lanes={children} />
+      ) : (
+        <Timeline lanes={lanes} run={run} from={events[0]?.at ?? 0} to={closedAt} />
+      )}
+      {start && (
+        <div className="halves">
+          <Card title="Input">
+            <Values of={start.input} />
+          </Card>
+          <Card title="Result">
+            <Values of={end?.result} otherwise={end?.reason ?? (end ? "None" : "Not yet")} />
+          </Card>
+          <Attributes title="Search attributes" of={info.searchAttributes?.indexedFields} />
+          <Attributes title="Memo" of={info.memo?.fields} />
+        </div>
+      )}
+    </Page>
+  );
+}

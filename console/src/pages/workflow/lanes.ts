@@ -1,0 +1,130 @@
+// From events and attempt logs to the timeline's lanes: one a step, with a segment an attempt.
+
+import type { Step } from "../../api/insight";
+import type { Failure, Payloads } from "../../api/types";
+import { duration, millis, spanMillis, words } from "../../lib/format";
+import { type Tone, toneOf } from "../../ui/Badge";
+import { headline } from "../../ui/Failure";
+import type { HistoryEvent } from "./history";
+
+export interface Segment {
+  from: number;
+  to?: number;
+  tone: Tone;
+  label: string;
+}
+
+export interface Lane {
+  /** Of the event that began it. */
+  id: number;
+  kind: "activity" | "timer" | "child" | "signal" | "update" | "marker" | "trouble";
+  name: string;
+  status: string;
+  from: number;
+  to?: number;
+  segments: Segment[];
+  attempt: number;
+  error?: string;
+  input?: Payloads;
+  result?: Payloads;
+  failure?: Failure;
+  activityId?: string;
+  child?: { workflowId: string; runId?: string };
+  /** When the last attempt began. */
+  startedAt?: number;
+}
+
+type Opening = Pick<Lane, "kind" | "name"> & Partial<Lane>;
+
+function opening({ name: event, about, at }: HistoryEvent): Opening | undefined {
+  const { input } = about;
+  const instant = (status: string) => ({ status, to: at });
+  switch (event) {
+    case "Activity task scheduled": {
+      const name = about.activityType?.name ?? "";
+      return { kind: "activity", name, input, activityId: about.activityId, status: "Queued" };
+    }
+    case "Timer started": {
+      const name = `Sleep ${duration(spanMillis(about.startToFireTimeout))}`;
+      return { kind: "timer", name, startedAt: at, status: "Waiting" };
+    }
+    case "Start child workflow execution initiated": {
+      const child = { workflowId: about.workflowId ?? "" };
+      return { kind: "child", name: about.workflowType?.name ?? "", input, child };
+    }
+    case "Workflow execution update accepted": {
+      const { name = "", args } = about.acceptedRequest?.input ?? {};
+      return { kind: "update", name, input: args, startedAt: at };
+    }
+    case "Workflow execution signaled":
+      return { kind: "signal", name: about.signalName ?? "", input, ...instant("Received") };
+    case "Marker recorded": {
+      const { markerName: name = "", details, failure } = about;
+      const status = failure ? "Failed" : "Completed";
+      return { kind: "marker", name, result: [details], failure, ...instant(status) };
+    }
+    case "Workflow task failed":
+      return { kind: "trouble", name: event, failure: about.failure, ...instant("Failed") };
+    case "Workflow execution cancel requested":
+      return { kind: "signal", name: "Cancel requested", ...instant("Received") };
+  }
+  return undefined;
+}
+
+const FOLLOWING =
+  /^(?:Activity task|Timer|(?:Start c|C)hild workflow execution|Workflow execution update) (started|completed|fired|failed|timed out|canceled|terminated)$/;
+
+function follow(lanes: Map<number, Lane>, { name, about, at }: HistoryEvent) {
+  const verb = FOLLOWING.exec(name)?.[1];
+  const first = about.scheduledEventId ?? about.initiatedEventId ?? about.acceptedEventId;
+  const lane = lanes.get(Number(first ?? about.startedEventId));
+  if (!verb || !lane) return;
+  if (verb === "started") {
+    lane.startedAt = at;
+    lane.attempt = about.attempt ?? 1;
+    lane.child = about.workflowExecution;
+    return;
+  }
+  lane.to = at;
+  lane.result = about.result ?? about.outcome?.success;
+  lane.failure = about.failure ?? about.outcome?.failure;
+  lane.status = about.outcome?.failure ? "Failed" : words(verb);
+}
+
+function addAttempts(lane: Lane, step: Step) {
+  lane.attempt = step.attempt;
+  lane.error = step.error;
+  lane.segments = step.failed.map(([attempt, from, to]) => ({
+    from: millis(from || to),
+    to: millis(to),
+    tone: "red",
+    label: `Attempt ${attempt} failed`,
+  }));
+  if (lane.to !== undefined) return;
+  lane.startedAt = step.startedAt ? millis(step.startedAt) : undefined;
+  const waiting = step.attempt > 1 ? "Failing" : "Queued";
+  lane.status = { SCHEDULED: waiting, STARTED: "Running" }[step.phase] ?? words(step.phase);
+}
+
+export function lanesOf(events: HistoryEvent[], steps: Step[], closedAt?: number): Lane[] {
+  const lanes = new Map<number, Lane>();
+  for (const event of events) {
+    const { id, at: from } = event;
+    const opened = opening(event);
+    if (opened) lanes.set(id, { id, from, status: "Running", segments: [], attempt: 1, ...opened });
+    else follow(lanes, event);
+  }
+  for (const step of steps) {
+    const lane = lanes.get(step.eventId);
+    if (lane) addAttempts(lane, step);
+  }
+  for (const lane of lanes.values()) {
+    if (lane.to === undefined && closedAt)
+      Object.assign(lane, { to: closedAt, status: "Left open" });
+    if (lane.failure) lane.error = headline(lane.failure);
+    const { startedAt: from, to, status, attempt, kind } = lane;
+    const label = kind === "activity" ? `Attempt ${attempt}: ${status.toLowerCase()}` : status;
+    if (from !== undefined) lane.segments.push({ from, to, tone: toneOf(status), label });
+  }
+  return [...lanes.values()];
+}

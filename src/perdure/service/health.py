@@ -1,0 +1,115 @@
+"""What is stuck in a namespace, and how its queues are served."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from temporalio.api.failure.v1 import Failure
+
+from perdure.core import failures
+from perdure.core.activity.state import ACTIVITY_QUEUE, Activity
+from perdure.core.lease import Lease
+from perdure.core.queue import Queue
+from perdure.core.time import Instant
+from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
+from perdure.engine import Read, Reader
+from perdure.engine.surveys import Survey, Waiting
+from perdure.protocol.insight import Example, GetHealth, Health, Problem, QueueHealth
+from perdure.protocol.messages import Kind, Wait
+from perdure.service import lookup
+from perdure.service.diagnosis import Diagnosis
+from perdure.service.methods import serves
+
+_MOST_GROUPS = 20
+_MOST_EXAMPLES = 10
+_MOST_QUEUES = 500
+_KINDS: dict[int, Kind] = {ACTIVITY_QUEUE: "activity", WORKFLOW_QUEUE: "workflow"}
+# Every SDK ends the name of a worker's own sticky queue with a UUID.
+_STICKY = re.compile(r".*[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+
+
+@serves(GetHealth)
+def get_health(request: GetHealth) -> Read:
+    def run(reader: Reader, now: Instant) -> Health:
+        lookup.read_namespace(reader, request.namespace)
+        survey, diagnosis = Survey(reader, request.namespace), Diagnosis(reader, now)
+        backlogs: dict[tuple[str, int], list[Waiting]] = defaultdict(list)
+        for level in survey.waiting(_MOST_QUEUES):
+            backlogs[level.queue, level.type].append(level)
+        queues, problems = [], []
+        for queue, levels in _queues(reader, request.namespace, backlogs, now):
+            queues.append(queue)
+            if levels and not queue.workers:
+                problems += _unserved(reader, diagnosis, queue, levels[0].first)
+        for kind in (Activity, Workflow):
+            groups = survey.troubles(kind, _MOST_GROUPS, _MOST_EXAMPLES)
+            problems += [_failing(diagnosis, count, runs) for count, runs in groups if runs]
+        problems.sort(key=lambda problem: -problem.count)
+        return Health(problems, queues)
+
+    return Read(run)
+
+
+def _queues(
+    reader: Reader, namespace: str, backlogs: dict[tuple[str, int], list[Waiting]], now: Instant
+) -> Iterator[tuple[QueueHealth, list[Waiting]]]:
+    """Those that have tasks, workers or a rate limit."""
+    workers: dict[tuple[str, int], set[str]] = defaultdict(set)
+    names: dict[tuple[str, int], set[str]] = defaultdict(set)
+    rates = {}
+    for queue in reader.load_all(Queue, namespace):
+        if pollers := queue.recent_pollers(now):
+            workers[queue.key[1:]].update(pollers)
+        if queue.rate() is not None:
+            rates[queue.key[1:]] = queue.rate()
+    for lease in reader.load_all(Lease):
+        if lease.namespace == namespace and lease.expires_at > now:
+            for type in _KINDS:
+                for name, known in lease.names(type).items():
+                    workers[name, type].add(lease.identity)
+                    names[name, type].update(known)
+    for key in sorted({*backlogs, *workers, *rates}):
+        (name, type), levels = key, backlogs[key]
+        if type == ACTIVITY_QUEUE or (type == WORKFLOW_QUEUE and not _STICKY.fullmatch(name)):
+            health = QueueHealth(
+                name,
+                _KINDS[type],
+                waiting=sum(level.tasks for level in levels),
+                oldest_at=min((level.since for level in levels), default=0),
+                workers=sorted(workers[key]),
+                names=sorted(names[key]),
+                rate=rates.get(key),
+            )
+            yield health, levels
+
+
+def _unserved(reader: Reader, diagnosis: Diagnosis, queue: QueueHealth, key: int) -> list[Problem]:
+    first = reader.load(Activity if queue.kind == "activity" else Workflow, key)
+    wait = first and _wait(diagnosis, first)
+    if wait is None or wait.kind != "no_worker":
+        return []  # it has just been taken, or the queue is stopped on purpose
+    return [Problem(wait.kind, queue.name, wait.text, queue.waiting, [_example(first)])]
+
+
+def _failing(diagnosis: Diagnosis, count: int, runs: list[Activity | Workflow]) -> Problem:
+    first, examples = runs[0], list(map(_example, runs))
+    wait = _wait(diagnosis, first)
+    if wait is not None and wait.kind == "unknown_name":
+        return Problem(wait.kind, first.type, wait.text, count, examples)
+    if isinstance(first, Activity):
+        kind, failure = "failing", first.last_failure
+    else:
+        kind, failure = "blocked", first.task_failure
+    error = failures.headline(Failure.FromString(failure))
+    return Problem(kind, first.type, error[:500], count, examples)
+
+
+def _wait(diagnosis: Diagnosis, run: Activity | Workflow) -> Wait | None:
+    return diagnosis.of(run) if isinstance(run, Activity) else diagnosis.of_workflow(run)
+
+
+def _example(run: Activity | Workflow) -> Example:
+    if isinstance(run, Workflow):
+        return Example("workflow", run.id, run.run_id, "", run.task_attempt, run.created_at)
+    run_id, workflow_id = (run.owner.run_id, run.owner.id) if run.owner else (run.run_id, "")
+    return Example("activity", run.id, run_id, workflow_id, run.attempt, run.created_at)
