@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from perdure.core.activity.state import Activity, Attempt
+from perdure.core.gates import LINE
 from perdure.core.record import Record
 from perdure.core.time import NEVER, Instant, Span
 from perdure.store.reader import Reader
@@ -92,17 +93,21 @@ class Survey:
         found: list[Waiting] = []
         after = ("", 0, 0)
         while len(found) < most and (
-            rows := self._rows(
-                "SELECT queue, type, priority, due_at, key, (SELECT count(*) FROM ready r"
-                " WHERE r.namespace = ?1 AND r.queue = head.queue AND r.type = head.type"
-                " AND r.priority = head.priority) FROM (SELECT * FROM ready WHERE namespace = ?1"
-                " AND (queue, type, priority) >= (?2, ?3, ?4)"
-                " ORDER BY queue, type, priority, due_at, key LIMIT 1) AS head",
+            heads := self._rows(
+                "SELECT queue, type, priority, key FROM ready WHERE namespace = ?1"
+                f" AND (queue, type, priority) >= (?2, ?3, ?4) AND type <> {LINE}"
+                " ORDER BY queue, type, priority, due_at, key LIMIT 1",
                 *after,
             )
         ):
-            [(queue, type, priority, since, first, tasks)] = rows
-            found.append(Waiting(queue, type, tasks, since, first))
+            [(queue, type, priority, first)] = heads
+            [(tasks, since)] = self._rows(
+                "SELECT count(*), min(since) FROM ready"
+                " WHERE namespace = ?1 AND queue = ?2 AND type = ?3 AND priority = ?4",
+                *(queue, type, priority),
+            )
+            if tasks:
+                found.append(Waiting(queue, type, tasks, since, first))
             after = (queue, type, priority + 1)
         return found
 
