@@ -105,14 +105,20 @@ class Batch:
 
     def put_latest(self, run: Any) -> None:
         """Store a new run of an id."""
+        name = (type(run), run.namespace, run.id)
+        key = self._latest.get(name)
+        if key and self.store.database.is_optimistic and (earlier := self.get(type(run), key)):
+            self.put(earlier)  # were it removed meanwhile, another start could begin again at 1
         self.put(run)
-        self._latest[type(run), run.namespace, run.id] = run.key
+        self._latest[name] = run.key
 
     def remove_run(self, run: Any) -> None:
         name = (type(run), run.namespace, run.id)
-        was_latest = self.latest(*name) is run
+        has_earlier = run.generation > 1
+        was_latest = has_earlier and self.latest(*name) is run
         self.remove(run)
-        del self._latest[name]
+        if self._latest.get(name) == run.key:
+            del self._latest[name]
         if was_latest and (earlier := self.latest(*name)):
             self.put(replace(earlier, superseded=True))  # it must not become current again
 

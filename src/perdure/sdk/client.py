@@ -160,6 +160,13 @@ class Client:
             request.update_queue_rate_limit.rate_limit.requests_per_second = per_second
         await self._connection.call(request)
 
+    async def set_retention(self, period: Duration | None) -> None:
+        """Remove this namespace's executions that long after they close. None keeps them."""
+        request = api.UpdateNamespaceRequest(namespace=self.namespace)
+        span = 0 if period is None else to_span(period, "period")
+        request.config.workflow_execution_retention_ttl.FromMicroseconds(span)
+        await self._connection.call(request)
+
     async def create_namespace(self) -> None:
         """Create this client's namespace, unless it exists."""
         try:

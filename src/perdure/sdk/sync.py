@@ -163,4 +163,5 @@ class SyncClient:
 
     count = _blocking(Client.count)
     limit_queue = _blocking(Client.limit_queue)
+    set_retention = _blocking(Client.set_retention)
     create_namespace = _blocking(Client.create_namespace)

@@ -16,7 +16,7 @@ from perdure.core import limits, search_attributes
 from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound, Unimplemented
 from perdure.core.namespace import Namespace
 from perdure.core.time import duration, read_span
-from perdure.engine import Batch, Operation
+from perdure.engine import Batch, Operation, retention
 from perdure.service import listing, lookup, system
 from perdure.service.methods import serves
 
@@ -37,7 +37,7 @@ def ensure(name: str) -> Operation:
 def register_namespace(request: api.RegisterNamespaceRequest) -> Operation:
     name = limits.check_name("namespace", request.namespace)
     limits.check_size("a namespace's settings", request.ByteSize(), _SETTINGS_BYTES)
-    retention = read_span(request.workflow_execution_retention_period, "retention")
+    kept_for = read_span(request.workflow_execution_retention_period, "retention")
     if request.is_global_namespace:
         raise InvalidArgument("global namespaces are not supported")
 
@@ -47,7 +47,8 @@ def register_namespace(request: api.RegisterNamespaceRequest) -> Operation:
                 f"Namespace {name} already exists.", NamespaceAlreadyExistsFailure()
             )
         about = request.description, request.owner_email, dict(request.data)
-        batch.put(Namespace(name, _new_id(batch), retention, *about))
+        batch.put(namespace := Namespace(name, _new_id(batch), kept_for, *about))
+        retention.apply(batch, namespace)
         return api.RegisterNamespaceResponse()
 
     return Operation(step)
@@ -86,8 +87,8 @@ def update_namespace(request: api.UpdateNamespaceRequest) -> Operation:
     if request.promote_namespace or info.state > NamespaceState.NAMESPACE_STATE_REGISTERED:
         raise Unimplemented("Perdure does not implement promoting or deprecating a namespace")
     if request.config.HasField("workflow_execution_retention_ttl"):
-        retention = request.config.workflow_execution_retention_ttl
-        changes["retention"] = read_span(retention, "retention")
+        kept_for = request.config.workflow_execution_retention_ttl
+        changes["retention"] = read_span(kept_for, "retention")
 
     def edit(old: Namespace) -> Namespace:
         data = {**old.data, **info.data}
@@ -152,8 +153,10 @@ def _edit(
     name: str, edit: Callable[[Namespace], Namespace], reply: Callable[[Namespace], Any]
 ) -> Operation:
     def step(batch: Batch) -> Any:
-        edited = edit(lookup.namespace(batch, name))
-        batch.put(edited)
+        old = lookup.namespace(batch, name)
+        batch.put(edited := edit(old))
+        if edited.retention != old.retention:
+            retention.apply(batch, edited)
         return reply(edited)
 
     return Operation(step)

@@ -15,7 +15,7 @@ from perdure.core.time import Instant, duration, timestamp
 from perdure.core.workflow import queries, tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Workflow
-from perdure.engine import Batch, Operation, Read, Reader
+from perdure.engine import Batch, Operation, Read, Reader, retention
 from perdure.service import lookup
 from perdure.service.methods import serves
 
@@ -28,6 +28,8 @@ def note_poller(batch: Batch, key: QueueKey, identity: str, rate: float | None) 
     polled = queue.polled(identity, rate, batch.now)
     if polled is not queue:
         batch.put(polled)
+        if key[2] == WORKFLOW_QUEUE and not queue.pollers:
+            retention.watch_queues(batch, key[0])
 
 
 @serves(api.ShutdownWorkerRequest)

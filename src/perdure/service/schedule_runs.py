@@ -11,7 +11,7 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflow.v1 import NewWorkflowExecutionInfo
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import ids, search_attributes
+from perdure.core import ids, retention, search_attributes
 from perdure.core.activity.state import Activity
 from perdure.core.errors import InvalidArgument, NotFound, WrongState
 from perdure.core.schedule.state import (
@@ -64,7 +64,8 @@ def start(batch: Batch, schedule: Schedule, action: NewWorkflowExecutionInfo, du
     id = action.workflow_id + ("" if schedule.keeps_id else f"-{moment.ToJsonString()}")
     # A time that has been backfilled or triggered ahead does not run again when it comes.
     request = _request(namespace, action, id, only_once=not (due.manual or schedule.keeps_id))
-    request.request_id = f"{batch.chance.getrandbits(128):032x}"
+    unique = f"{batch.chance.getrandbits(128):032x}"
+    request.request_id = retention.scheduled_request_id(unique, name)
     exclusive = (due.overlap or schedule.overlap) is not Overlap.ALLOW_ALL
     if not is_activity(action):
         for key, text in (("ById", name), ("StartTime", moment.ToJsonString())):

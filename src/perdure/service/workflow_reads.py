@@ -105,7 +105,15 @@ def _still_there(batch: Batch, key: int) -> Workflow:
 @serves(messages.AwaitWorkflow)
 def await_workflow(request: messages.AwaitWorkflow) -> Operation:
     address = RunAddress(request.namespace, request.id, request.run_id)
-    return Operation(lambda batch: outcome(batch, address.find(batch)), address.target)
+
+    def step(batch: Batch) -> messages.Outcome | Watch:
+        try:
+            found = address.find(batch)
+        except NotFound:  # retention may have removed the first runs of a long chain
+            found = RunAddress(address.namespace, address.id, "", address.run_id).find(batch)
+        return outcome(batch, found)
+
+    return Operation(step, address.target)
 
 
 def outcome(batch: Batch, workflow: Workflow) -> messages.Outcome | Watch:

@@ -159,11 +159,11 @@ def timer_key(due_at: Instant, key: Any) -> Row:
 def read_timer(kind: int, key: int, name: bytes) -> tuple[type[Record], Any]:
     if not name:
         return RECORD_OF_KIND[kind], key
-    labelled = tuple(msgspec.msgpack.decode(name))
-    return _labelled(labelled[0]), labelled
+    whole_key = tuple(msgspec.msgpack.decode(name))
+    return labelled(whole_key[0]), whole_key
 
 
 @functools.cache
-def _labelled(label: str) -> type[Record]:
+def labelled(label: str) -> type[Record]:
     kinds = (*Document.__subclasses__(), *Part.__subclasses__())
     return next(kind for kind in kinds if label == kind.LABEL)
