@@ -5,7 +5,7 @@ from importlib import metadata
 
 from cyclopts import App, Parameter
 
-from perdure.cli.commands import demo, key, serve, worker
+from perdure.cli.commands import demo, key, serve, transfer, worker
 
 app = App(
     name="perdure",
@@ -17,6 +17,8 @@ app = App(
 app.command(serve.serve)
 app.command(worker.worker)
 app.command(key.app)
+app.command(transfer.backup)
+app.command(transfer.copy)
 app.command(demo.demo)
 
 

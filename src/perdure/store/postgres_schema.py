@@ -44,14 +44,14 @@ def migrate(connection: Connection) -> None:
     """Safe when several processes start at once."""
     name = connection.address.schema
     try:
-        if _version(connection) == schema.FORMAT_VERSION:
+        if format_version(connection) == schema.FORMAT_VERSION:
             return
         connection.end("ROLLBACK")
         connection.begin(
             "SET LOCAL lock_timeout = 0; SET LOCAL enable_seqscan = on;"
             f" SELECT pg_advisory_xact_lock({lock_key(name, 'batches')})"
         )
-        version = _version(connection)
+        version = format_version(connection)
         scripts = [_in_postgres(script) for script in schema.MIGRATIONS[version:]]
         if not version:
             # Asked first, since a role may own its schema without the right to create one.
@@ -69,7 +69,7 @@ def migrate(connection: Connection) -> None:
         connection.end("ROLLBACK")
 
 
-def _version(connection: Connection) -> int:
+def format_version(connection: Connection) -> int:
     name, where = connection.address.schema, connection.address.shown
     rows = connection.fetch(
         "SELECT relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"

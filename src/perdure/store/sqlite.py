@@ -23,6 +23,7 @@ from perdure.store.database import KEYS_PER_BLOCK, Bind, Dialect, Query, Writes
 from perdure.store.tables import Row, Table
 
 _LOCK_WAIT_SECONDS = 20
+_READER_WAIT_SECONDS = 0.25
 _CHECKPOINT_PAGES = 2_000
 _MOST_WAL_PAGES = 16_000
 _ROWS_PER_STATEMENT = 128
@@ -60,7 +61,9 @@ class SqliteDatabase:
         self._in_transaction = False
         self._data_version = -1
         self._wal_pages = 0
+        self._wal_held_at = 0  # its size when a long reader last kept it from restarting
         self._busy_since = 0.0
+        self._is_checkpointing = False
         with _registry_lock:
             _databases.add(self)
         if not self.in_memory:
@@ -112,10 +115,12 @@ class SqliteDatabase:
             self._busy_since = time.monotonic()
         waited = time.monotonic() - self._busy_since
         time.sleep(min(0.0001 + waited / 10, 0.01))
-        return waited < _LOCK_WAIT_SECONDS
+        return waited < (_READER_WAIT_SECONDS if self._is_checkpointing else _LOCK_WAIT_SECONDS)
 
     def _note_wal_size(self, _connection: apsw.Connection, _name: str, pages: int) -> int:
         self._wal_pages = pages
+        if pages < self._wal_held_at:
+            self._wal_held_at = 0
         return apsw.SQLITE_OK
 
     def changed_elsewhere(self) -> bool:
@@ -158,14 +163,19 @@ class SqliteDatabase:
         """Checkpoint, between transactions so that no reply waits for it."""
         if self._wal_pages < _CHECKPOINT_PAGES:
             return
-        # Readers and other writers can keep a WAL from restarting. Past the cap, wait for them.
-        too_long = self._wal_pages >= _MOST_WAL_PAGES
+        # Readers and other writers can keep a WAL from restarting. Past the cap, wait for them,
+        # but briefly and seldom: work must go on during a backup, which reads for minutes.
+        if too_long := self._wal_pages >= self._wal_held_at + _MOST_WAL_PAGES:
+            self._wal_held_at = self._wal_pages
         mode = apsw.SQLITE_CHECKPOINT_RESTART if too_long else apsw.SQLITE_CHECKPOINT_PASSIVE
         self._wal_pages = 0
         # Nothing is lost if this fails: the pages stay in the WAL until the next try.
-        with self._writing, suppress(apsw.Error):
-            if self._writer is not None:
-                self._writer.wal_checkpoint(mode=mode)
+        with self._writing:
+            self._is_checkpointing = True
+            with suppress(apsw.Error):
+                if self._writer is not None:
+                    self._writer.wal_checkpoint(mode=mode)
+            self._is_checkpointing = False
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         return self._execute(self._writer or self._connection(), sql, values)
@@ -207,18 +217,18 @@ class SqliteDatabase:
         return int(end) - KEYS_PER_BLOCK
 
     def select(self, table: Table, columns: str, keys: list[Row]) -> list[Row]:
-        return self._in_bulk(f"SELECT {columns} FROM {table.name} WHERE {_key_in(table)}", keys)
+        return self.in_bulk(f"SELECT {columns} FROM {table.name} WHERE {_key_in(table)}", keys)
 
     def write(self, writes: Writes) -> None:
         for table, doomed in writes.deletes.items():
             sql = f"DELETE FROM {table.name} WHERE {_key_in(table)}"
-            self._in_bulk(sql, [key for key, _ in doomed])
+            self.in_bulk(sql, [key for key, _ in doomed])
         for (table, changing), changed in writes.updates.items():
-            self._in_bulk(_upsert(table, changing), [row for row, _ in changed])
+            self.in_bulk(_upsert(table, changing), [row for row, _ in changed])
         for table, rows in writes.inserts.items():
-            self._in_bulk(_upsert(table, ()), rows)
+            self.in_bulk(_upsert(table, ()), rows)
 
-    def _in_bulk(self, template: str, rows: list[Row]) -> list[Row]:
+    def in_bulk(self, template: str, rows: list[Row]) -> list[Row]:
         # Many rows a statement: each statement gives up the GIL, and getting it back is slow when
         # the application is busy. Counts are powers of two, so that few statements need caching.
         found: list[Row] = []

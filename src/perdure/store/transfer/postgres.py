@@ -1,0 +1,101 @@
+"""A PostgreSQL schema as an end of a copy."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from operator import itemgetter
+
+from perdure.core.errors import Conflict, Unavailable
+from perdure.store import postgres_schema
+from perdure.store.database import KEYS_PER_BLOCK
+from perdure.store.postgres_connection import Address, Connection
+from perdure.store.tables import Row
+from perdure.store.transfer.ends import PAGE_ROWS, check_source, paged
+
+_SETTINGS = {
+    "enable_seqscan": "on",
+    "statement_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+    "lock_timeout": "60s",
+}
+_LONGEST_STATEMENT_SECONDS = 3600
+
+
+class _End:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._schema = f'"{connection.address.schema}"'
+        self._types = postgres_schema.column_types(connection)
+
+    def execute(self, sql: str) -> list[Row]:
+        return self._connection.query(sql)
+
+    def count(self, table: str) -> int:
+        return int(self.execute(f"SELECT count(*) FROM {table}")[0][0])
+
+    def columns(self, table: str) -> list[str]:
+        return [column for owner, column in self._types if owner == table]
+
+    def pages(self, table: str) -> Iterator[list[Row]]:
+        columns = ", ".join(self.columns(table))
+        sql = f"SELECT {columns} FROM {self._schema}.{table} WHERE ctid = ANY($1::text[]::tid[])"
+        for page in paged(self._sizes(table), itemgetter(1)):
+            yield self._connection.fetch(sql, [[place for place, _ in page]])
+
+    def _sizes(self, table: str) -> Iterator[Row]:
+        """Sizes come first, since a fixed number of rows could be gigabytes."""
+        large = [name for name in self.columns(table) if self._types[table, name] == "bytea"]
+        size = " + ".join(["0", *(f"coalesce(length({name}), 0)" for name in large)])
+        self._connection.execute(
+            f"DECLARE sizes NO SCROLL CURSOR FOR SELECT ctid::text, {size}"
+            f" FROM {self._schema}.{table}"
+        )
+        while rows := self._connection.fetch(f"FETCH {PAGE_ROWS} FROM sizes"):
+            yield from rows
+        self._connection.execute("CLOSE sizes")
+
+    def insert(self, table: str, columns: Sequence[str], rows: list[Row]) -> None:
+        arrays = (f"${n}::{self._types[table, name]}[]" for n, name in enumerate(columns, 1))
+        self._connection.fetch(
+            f"INSERT INTO {self._schema}.{table} ({', '.join(columns)})"
+            f" SELECT * FROM unnest({', '.join(arrays)})",
+            list(zip(*rows, strict=True)),
+        )
+
+    def next_key(self) -> int:
+        """A sequence is outside the snapshot, so this may be higher than it need be."""
+        [(last, is_taken)] = self.execute(f"SELECT last_value, is_called FROM {self._schema}.keys")
+        return int(last + KEYS_PER_BLOCK * is_taken)
+
+    def set_next_key(self, key: int) -> None:
+        # Unlike setval, this is undone with the transaction.
+        self._connection.execute(f"ALTER SEQUENCE {self._schema}.keys RESTART WITH {key:d}")
+
+
+@contextmanager
+def _connected(url: str) -> Iterator[Connection]:
+    address = Address(url)
+    with closing(Connection(address, _SETTINGS, _LONGEST_STATEMENT_SECONDS)) as connection:
+        try:
+            yield connection
+        except Conflict as conflict:
+            raise Unavailable(f"another process is using {address.shown}: {conflict}") from None
+
+
+@contextmanager
+def snapshot(url: str) -> Iterator[_End]:
+    with _connected(url) as connection:
+        check_source(postgres_schema.format_version(connection), connection.address.shown)
+        source = _End(connection)
+        connection.begin("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1")
+        yield source
+
+
+@contextmanager
+def filling(url: str) -> Iterator[_End]:
+    with _connected(url) as connection:
+        postgres_schema.migrate(connection)
+        target = _End(connection)
+        gate = postgres_schema.lock_key(connection.address.schema, "batches")
+        connection.begin(f"SELECT pg_advisory_xact_lock({gate})")
+        yield target
+        connection.end("COMMIT")

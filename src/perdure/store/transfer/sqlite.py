@@ -1,0 +1,160 @@
+"""A SQLite file as an end of a copy, and files that appear whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+
+import apsw
+
+from perdure.core.errors import BadDatabase, InvalidArgument
+from perdure.store import sqlite_file
+from perdure.store.sqlite import SqliteDatabase
+from perdure.store.tables import Row
+from perdure.store.transfer.ends import check_source, paged
+
+_NEXT_KEY = "SELECT coalesce(max(next), 1) FROM counters WHERE name = 'key'"
+
+
+class _Source:
+    def __init__(self, connection: apsw.Connection) -> None:
+        self._execute = connection.execute
+
+    def count(self, table: str) -> int:
+        return int(self._execute(f"SELECT count(*) FROM {table}").get)
+
+    def columns(self, table: str) -> list[str]:
+        rows = self._execute("SELECT name FROM pragma_table_info(?1) ORDER BY cid", [table])
+        return [name for (name,) in rows]
+
+    def pages(self, table: str) -> Iterator[list[Row]]:
+        return paged(self._execute(f"SELECT * FROM {table}"), _size)
+
+    def next_key(self) -> int:
+        return int(self._execute(_NEXT_KEY).get)
+
+
+def _size(row: Row) -> int:
+    return sum(len(value) for value in row if isinstance(value, bytes | str))
+
+
+class _Target:
+    def __init__(self, database: SqliteDatabase) -> None:
+        self._database = database
+
+    def execute(self, sql: str) -> list[Row]:
+        return self._database.query(sql)
+
+    def insert(self, table: str, columns: Sequence[str], rows: list[Row]) -> None:
+        sql = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) VALUES {{rows}}"
+        self._database.in_bulk(sql, rows)
+
+    def next_key(self) -> int:
+        return int(self.execute(_NEXT_KEY)[0][0])
+
+    def set_next_key(self, key: int) -> None:
+        self._database.query("INSERT OR REPLACE INTO counters VALUES ('key', ?1)", (key,))
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[apsw.Connection]:
+    if not os.path.exists(path):
+        raise BadDatabase(f"there is no Perdure database at {path}")
+    with closing(sqlite_file.connect(path)) as connection:
+        check_source(sqlite_file.format_version(connection, path), path)
+        yield connection
+
+
+@contextmanager
+def snapshot(path: str) -> Iterator[_Source]:
+    with _reading(path) as connection:
+        try:
+            connection.execute("BEGIN; SELECT count(*) FROM namespaces").fetchall()
+            yield _Source(connection)
+        except (apsw.CorruptError, apsw.IOError) as error:
+            raise BadDatabase(f"cannot read {path}: {error}") from None
+
+
+def vacuum_into(path: str, draft: str) -> None:
+    """One snapshot, which writers do not wait for, and without the pages that are free."""
+    with _reading(path) as connection:
+        try:
+            connection.execute("VACUUM INTO ?1", [draft])
+        except apsw.Error as error:
+            raise BadDatabase(f"cannot back up {path}: {error}") from None
+
+
+@contextmanager
+def filling(path: str) -> Iterator[_Target]:
+    with closing(SqliteDatabase(path)) as database:
+        try:
+            database.begin()
+            yield _Target(database)
+            database.commit()
+            # Closing would do this too, but would not say if the disk had no room for it.
+            database.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            database.rollback()
+
+
+@contextmanager
+def filling_new(path: str) -> Iterator[_Target]:
+    with staged(path, replace=False) as draft, filling(draft) as target:
+        yield target
+
+
+@contextmanager
+def staged(path: str, replace: bool) -> Iterator[str]:
+    """An empty private file, which takes the name once it is complete and on disk."""
+    _check_is_free(path, replace)
+    folder, name = os.path.split(os.path.abspath(path))
+    try:
+        descriptor, draft = tempfile.mkstemp(prefix=f".{name}.", suffix=".partial", dir=folder)
+    except OSError as error:
+        raise InvalidArgument(f"cannot create {path}: {error.strerror}") from None
+    os.close(descriptor)
+    try:
+        yield draft
+        _publish(draft, path, replace)
+    finally:
+        for suffix in ("", "-wal", "-shm", "-lock", "-journal"):
+            with suppress(FileNotFoundError):
+                os.unlink(draft + suffix)
+
+
+def _check_is_free(path: str, replace: bool) -> None:
+    if os.path.isdir(path):
+        raise InvalidArgument(f"{path} is a directory; name a file in it")
+    if os.path.lexists(path) and not replace:
+        raise InvalidArgument(f"{path} exists; give another name, or replace it with --force")
+    if os.path.exists(f"{path}-wal"):  # SQLite would apply it to the new file
+        raise InvalidArgument(
+            f"{path}-wal exists, so a database of that name is open or was not closed; "
+            "give another name"
+        )
+
+
+def _publish(draft: str, path: str, replace: bool) -> None:
+    try:
+        _sync(draft)
+        _check_is_free(path, replace)
+        if replace:
+            os.replace(draft, path)
+        else:
+            try:
+                os.link(draft, path)  # unlike a rename, it fails if the name has just been taken
+            except FileExistsError:
+                raise
+            except OSError:  # the file system has no links
+                os.rename(draft, path)
+        _sync(os.path.dirname(draft))
+    except OSError as error:
+        raise BadDatabase(f"cannot write {path}: {error.strerror}") from None
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
