@@ -1,0 +1,113 @@
+"""One seed, from an empty database to the last check."""
+
+import logging
+import types
+from contextlib import ExitStack, closing, contextmanager
+from unittest import mock
+
+from perdure.runtime import embedded
+from perdure.store import postgres, schema
+from tests.simulation.activities import Activities
+from tests.simulation.ledger import Ledger
+from tests.simulation.node import Node
+from tests.simulation.workers import Workers
+from tests.simulation.workflows import Workflows
+from tests.simulation.world import World
+
+# Each seed runs some of these.
+FEATURES = [Activities, Workflows]
+_MOST_SECONDS = 600
+
+
+class SeedFailed(AssertionError):
+    pass
+
+
+def simulate(seed, database):
+    """Gives the world as it ended. `database` is one of those in tests/databases.py."""
+    world = World(seed)
+    try:
+        with _simulated_process(world), ExitStack() as stack, closing(world):
+            count = world.chance.choice([2, 2, 3])
+            _run(world, [stack.enter_context(closing(database.open())) for _ in range(count)])
+    except Exception as error:
+        kind = "postgresql" if database.url.startswith("postgres") else "sqlite"
+        raise SeedFailed(
+            f"seed {seed} failed after {world.elapsed:.3f} s: {error}\n"
+            f"To repeat: python -m tests.simulation --first {seed} --seeds 1 --database {kind}"
+        ) from error
+    return world
+
+
+def _run(world, connections):
+    _empty(connections[0])
+    ledger = world.ledger = Ledger(world)
+    world.nodes = [Node(world, connection) for connection in connections]
+    trouble_until, world.trouble_until = world.trouble_until, 0
+    for node in world.nodes:
+        embedded.prepare(node.engine)
+        node.tick()
+    world.trouble_until = trouble_until
+
+    chosen = world.chance.sample(FEATURES, world.chance.choice([1, 1, 1, 2]))
+    world.workers = Workers(world)
+    world.features = [world.workers, *(kind(world) for kind in chosen)]
+    for feature in world.features:
+        feature.begin()
+    world.spawn(_oversee(world))
+    _run_until_finished(world)
+    for feature in world.features:
+        world.spawn(feature.verify(), is_caller=True)
+    _run_until_finished(world)
+    ledger.check_tables(connections[0].query)
+
+
+def _run_until_finished(world):
+    ledger = world.ledger
+    while world.callers or ledger.open or world.elapsed < world.trouble_until:
+        world.step()
+        if world.elapsed > _MOST_SECONDS:
+            left = [ledger.records[key].id for key in ledger.open]
+            raise AssertionError(f"{world.callers} callers still wait, and {left} never closed")
+
+
+async def _oversee(world):
+    while True:
+        await world.dawdle(0.5 if world.elapsed < world.trouble_until else 3)
+        if world.strikes("clock jump", 0.03):
+            world.jump_clock(world.chance.uniform(-3, 15))
+        world.ledger.check_wake_ups()
+        if world.strikes("look at the tables", 0.05):
+            idle = [node for node in world.nodes if not node.is_in_turn]
+            for node in idle[:1]:
+                world.ledger.check_tables(node.database.query)
+
+
+def _empty(connection):
+    connection.begin(True)
+    for table in schema.TABLE_NAMES:
+        connection.query(f"DELETE FROM {table}")
+    if connection.is_optimistic:
+        connection.query(f"SELECT setval('{connection._schema}.keys', 1)")
+    connection.commit()
+
+
+@contextmanager
+def _simulated_process(world):
+    """Takes real time out of the store, and the expected complaints out of the log."""
+    time = types.SimpleNamespace(
+        monotonic=lambda: 1000 + world.elapsed, time_ns=lambda: world.now() * 1000
+    )
+    timeouts = {"lock_timeout": "1ms", "idle_in_transaction_session_timeout": "0"}
+    with (
+        mock.patch.object(postgres, "time", time),
+        mock.patch.dict(postgres._WRITER_SETTINGS, timeouts),
+        mock.patch.object(logging.getLogger("perdure.engine"), "filters", [_fail_on_traceback]),
+    ):
+        yield
+
+
+def _fail_on_traceback(entry):
+    if entry.exc_info:
+        raise AssertionError(f"the engine logged: {entry.getMessage()}") from entry.exc_info[1]
+    return False

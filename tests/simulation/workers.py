@@ -1,0 +1,125 @@
+"""Activity workers of both kinds, which fail, stall and die. Any feature can give them work."""
+
+import itertools
+
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.core.activity.state import Activity, Phase
+from perdure.core.errors import InvalidArgument, NotFound
+from perdure.protocol import messages
+from tests.harness import NAMESPACE, failure, payloads, poll_request, value_of
+from tests.simulation.world import Feature
+
+# Only a timeout rescues a task of the first queue, and only its lease one of the second.
+PLAIN, LEASED = "plain", "leased"
+TIMEOUT_SECONDS = {PLAIN: 2, LEASED: 3600}
+
+
+class Workers(Feature):
+    def __init__(self, world):
+        super().__init__(world)
+        self.results = {}  # those that were acknowledged, by id
+        self._numbers = itertools.count(1)
+        self._queues = set()
+
+    def queue(self):
+        """A queue that has workers."""
+        queue = self.chance.choice([PLAIN, LEASED])
+        if queue not in self._queues:
+            self._queues.add(queue)
+            for _ in range(self.chance.choice([1, 2])):
+                self.world.spawn(self._poll_plainly() if queue == PLAIN else self._live_on_leases())
+        return queue
+
+    async def _poll_plainly(self):
+        while True:
+            task = await self.world.call(poll_request(PLAIN))
+            if task.task_token:
+                self.world.spawn(self.attempt(task.activity_id, task.attempt, task.task_token))
+
+    async def _live_on_leases(self):
+        while True:
+            await _NativeWorker(self, -next(self._numbers)).live()
+
+    async def attempt(self, id, attempt, token):
+        world, about = self.world, {"namespace": NAMESPACE, "task_token": token}
+        world.counts["attempt"] += 1
+        await world.dawdle(6 if world.strikes("stalled attempt", 0.1) else 0.05)
+        if self.chance.random() < 0.2:
+            beat = await world.call(api.RecordActivityTaskHeartbeatRequest(**about), NotFound)
+            if getattr(beat, "cancel_requested", False):
+                await world.call(api.RespondActivityTaskCanceledRequest(**about), NotFound)
+                return
+        if world.strikes("failed attempt", 0.15):
+            request = api.RespondActivityTaskFailedRequest(failure=failure(), **about)
+            await world.call(request, NotFound)
+            return
+        result = [id, attempt, token.hex(), next(self._numbers)]
+        request = api.RespondActivityTaskCompletedRequest(result=payloads(result), **about)
+        if not isinstance(await world.call(request, NotFound), NotFound):
+            assert id not in self.results, f"two attempts of {id} were told that they completed it"
+            self.results[id] = result
+
+    def on_commit(self, changes):
+        for before, after in changes:
+            is_completed = type(after) is Activity and after.phase is Phase.COMPLETED
+            if is_completed and after.outcome and not before.closed_at:
+                token = value_of(Payloads.FromString(after.outcome))[2]
+                assert token == after.token().hex(), f"a stale attempt completed {after.id}"
+
+
+class _NativeWorker:
+    def __init__(self, workers, lease):
+        self._workers, self._world, self._lease = workers, workers.world, lease
+        self._held, self._told, self._open_polls, self._next_poll = {}, {}, [], 0
+        self._is_alive = True
+
+    async def live(self):
+        world, notices = self._world, -1
+        world.spawn(self._poll())
+        while not world.strikes("worker killed", 0.1):
+            if world.strikes("worker shut down", 0.1):
+                await world.dawdle(0.3)
+                self._is_alive = False
+                await world.call(messages.EndLease(NAMESPACE, self._lease, list(self._held)))
+                return
+            if world.strikes("worker stopped", 0.03):
+                await world.sleep(world.chance.uniform(9, 12))
+            reply = await world.call(self._renewal(notices))
+            notices = reply.notices
+            self._told.update(reply.stop)
+        self._is_alive = False
+
+    def _renewal(self, notices):
+        return messages.RenewLease(
+            namespace=NAMESPACE,
+            lease=self._lease,
+            identity="native",
+            serves={LEASED: ["work"]},
+            held=list(self._held),
+            told=dict(self._told),
+            open_polls=list(self._open_polls),
+            next_poll=self._next_poll,
+            notices=notices,
+        )
+
+    async def _poll(self):
+        world = self._world
+        while self._is_alive:
+            number, most = self._next_poll, world.chance.choice([1, 3])
+            self._open_polls, self._next_poll = [number], number + 1
+            request = messages.PollTasks(NAMESPACE, LEASED, "native", self._lease, number, most)
+            reply = await world.send(request)
+            self._open_polls = []
+            assert not isinstance(reply, InvalidArgument), reply
+            if isinstance(reply, Exception):
+                await world.dawdle(0.5 if world.elapsed > 0.2 else 0.05)
+            elif self._is_alive:
+                for task in reply.tasks:
+                    self._held[task.token] = None
+                    world.spawn(self._run(task))
+
+    async def _run(self, task):
+        await self._workers.attempt(task.id, task.attempt, task.token)
+        del self._held[task.token]
