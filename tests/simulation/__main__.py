@@ -9,8 +9,6 @@ from pathlib import Path
 from tests.databases import PostgresSchema, SqliteFile
 from tests.simulation.run import SeedFailed, simulate
 
-_MEMORY = Path("/dev/shm")  # syncs cost nothing there
-
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation")
@@ -19,7 +17,7 @@ def main():
     parser.add_argument("--database", choices=["sqlite", "postgresql"], default="sqlite")
     options = parser.parse_args()
     counts, failed = Counter(), []
-    with tempfile.TemporaryDirectory(dir=_MEMORY if _MEMORY.is_dir() else None) as folder:
+    with tempfile.TemporaryDirectory() as folder:
         is_file = options.database == "sqlite"
         database = SqliteFile(Path(folder, "perdure.db")) if is_file else PostgresSchema()
         began = time.process_time()

@@ -18,10 +18,16 @@ _ONE_RUN = {
 
 
 class Activities(Feature):
+    prefix = "job"
+
     def begin(self):
         self._outcomes, self._stopped = {}, {}
         for number in range(self.chance.randint(2, 8)):
-            self.world.spawn(self._call(f"job{number}"), is_caller=True)
+            self.world.spawn(self._call(f"{self.prefix}{number}"), is_caller=True)
+
+    def extras(self):
+        """More fields for a start."""
+        return {}
 
     async def _call(self, id):
         world, chance = self.world, self.chance
@@ -35,6 +41,7 @@ class Activities(Feature):
             delay=chance.choice([0, 0, 0.2]),
             request_id=id,
             **chance.choice([{}, _ONE_RUN]),
+            **self.extras(),
         )
         await world.dawdle(0.6)
         world.counts["activity"] += 1

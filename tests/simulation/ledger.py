@@ -63,7 +63,7 @@ class Ledger:
                 if key not in self.open and hasattr(record, "closed_at"):
                     overlooked += [("result", key, op) for op in node.waiting.watchers.get(key, ())]
         self._overlooked = {what: self._overlooked.get(what, world.elapsed) for what in overlooked}
-        calm_from = max(world.trouble_until, *(node.troubled_at for node in world.nodes))
+        calm_from = max(world.trouble_until, *(node.stopped_until for node in world.nodes))
         for (what, key, _), since in self._overlooked.items():
             is_lost = world.elapsed - max(since, calm_from) > _SLACK_SECONDS
             assert not is_lost, f"a wake-up was lost for the {what} of {self.records[key]}"

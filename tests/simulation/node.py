@@ -1,5 +1,7 @@
 """One process: a real engine, over a real database connection that fails when the seed says."""
 
+from contextlib import contextmanager
+
 from perdure.core.errors import Conflict, DiskFull, Unavailable
 from perdure.core.time import SECOND
 from perdure.engine import Engine
@@ -14,13 +16,24 @@ class Crash(BaseException):
     """Passes every handler in the engine, as kill -9 does."""
 
 
+class Violation(BaseException):
+    """A check failed inside a batch, where the engine would catch any ordinary error."""
+
+
+@contextmanager
+def _past_the_engine():
+    try:
+        yield
+    except Exception as error:
+        raise Violation(error) from error
+
+
 class Node:
     def __init__(self, world, database):
         self.world, self.database = world, database
         self.is_in_turn = False
-        self.troubled_at = 0.0  # the last time at which it could not have done its duties
         self._is_woken = False
-        self._stopped_until = 0.0
+        self.stopped_until = 0.0
         self._skew = world.chance.choice([0, 0, SECOND // 100])
         self._boot()
 
@@ -41,7 +54,7 @@ class Node:
     def wake(self):
         if not self._is_woken:
             self._is_woken = True
-            self.world.after(max(0, self._stopped_until - self.world.elapsed), self._wake_soon)
+            self.world.after(max(0, self.stopped_until - self.world.elapsed), self._wake_soon)
 
     def _wake_soon(self):
         self.world.soon(self._turn)
@@ -55,7 +68,7 @@ class Node:
         if self.is_in_turn:
             return
         if world.strikes("engine stopped", 0.003):
-            self._stopped_until = self.troubled_at = world.elapsed + world.chance.uniform(0, 12)
+            self.stopped_until = world.elapsed + world.chance.uniform(0, 12)
             return
         self.is_in_turn = True
         try:
@@ -72,8 +85,8 @@ class Node:
     def let_others_run(self):
         """In the middle of a batch, which only an optimistic database allows."""
         world = self.world
-        until = world.elapsed + world.chance.choice([0.02, 0.05, 0.3])
-        while world.elapsed < until:
+        until, commits = world.elapsed + 0.3, world.counts["commit"] + world.chance.randint(1, 4)
+        while world.elapsed < until and world.counts["commit"] < commits:
             world.step()
 
 
@@ -101,8 +114,9 @@ class _Faulty:
         return self._without_waiting(real, *values)
 
     def _interleave(self):
-        if self._database.is_optimistic and self._world.strikes("interleaved batch", 0.1):
-            self._node.let_others_run()
+        if self._database.is_optimistic and self._world.strikes("interleaved batch", 0.15):
+            with _past_the_engine():
+                self._node.let_others_run()
 
     def _without_waiting(self, real, *values):
         try:
@@ -128,7 +142,8 @@ class _Faulty:
             raise DiskFull("the disk is full")
         self._without_waiting(self._database.commit)
         if self.changes:
-            world.ledger.commit(self.changes)
+            with _past_the_engine():
+                world.ledger.commit(self.changes)
             for other in world.nodes:
                 if world.chance.random() < 0.3:
                     other.wake()

@@ -9,13 +9,15 @@ from perdure.runtime import embedded
 from perdure.store import postgres, schema
 from tests.simulation.activities import Activities
 from tests.simulation.ledger import Ledger
-from tests.simulation.node import Node
+from tests.simulation.limits import Limits
+from tests.simulation.node import Node, Violation
+from tests.simulation.schedules import Schedules
 from tests.simulation.workers import Workers
 from tests.simulation.workflows import Workflows
 from tests.simulation.world import World
 
-# Each seed runs some of these.
-FEATURES = [Activities, Workflows]
+# Each seed runs one or two of these. Naming one twice has it run more often.
+FEATURES = [Activities, Limits, Schedules, Workflows, Workflows]
 _MOST_SECONDS = 600
 
 
@@ -30,7 +32,7 @@ def simulate(seed, database):
         with _simulated_process(world), ExitStack() as stack, closing(world):
             count = world.chance.choice([2, 2, 3])
             _run(world, [stack.enter_context(closing(database.open())) for _ in range(count)])
-    except Exception as error:
+    except (Exception, Violation) as error:
         kind = "postgresql" if database.url.startswith("postgres") else "sqlite"
         raise SeedFailed(
             f"seed {seed} failed after {world.elapsed:.3f} s: {error}\n"
@@ -40,6 +42,9 @@ def simulate(seed, database):
 
 
 def _run(world, connections):
+    for connection in connections:
+        if not connection.is_optimistic:  # engines crash here, but the machine does not
+            connection.query("PRAGMA synchronous = OFF")
     _empty(connections[0])
     ledger = world.ledger = Ledger(world)
     world.nodes = [Node(world, connection) for connection in connections]
@@ -49,7 +54,7 @@ def _run(world, connections):
         node.tick()
     world.trouble_until = trouble_until
 
-    chosen = world.chance.sample(FEATURES, world.chance.choice([1, 1, 1, 2]))
+    chosen = dict.fromkeys(world.chance.sample(FEATURES, world.chance.choice([1, 1, 2])))
     world.workers = Workers(world)
     world.features = [world.workers, *(kind(world) for kind in chosen)]
     for feature in world.features:
@@ -109,5 +114,6 @@ def _simulated_process(world):
 
 def _fail_on_traceback(entry):
     if entry.exc_info:
-        raise AssertionError(f"the engine logged: {entry.getMessage()}") from entry.exc_info[1]
+        error = entry.exc_info[1]
+        raise Violation(f"the engine logged: {entry.getMessage()}: {error!r}") from error
     return False

@@ -45,7 +45,9 @@ class Workers(Feature):
     async def attempt(self, id, attempt, token):
         world, about = self.world, {"namespace": NAMESPACE, "task_token": token}
         world.counts["attempt"] += 1
-        await world.dawdle(6 if world.strikes("stalled attempt", 0.1) else 0.05)
+        if world.strikes("stalled attempt", 0.1):  # it wakes about when its successor runs
+            await world.sleep(self.chance.uniform(0.9, 1.5) * TIMEOUT_SECONDS[PLAIN])
+        await world.dawdle(1 if attempt > 1 else 0.05)
         if self.chance.random() < 0.2:
             beat = await world.call(api.RecordActivityTaskHeartbeatRequest(**about), NotFound)
             if getattr(beat, "cancel_requested", False):

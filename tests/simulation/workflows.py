@@ -1,4 +1,4 @@
-"""Workflows with activities, timers, children and continue-as-new, and callers that disturb them."""
+"""Workflows with activities, timers, children and continue-as-new, and their callers."""
 
 import itertools
 from collections import defaultdict

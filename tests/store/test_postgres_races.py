@@ -1,6 +1,7 @@
 """Another engine commits in the middle of a batch, at each point in turn where it could."""
 
 import itertools
+from functools import partial
 
 import pytest
 from temporalio.api.workflowservice import v1 as api
@@ -43,9 +44,8 @@ def race(engine, request, intrusion, before_call):
 
 def alone(engine, request):
     """A call during which no other engine turns."""
-    pending = engine.enqueue(request)
+    engine.enqueue(request)
     engine.turn()
-    return pending.reply
 
 
 def workflow_task(engine, id):
@@ -76,12 +76,7 @@ def test_a_call_by_id_reaches_a_workflow_that_continues_as_new(open_engine, kind
         execution = {"workflow_id": f"flow{point}"}
         completion = continuing(workflow_task(theirs, f"flow{point}"))
         request = kind(namespace=NAMESPACE, workflow_execution=execution, **fields)
-
-        def intrude(completion=completion):
-            theirs.enqueue(completion)
-            theirs.turn()
-
-        pending, has_raced = race(ours, request, intrude, point)
+        pending, has_raced = race(ours, request, partial(alone, theirs, completion), point)
         if not has_raced:
             break
         assert pending.reply is not None
@@ -101,9 +96,9 @@ def test_a_task_is_never_left_on_a_lease_that_has_ended(open_engine, database, r
         poll = messages.PollTasks(NAMESPACE, f"queue{point}", "native", lease, 0, 1)
         end = messages.EndLease(NAMESPACE, lease, [])
         if raced == "claim":
-            _, has_raced = race(claiming, poll, lambda end=end: alone(ending, end), point)
+            _, has_raced = race(claiming, poll, partial(alone, ending, end), point)
         else:
-            _, has_raced = race(ending, end, lambda poll=poll: alone(claiming, poll), point)
+            _, has_raced = race(ending, end, partial(alone, claiming, poll), point)
         assert (job.state, database.count("leased")) == ("SCHEDULED", 0)
         if not has_raced or point > 10:
             break

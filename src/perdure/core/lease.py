@@ -17,6 +17,7 @@ class Lease(Record, frozen=True):
     check_at: Instant  # lags behind renewals, so that they move no timer
     notices: int = 0  # rises when one of the worker's attempts should stop
     workflows: dict[str, list[str]] = {}  # noqa: RUF012 (like `serves`, which is for activities)
+    claims: int = 0  # rises so that a batch which is ending the lease notices a new attempt
 
     def names(self, queue_type: int) -> dict[str, list[str]]:
         return self.serves if queue_type == ACTIVITY_QUEUE else self.workflows

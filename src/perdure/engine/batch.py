@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from perdure.core.activity.state import Activity
+from perdure.core.errors import Conflict
 from perdure.core.record import QueueKey, Record
 from perdure.core.settings import Settings
 from perdure.core.time import Instant
@@ -100,8 +101,17 @@ class Batch:
     def preload_latest(self, kind: type[Record], namespace: str, ids: list[str]) -> None:
         found: dict[str, int] = dict(self.store.latest_runs(kind, namespace, ids))
         self.preload(kind, found.values())
+        if found and self.store.database.is_optimistic:
+            self._confirm_latest(kind, namespace, found)
         for id in ids:
             self._latest[kind, namespace, id] = found.get(id, 0)
+
+    def _confirm_latest(self, kind: type[Record], namespace: str, found: dict[str, int]) -> None:
+        """A run that was read as closed may have got its successor between the two reads."""
+        runs = {id: self._records.get(key) for id, key in found.items()}
+        closed = {id: found[id] for id, run in runs.items() if run is None or run.closed_at}
+        if closed and dict(self.store.latest_runs(kind, namespace, list(closed))) != closed:
+            raise Conflict("another batch has begun a new run", is_wait=False)
 
     def put_latest(self, run: Any) -> None:
         """Store a new run of an id."""

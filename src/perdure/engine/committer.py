@@ -97,7 +97,8 @@ class Committer:
                 self._store.rollback()
                 self._forget()
                 self._dispatcher.stir_all()
-                self.waiting.sweep_at, self._rescan_from = 0, rescan_from
+                self.waiting.undo()
+                self._rescan_from = rescan_from
                 if final := self._unless_worth_repeating(error, conflicts):
                     self._recover(operations, with_duties, list(replies), final)
                     return
@@ -140,6 +141,7 @@ class Committer:
         if database.is_optimistic:
             database.expect(batch.taken_from_cache())
         database.commit()
+        self.waiting.keep()
         if self.observer is not None and batch.changed:
             self.observer(batch.changes(), time.perf_counter() - began)
         wakes = (wake for record in batch.changed_records() if (wake := record.wake_at()))

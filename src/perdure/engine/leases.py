@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
@@ -20,6 +21,12 @@ def attempts_on(batch: Batch, lease: int) -> list[Activity]:
         with suppress(msgspec.DecodeError):  # a damaged row must not hold the others
             found.append(batch.get(Activity, key))
     return [activity for activity in found if activity and activity.held_by() == lease]
+
+
+def note_claim(batch: Batch, key: int) -> None:
+    """Whoever puts attempts on a lease calls this, so that no other batch can end it unawares."""
+    if batch.store.database.is_optimistic and (lease := batch.get(Lease, key)):
+        batch.put(replace(lease, claims=lease.claims + 1))
 
 
 def end(batch: Batch, lease: Lease, begun: Collection[bytes] | None = None) -> None:

@@ -19,21 +19,38 @@ class Waiting:
         self.count = 0
         self.sweep_at: Instant = NEVER
         self._stopped_workers: dict[tuple[str, str], Instant] = {}
+        self._earlier: list[tuple[Operation, Watch | Poll | None, Instant]] = []
 
     def add(self, operation: Operation, wait: Watch | Poll, now: Instant) -> None:
+        self._earlier.append((operation, operation.waits_for, operation.deadline))
         self.remove(operation)
         patience = operation.call.patience
         limit = wait.limit if patience is None else min(wait.limit, int(patience * SECOND))
+        if isinstance(wait, Poll) and (wait.queue[0], wait.instance) in self._stopped_workers:
+            limit = 0  # it crossed its worker's shutdown
+        self._enter(operation, wait, now + limit)
+        self.sweep_at = min(self.sweep_at, operation.deadline, now + _ABANDONED_SWEEP_INTERVAL)
+
+    def _enter(self, operation: Operation, wait: Watch | Poll, deadline: Instant) -> None:
         if isinstance(wait, Watch):
             self.watchers.setdefault(wait.key, {})[operation] = wait
         else:
             self.pollers.setdefault(wait.queue, {})[operation] = wait
-            if (wait.queue[0], wait.instance) in self._stopped_workers:
-                limit = 0  # it crossed its worker's shutdown
-        operation.waits_for = wait
-        operation.deadline = now + limit
+        operation.waits_for, operation.deadline = wait, deadline
         self.count += 1
-        self.sweep_at = min(self.sweep_at, operation.deadline, now + _ABANDONED_SWEEP_INTERVAL)
+
+    def keep(self) -> None:
+        """The batch has committed."""
+        self._earlier.clear()
+
+    def undo(self) -> None:
+        """The batch has failed, so the records that it began to wait for may never exist."""
+        for operation, wait, deadline in reversed(self._earlier):
+            self.remove(operation)
+            if wait is not None:
+                self._enter(operation, wait, deadline)
+        self._earlier.clear()
+        self.sweep_at = 0
 
     def remove(self, operation: Operation) -> None:
         wait, operation.waits_for = operation.waits_for, None

@@ -43,6 +43,8 @@ def poll_tasks(request: messages.PollTasks) -> Operation:
 
 
 def _deliver(batch: Batch, started: list[Activity]) -> messages.Tasks:
+    if started:
+        leases.note_claim(batch, started[0].worker.lease)
     return messages.Tasks(
         [
             messages.Task(
@@ -75,9 +77,9 @@ def renew_lease(request: messages.RenewLease) -> Operation:
         lookup.namespace(batch, request.namespace)
         old = _own_lease(batch, request.namespace, key)
         expires_at = batch.now + LEASE_PERIOD
-        check_at, notices = (old.check_at, old.notices) if old else (expires_at, 0)
-        about = request.namespace, identity, request.serves
-        batch.put(Lease(key, *about, expires_at, check_at, notices, request.workflows))
+        about = {"identity": identity, "serves": request.serves, "workflows": request.workflows}
+        lease = old or Lease(key, request.namespace, identity, {}, expires_at, expires_at)
+        batch.put(replace(lease, expires_at=expires_at, **about))
         for activity in leases.attempts_on(batch, key):
             poll = activity.worker.poll
             was_answered = poll < request.next_poll and poll not in open_polls

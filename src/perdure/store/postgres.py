@@ -25,6 +25,7 @@ _WRITER_SETTINGS = {
     "lock_timeout": "250ms",
     # Frees the locks of a process that has stopped in the middle of a batch.
     "idle_in_transaction_session_timeout": "3s",
+    "tcp_user_timeout": "10s",  # and those of one that has stopped while a result was on its way
 }
 # Lists differ too much for one plan, and some read whole tables.
 _READER_SETTINGS = {"plan_cache_mode": "force_custom_plan", "enable_seqscan": "on"}
@@ -210,7 +211,7 @@ class PostgresDatabase:
 
     def rollback(self) -> None:
         # Others may have passed over rows that this batch had claimed.
-        self._owes_pulse = self._writer.in_transaction
+        self._owes_pulse |= self._writer.in_transaction
         self._unsent, self._expected = None, []
         self._note_others()
         try:

@@ -94,7 +94,9 @@ class Connection:
     def end(self, how: str) -> None:
         if self.in_transaction:
             self.in_transaction = False
-            self.execute(how)
+            # Not through `open`: a new session would take a COMMIT, with nothing to commit.
+            if self._run(self._connection.execute(how)) != how:
+                raise RuntimeError("a statement failed, so its transaction was rolled back")
 
     def _set(self, command: str) -> str:
         return "".join(f"{command} {name} = '{value}';" for name, value in self._settings.items())
