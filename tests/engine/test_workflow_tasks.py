@@ -2,10 +2,11 @@
 
 import pytest
 from temporalio.api.enums.v1 import TimeoutType
+from temporalio.api.workflowservice.v1 import QueryWorkflowRequest
 
-from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.errors import InvalidArgument, NotFound, Unanswered, WrongState
 from tests.engine.workflows import Flow, activity, command, finish, outline
-from tests.harness import seconds
+from tests.harness import NAMESPACE, seconds
 
 STICKY = {"worker_task_queue": {"name": "mine"}, "schedule_to_start_timeout": seconds(5)}
 
@@ -124,3 +125,18 @@ def test_bad_command_drops_the_good_ones_with_it(flow, engine):
 
     assert engine.poll() is None
     assert flow.outline()[3:] == ["task_failed", "task_scheduled"]
+
+
+@pytest.mark.parametrize(("is_polled", "refusal"), [(True, Unanswered), (False, WrongState)])
+def test_query_that_nobody_answers_says_why(flow, engine, clock, is_polled, refusal):
+    if is_polled:
+        flow.step()
+    request = QueryWorkflowRequest(
+        namespace=NAMESPACE, execution=flow.execution, query={"query_type": "state"}
+    )
+    asked = engine.send(request)
+
+    clock.advance(30)
+
+    with pytest.raises(refusal, match="no worker answered the query in time"):
+        _ = asked.reply

@@ -27,6 +27,12 @@ class InvalidArgument(Refusal, ValueError):
     code = 3
 
 
+class Unanswered(Refusal):
+    """No worker answered a query in time."""
+
+    code = 4
+
+
 class NotFound(Refusal):
     """No such execution or namespace, or the task token is spent."""
 

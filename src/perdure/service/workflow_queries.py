@@ -8,11 +8,12 @@ from temporalio.api.query.v1 import WorkflowQueryResult
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import ids, limits
-from perdure.core.errors import InvalidArgument, NotFound, WrongState
+from perdure.core.errors import InvalidArgument, NotFound, Refusal, Unanswered, WrongState
+from perdure.core.queue import Queue
 from perdure.core.time import SECOND
 from perdure.core.workflow import events, queries
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Query, Status, Workflow
+from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Status, Workflow
 from perdure.engine import Batch, Operation, Watch
 from perdure.service import diagnosis
 from perdure.service.lookup import RunAddress
@@ -56,7 +57,12 @@ def _watch(key: int, workflow_key: int) -> Watch:
     def once_answered(batch: Batch) -> Any:
         query = batch.get(Query, key)
         if query is None:
-            return unanswered(batch)
+            workflow = batch.get(Workflow, workflow_key)
+            return (
+                queries.closed_unstarted()
+                if workflow and queries.has_no_state(workflow)
+                else unanswered(batch)
+            )
         if query.answer is None:
             return None
         batch.remove(query)
@@ -67,13 +73,17 @@ def _watch(key: int, workflow_key: int) -> Watch:
             result.error_message, QueryFailedFailure(**events.pick(result, "failure"))
         )
 
-    def unanswered(batch: Batch) -> WrongState:
+    def unanswered(batch: Batch) -> Refusal:
         if query := batch.get(Query, key):
             batch.remove(query)
         workflow = batch.get(Workflow, workflow_key)
         wait = workflow and diagnosis.in_batch(batch).of_workflow(workflow)
         why = wait.text if wait else "no poller seen for task queue recently, worker may be down"
-        return WrongState(f"no worker answered the query in time: {why}")
+        was_polled = workflow and batch.get(
+            Queue, (workflow.namespace, workflow.queue, WORKFLOW_QUEUE)
+        )
+        refusal = Unanswered if was_polled else WrongState
+        return refusal(f"no worker answered the query in time: {why}")
 
     return Watch(Query, key, once_answered, unanswered, _LONGEST_WAIT)
 

@@ -35,8 +35,7 @@ class _Sending:
 
     def __init__(self, request: api.UpdateWorkflowExecutionRequest) -> None:
         execution = request.workflow_execution
-        chain = "" if execution.run_id else request.first_execution_run_id
-        self.address = RunAddress.of(request.namespace, execution, chain)
+        self.address = RunAddress.of(request.namespace, execution)
         self._first_run_id = request.first_execution_run_id
         self._request = update_api.Request()
         self._request.CopyFrom(request.request)
@@ -52,7 +51,7 @@ class _Sending:
 
     def send(self, batch: Batch, workflow: Workflow, reply: Reply) -> Any:
         if self._first_run_id not in ("", workflow.first_run_id):
-            raise NotFound(f"workflow not found for ID: {workflow.id}")
+            raise NotFound(f"workflow execution not found: {workflow.id} now names another chain")
         updates.admit(run := Run(batch, workflow), self._request)
         if run.state != workflow:
             outside.save(run)
@@ -158,7 +157,7 @@ def update_with_start(request: api.ExecuteMultiOperationRequest) -> Operation:
     def step(batch: Batch) -> Any:
         workflow = starting.current(batch, start.namespace, start.id)
         known = workflow and updates.find(batch, workflow.key, update.id)
-        if workflow is None or not known or known.stage is Stage.REJECTED:
+        if workflow is None or not known or known.stage is Stage.REJECTED or known.aborted:
             with _blaming(0):
                 workflow = start.run(batch)
         started = start.reply(workflow)

@@ -11,7 +11,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from perdure.core import failures
 from perdure.core.records import Records
 from perdure.core.retry import RetryStop, read_retry_policy
-from perdure.core.time import SECOND, Span
+from perdure.core.time import SECOND, Span, duration
 from perdure.core.workflow import cron, events, history, queries, starting, steps, tasks, updates
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.starting import Start
@@ -86,8 +86,7 @@ def make_way(records: Records, workflow: Workflow, new_run_id: str) -> None:
 
 def continue_as_new(run: Run, task_id: int, start: Start, delay: Span) -> HistoryEvent:
     start.initiator = start.initiator or Initiator.CONTINUE_AS_NEW_INITIATOR_WORKFLOW
-    delay = max(delay, run.state.begins_at + _SHORTEST_RUN - run.now, 0)
-    _succeed(run, start, delay)
+    _succeed(run, start, max(delay, run.state.begins_at + _SHORTEST_RUN - run.now))
     fields = events.pick(
         start,
         "workflow_type",
@@ -104,7 +103,7 @@ def continue_as_new(run: Run, task_id: int, start: Start, delay: Span) -> Histor
         run,
         Status.CONTINUED_AS_NEW,
         workflow_task_completed_event_id=task_id,
-        backoff_start_interval=start.first_workflow_task_backoff,
+        backoff_start_interval=duration(delay) if delay else None,
         **fields,
     )
 

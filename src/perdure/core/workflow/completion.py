@@ -103,6 +103,8 @@ def _apply(run: Run, task: Task, request: Request, messages: dict[str, Message])
             getattr(about, name).CopyFrom(getattr(request, name))
     if request.HasField("worker_version_stamp"):
         about.worker_version.CopyFrom(request.worker_version_stamp)
+    elif build_id := request.binary_checksum or request.deployment_options.build_id:
+        about.worker_version.build_id = build_id  # where SDKs look for it on replay
     state.previous_started_id = task.started_id
     answer = Answer(run, event.event_id, request.identity)
     for command in request.commands:

@@ -21,6 +21,14 @@ def not_ready(why: str) -> WrongState:
     return WrongState(why, WorkflowNotReadyFailure())
 
 
+def has_no_state(workflow: Workflow) -> bool:
+    return bool(workflow.closed_at) and not workflow.previous_started_id
+
+
+def closed_unstarted() -> WrongState:
+    return not_ready("Workflow execution closed before WorkflowTaskStarted event")
+
+
 def check_not_failing(workflow: Workflow, action: str) -> None:
     if workflow.task_attempt >= _FAILING_ATTEMPT and not workflow.closed_at:
         raise not_ready(f"Unable to {action} due to Workflow Task in failed state.")
@@ -30,8 +38,8 @@ def ask(run: Run, query: bytes, expires_at: Instant) -> int:
     """Gives the key of the query's record. The run needs saving only if its `queries` changed."""
     state, records = run.state, run.records
     check_not_failing(state, "query workflow")
-    if state.closed_at and not state.previous_started_id:
-        raise not_ready("Workflow execution closed before WorkflowTaskStarted event")
+    if has_no_state(state):
+        raise closed_unstarted()
     if state.backing_off and state.begins_at >= expires_at:
         raise not_ready("Workflow task is not scheduled yet.")
     key = records.new_key()
@@ -91,10 +99,10 @@ def release(run: Run) -> None:
     """Those that no task will carry become tasks of their own."""
     if run.state.queries and not _must_wait(run.state):
         for query in _held(run):
-            if run.state.previous_started_id:
-                _dispatch(run, query)
-            else:  # it closed before it had any state to ask about
+            if has_no_state(run.state):
                 run.records.remove(query)
+            else:
+                _dispatch(run, query)
         run.state.queries = ()
 
 

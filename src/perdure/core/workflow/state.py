@@ -205,6 +205,7 @@ class Update(Part, frozen=True):
     request: bytes = b""  # until it is accepted; empty if a reset has put it in the history
     sent_in: int = 0  # the pickup that carried it
     accepted_id: int = 0
+    aborted: bool = False  # its run closed before it completed
     outcome: bytes = b""
     expires_at: Instant = 0  # what is not in the history lasts only while its caller may wait
 

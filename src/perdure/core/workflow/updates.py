@@ -148,7 +148,7 @@ def abort(run: Run) -> None:
                 "Workflow Update failed because the Workflow completed before the Update completed."
             )
             failure = _failure("AcceptedUpdateCompletedWorkflow", text)
-            complete(run, update, update_api.Outcome(failure=failure))
+            complete(run, replace(update, aborted=True), update_api.Outcome(failure=failure))
         else:
             drop(run, update)
 
