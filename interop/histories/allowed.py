@@ -1,11 +1,20 @@
 """Every way in which Perdure may differ from the reference server, Temporal 1.31."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from interop.histories.steps import QUERY, SIGNAL_WITH_START, TERMINATE, Step
+from interop.histories.player import Player
+from interop.histories.steps import (
+    QUERY,
+    RESET_ACTIVITY,
+    SIGNAL_WITH_START,
+    START,
+    TERMINATE,
+    UPDATE,
+    Step,
+)
 from interop.traces.facts import Facts
-from interop.traces.steps import BY_ID, FAIL
+from interop.traces.steps import BY_ID, FAIL, POLL
 
 # Each reason, with a pattern for the differences that it covers, as `_describe` words them.
 ALLOWED = {
@@ -31,27 +40,41 @@ ALLOWED = {
     "an attempt that ends while paused is described like any other": (
         r"pending_activities.*\.(scheduled_time|last_failure).* \(paused\)"
     ),
-    "an activity's time starts afresh in a reset run": r" reply\.scheduled_time .* \(reset\)",
+    "a reset run's times start afresh": r"( reply\.scheduled|\.execution)_time .* \(reset\)",
     "a task that is stored late names the worker that took it": (
         r"workflow_task_started\.identity = (None|history-service) "
     ),
     "an eager task is told the history's size": r"^extra .*\.3\.workflow_task_started.history_size",
 }
-# Steps that would leave the servers in different states, given the earlier steps and the queries
-# and updates that are waiting.
-AVOIDED: dict[str, Callable[[Step, list[Step], Iterable[Step]], bool]] = {
-    "1.31 drops the heartbeat details of a failure reported by id": lambda step, *_: (
+# Steps that would leave the servers in different states, given the earlier steps and the reference.
+AVOIDED: dict[str, Callable[[Step, list[Step], Player], bool]] = {
+    # Faults of the reference.
+    "it drops the heartbeat details of a failure reported by id": lambda step, *_: (
         step.method == FAIL + BY_ID and step.fields["last_heartbeat_details"] is not None
     ),
-    "Temporal never answers a query that is waiting at a terminate": lambda step, _, waiting: (
-        step.method == TERMINATE and any(call.method == QUERY for call in waiting)
+    "it never answers a query that is waiting at a terminate": lambda step, _, server: (
+        step.method == TERMINATE and any(call.method == QUERY for call in server.calls.values())
     ),
-    "Temporal loses a timer that one task cancels and starts again": lambda step, *_: (
+    "it loses a timer that one task cancels and starts again": lambda step, *_: (
         str(step.fields).count("'timer_id': 't'") > 1
     ),
-    "Perdure answers a repeated signal-with-start as it did at first": lambda step, earlier, _: (
-        step.method == SIGNAL_WITH_START
-        and any(other.fields.get("request_id") == step.fields["request_id"] for other in earlier)
+    "it cannot send an update again that a reset has put in the history": lambda step, _, server: (
+        step.method == UPDATE
+        and step.workflow in server.runs
+        and bool(server.runs[step.workflow].find("workflow_execution_update_admitted"))
+    ),
+    # Perdure's own choices.
+    "a repeated signal-with-start is answered as it was at first": lambda step, earlier, _: (
+        step.method == SIGNAL_WITH_START and _is_repeat(step, earlier)
+    ),
+    "a repeated start is known by the runs that follow its own": lambda step, earlier, server: (
+        step.method == START
+        and _is_repeat(step, earlier)
+        and step.workflow in server.runs
+        and bool(server.runs[step.workflow].began.continued_execution_run_id)
+    ),
+    "an attempt that was reset may still report, and attempt 1 follows": lambda step, earlier, _: (
+        step.method.startswith(("RespondActivity", "RecordActivity")) and _was_reset(step, earlier)
     ),
 }
 _ALLOWED = re.compile("|".join(ALLOWED.values()))
@@ -63,8 +86,8 @@ _SIGNS = {
 }
 
 
-def is_avoided(step: Step, earlier: list[Step], waiting: Iterable[Step]) -> bool:
-    return any(avoids(step, earlier, waiting) for avoids in AVOIDED.values())
+def is_avoided(step: Step, earlier: list[Step], reference: Player) -> bool:
+    return any(avoids(step, earlier, reference) for avoids in AVOIDED.values())
 
 
 def is_masked(step: Step, path: str, reference: Facts, subject: Facts) -> bool:
@@ -80,3 +103,13 @@ def _describe(step: Step, path: str, reference: Facts, subject: Facts) -> str:
     )
     states = [f"({state})" for state, sign in _SIGNS.items() if sign in about_run]
     return f"{how} {path} = {reference.get(path)} {' '.join(states)}"
+
+
+def _is_repeat(step: Step, earlier: list[Step]) -> bool:
+    return any(other.fields.get("request_id") == step.fields["request_id"] for other in earlier)
+
+
+def _was_reset(step: Step, earlier: list[Step]) -> bool:
+    """Whether the step's activity has been reset since it was last picked up."""
+    own = (s.method for s in earlier if (s.workflow, s.activity) == (step.workflow, step.activity))
+    return [method for method in own if method in (POLL, RESET_ACTIVITY)][-1:] == [RESET_ACTIVITY]

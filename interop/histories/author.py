@@ -51,7 +51,7 @@ class Author(Worker):
     def draw(self, reference: Player) -> Step:
         while True:
             step = self._draw(reference)
-            if not allowed.is_avoided(step, self._drawn, reference.calls.values()):
+            if not allowed.is_avoided(step, self._drawn, reference):
                 self._drawn.append(step)
                 return step
 

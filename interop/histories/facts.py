@@ -28,7 +28,7 @@ OPAQUE = {
 # Temporal's storage and replication show through in these.
 INTERNAL = {"task_id", "version", "parent_initiated_event_version", "backlog_count_hint"}
 # Spans that depend on how long a step took.
-MEASURED = {"current_retry_interval", "first_workflow_task_backoff", "backoff_start_interval"}
+MEASURED = {"current_retry_interval", "first_workflow_task_backoff"}
 PICKUPS = "_task_started_event_attributes"
 UNORDERED = {"pending_activities": "activity_id", "pending_children": "initiated_id"}
 WINDOW_SECONDS = 600
