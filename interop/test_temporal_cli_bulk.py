@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from interop.test_temporal_cli import Cli
+from interop.temporal_cli import Cli
 
 
 @pytest.fixture
