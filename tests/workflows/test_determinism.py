@@ -50,6 +50,24 @@ async def test_a_slip_is_caught_with_its_line_even_if_swallowed(embedded, slip):
     assert slip in str(bug)
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda client: client.run(add_one, 1),
+        lambda client: client.handle("other").signal(go),
+        lambda client: client.handle("other").result(),
+        lambda client: client.count(),
+    ],
+)
+async def test_a_client_is_refused_inside_a_workflow(embedded, use):
+    @perdure.workflow
+    async def reaches_out() -> None:
+        await use(embedded)
+
+    _, bug = await bug_of(embedded, reaches_out)
+    assert "a client was used in a workflow at" in str(bug)
+
+
 async def test_other_code_is_left_alone(embedded):
     originals = time.time, monotonic, random.random, datetime.now
     asked, answered, answers = threading.Event(), threading.Event(), []

@@ -1,4 +1,4 @@
-"""The programs in examples/."""
+"""The programs in examples/, and the types that users see."""
 
 import subprocess
 
@@ -33,3 +33,9 @@ def test_research(programs):
         "the large model failed 4 times; the small one wrote:",
         "tides.md: A report, as asked. Write a short report on tides ...",
     ]
+
+
+def test_workflows_are_typed_end_to_end(programs):
+    paths = ["tests/workflows/typed_sample.py", *map(str, ROOT.glob("examples/**/*.py"))]
+    status, output = programs.run("-m", "mypy", "--strict", *paths, cwd=ROOT)
+    assert status == 0, output

@@ -75,6 +75,7 @@ async def test_wrong_messages_harm_nothing(embedded, caplog):
         await handle.signal(perdure.Signal[int]("add"), 7)
         with pytest.raises(perdure.InvalidArgument, match="no query 'nmes'; it has names"):
             await handle.query(perdure.Query("nmes"))
+        assert "await go.receive()" in await handle.query(perdure.Query[str]("__stack_trace"))
         with pytest.raises(perdure.Failed, match="no update 'give'; it has take"):
             await handle.update(perdure.Update("give"), 1)
         with pytest.raises(perdure.Failed, match="does not fit"):

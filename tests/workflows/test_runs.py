@@ -6,7 +6,7 @@ import pytest
 
 import perdure
 from perdure import Status
-from tests.sdk.support import described
+from tests.sdk.support import described, eventually
 from tests.workflows.support import add_one, events, go, has, run, working
 
 number = perdure.Signal[int]("number")
@@ -95,6 +95,25 @@ async def test_continue_as_new_keeps_unread_signals(embedded, clock):
         assert await handle == 21
     assert await embedded.count("ExecutionStatus = 'ContinuedAsNew'") == 2
     perdure.replay(await embedded.handle(handle.id, run_id=handle.run_id).history(), [adds])
+
+
+async def test_a_background_task_can_continue_as_new_and_its_bug_is_logged(embedded, caplog):
+    @perdure.workflow
+    async def aside(is_first: bool) -> str:
+        async def work() -> None:
+            if is_first:
+                perdure.continue_as_new(aside, False)
+            raise KeyError("lost")
+
+        task = asyncio.create_task(work())
+        await go.receive()
+        return type(task.exception()).__name__
+
+    async with working(embedded, aside):
+        handle = await embedded.start(aside, True)
+        await eventually(lambda: "nothing awaits it yet" in caplog.text)
+        await handle.signal(go)
+        assert await handle == "KeyError"
 
 
 async def test_children_follow_their_parent_close_policy(embedded):

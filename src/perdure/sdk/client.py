@@ -24,7 +24,7 @@ from perdure.sdk.functions import Function, check_function
 from perdure.sdk.handle import FIRST_WAIT_SECONDS, Handle
 from perdure.sdk.options import DEFAULT_QUEUE
 from perdure.sdk.views import Summary
-from perdure.sdk.workflow import loop
+from perdure.sdk.workflow.loop import refuse_client
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -97,8 +97,7 @@ class Client:
     def _prepare(
         self, verb: str, function: Function[..., R], args: Any, kwargs: Any
     ) -> tuple[Any, Handle[R]]:
-        if (workflow_loop := loop.running()) is not None:
-            workflow_loop.refuse(f"client.{verb}() was called", f"Write: await perdure.{verb}(...)")
+        refuse_client()
         check_function(function, verb)
         request: Any
         if function.kind == "workflow":
@@ -133,6 +132,7 @@ class Client:
 
     async def list(self, filter: str = "", *, kind: Kind | None = None) -> AsyncIterator[Summary]:
         """Open executions first, newest first; then closed ones, latest first."""
+        refuse_client()
         token = b""
         while True:
             request = messages.ListExecutions(self.namespace, filter, token, kind=_checked(kind))
@@ -143,6 +143,7 @@ class Client:
                 return
 
     async def count(self, filter: str = "", *, kind: Kind | None = None) -> int:
+        refuse_client()
         request = messages.CountExecutions(self.namespace, filter, _checked(kind))
         counts: messages.Counts = await self._connection.call(request)
         return sum(counts.by_status.values())

@@ -18,6 +18,7 @@ from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.options import EditableOptions
 from perdure.sdk.views import Attempt, Description, Status
 from perdure.sdk.workflow.history import History
+from perdure.sdk.workflow.loop import refuse_client
 from perdure.sdk.workflow.messages import Query, Signal, Update
 from perdure.sdk.workflow.outside import Outside
 
@@ -60,10 +61,11 @@ class Handle(Generic[R]):
     def __await__(self) -> Generator[Any, None, R]:
         return self.result().__await__()
 
-    async def _find_kind(self) -> messages.Kind:
+    async def _find_kind(self, persist: bool = False) -> messages.Kind:
+        refuse_client()
         if self._kind is None:
             request = messages.FindExecution(self._connection.namespace, self.id, self.run_id or "")
-            kinds = (await self._connection.call(request, persist=True)).kinds
+            kinds = (await self._connection.call(request, persist=persist)).kinds
             if len(kinds) > 1:
                 raise InvalidArgument(
                     f"both a workflow and an activity have the id {self.id!r}; "
@@ -79,6 +81,7 @@ class Handle(Generic[R]):
         return self._as_workflow()
 
     def _as_workflow(self) -> Outside:
+        refuse_client()
         if self._kind == "activity":
             raise TypeError(f"{self.id} is an activity, and this applies only to workflows")
         run_id = self.run_id if self._first_run_id is None else ""
@@ -101,7 +104,7 @@ class Handle(Generic[R]):
             ) from None
 
     async def _ask(self, run_id: str, patience: float) -> messages.Outcome:
-        is_workflow = await self._find_kind() == "workflow"
+        is_workflow = await self._find_kind(persist=True) == "workflow"
         ask = messages.AwaitWorkflow if is_workflow else messages.AwaitActivity
         request = ask(self._connection.namespace, self.id, run_id)
         outcome: messages.Outcome = await self._connection.call(request, patience, persist=True)

@@ -1,6 +1,7 @@
 """How a workflow function's return or exception ends its run, or blocks it."""
 
 import asyncio
+import logging
 from typing import TYPE_CHECKING, Any
 
 from temporalio.api.command.v1 import Command
@@ -14,6 +15,8 @@ from perdure.sdk.workflow.steps import Step
 
 if TYPE_CHECKING:
     from perdure.sdk.workflow.run import Run
+
+log = logging.getLogger("perdure.workflow")
 
 
 class ContinueAsNew(BaseException):
@@ -61,6 +64,20 @@ def raised(run: "Run", error: BaseException) -> None:
         run.loop.bug = error
 
 
+def task_failed(run: "Run", task: "asyncio.Task[Any]") -> None:
+    """Nothing may ever await it, and then the workflow would wait in silence."""
+    if not task._log_traceback or run.closing is not None or run.loop.bug is not None:
+        return
+    error = task._exception
+    assert error is not None
+    if _all(error, (ContinueAsNew,)):
+        task.exception()
+        raised(run, error)
+    elif not is_outcome(run, error):
+        task.exception()
+        log.error("a task of %s raised, and nothing awaits it yet", run.id, exc_info=error)
+
+
 def to_failure(run: "Run", error: BaseException) -> Failure:
     retry = run.workflow.given.get("retry")
     return failures.to_failure(_first(error), retry.policy().non_retryable if retry else ())
@@ -77,6 +94,8 @@ def _first(error: BaseException) -> Any:
 
 
 def _complete(run: "Run", result: Payloads) -> None:
+    if unread := [name for name, waiting in run.inbox.signals.items() if waiting]:
+        log.warning("%s returned with unread signals: %s", run.id, ", ".join(unread))
     command = Command(command_type=CommandType.COMMAND_TYPE_COMPLETE_WORKFLOW_EXECUTION)
     command.complete_workflow_execution_command_attributes.result.CopyFrom(result)
     _close(run, command, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED, "returns")

@@ -53,10 +53,9 @@ _BYSTANDERS = frozenset(
 )
 
 _is_unchecked = ContextVar("perdure.unchecked", default=False)
-_swaps: list[tuple[dict[str, Any], str, Any]] = []  # a namespace, a name, and its checking twin
+_swaps: list[tuple[dict[str, Any], str, Any, Any]] = []  # a name, its value, and that one's twin
 _twins: dict[int, Any] = {}  # by the id of the original
 _searched: set[str] = set()
-_saved: list[Any] = []
 _lock = threading.Lock()
 _users = 0
 
@@ -132,7 +131,7 @@ def _prepare() -> None:
         for name in names:
             original = vars(owner)[name] = getattr(owner, name)
             _twins[id(original)] = twin = _checking(original, what, advice)
-            _swaps.append((vars(owner), name, twin))
+            _swaps.append((vars(owner), name, original, twin))
     # datetime is written in C, and its attributes can be set only this way.
     [methods] = gc.get_referents(vars(datetime))
     methods.update({name: _ClockMethod(methods[name]) for name in ("now", "utcnow")})
@@ -145,17 +144,15 @@ def _find_aliases(namespace: dict[str, Any]) -> None:
     if not (namespace.get("__file__") or "<").startswith(sites.LIBRARIES):
         for name, value in namespace.copy().items():
             if id(value) in _twins:
-                _swaps.append((namespace, name, _twins[id(value)]))
+                _swaps.append((namespace, name, value, _twins[id(value)]))
 
 
 def engage() -> None:
-    global _users, _saved
+    global _users
     with _lock:
         _users += 1
-        if _users == 1:
-            _saved = saved = []
-            for namespace, name, twin in _swaps:
-                saved.append((namespace, name, namespace.get(name)))
+        for namespace, name, original, twin in _swaps:
+            if namespace.get(name) is original:  # and not a test's mock
                 namespace[name] = twin
 
 
@@ -163,6 +160,7 @@ def release() -> None:
     global _users
     with _lock:
         _users -= 1
-        if _users == 0:
-            for namespace, name, value in _saved:
-                namespace[name] = value
+        if not _users:
+            for namespace, name, original, twin in _swaps:
+                if namespace.get(name) is twin:
+                    namespace[name] = original

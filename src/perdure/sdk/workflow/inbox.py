@@ -20,13 +20,14 @@ from perdure.core.failures import headline
 from perdure.sdk import failures, values
 from perdure.sdk.errors import Fail
 from perdure.sdk.signature import Signature
-from perdure.sdk.workflow import endings
+from perdure.sdk.workflow import endings, sites
 from perdure.sdk.workflow.steps import Step
 
 if TYPE_CHECKING:
     from perdure.sdk.workflow.run import Run
 
 _UNREAD = "perdure-unread-signals"
+_STACK_TRACE = "__stack_trace"  # the query behind `temporal workflow stack`
 
 # Decodes the request into arguments; handles it; and validates it, if there is a validator.
 UpdateHandler = tuple[Callable[[Payloads], list[Any]], Callable[..., Any], Any]
@@ -69,16 +70,14 @@ class Inbox:
             answer = self._run.enter(self._read_only, self._answer, query)
         except Exception as error:
             self._run.loop.bug = None  # it changed nothing, so it fails alone
-            failure = failures.to_failure(error)
-            failed = QueryResultType.QUERY_RESULT_TYPE_FAILED
-            return WorkflowQueryResult(
-                result_type=failed, error_message=headline(failure), failure=failure
-            )
+            return failed_query(error)
         answered = QueryResultType.QUERY_RESULT_TYPE_ANSWERED
         return WorkflowQueryResult(result_type=answered, answer=answer)
 
     def _answer(self, query: WorkflowQuery) -> Payloads:
         name = query.query_type
+        if name == _STACK_TRACE:
+            return values.encode(sites.stacks(self._run.loop.tasks), "the stack trace")
         handler = _find(self.queries, "query", name)
         args, kwargs = Signature(name, handler).decode(query.query_args.SerializeToString())
         return values.encode(handler(*args, **kwargs), f"the answer to {name}")
@@ -141,6 +140,11 @@ class Inbox:
         step = Step(run, _command_for(message), completed, f"answers the update {name}")
         step.message, step.size = message, response.ByteSize()
         run.outbox.add(step)
+
+
+def failed_query(error: Exception) -> WorkflowQueryResult:
+    failure, failed = failures.to_failure(error), QueryResultType.QUERY_RESULT_TYPE_FAILED
+    return WorkflowQueryResult(result_type=failed, error_message=headline(failure), failure=failure)
 
 
 def _look_at_conditions() -> None:

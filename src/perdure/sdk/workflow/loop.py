@@ -51,6 +51,7 @@ class Loop(asyncio.AbstractEventLoop):
         self.run = run
         self.ready: deque[Callback] = deque()
         self.tasks: dict[Task, None] = {}
+        self.failed_tasks: list[Task] = []
         self.bug: BaseException | None = None
         self._created = 0
 
@@ -98,8 +99,13 @@ class Loop(asyncio.AbstractEventLoop):
         task.number = self._created = self._created + 1
         Task.__init__(task, coro, loop=self, **keywords)
         self.tasks[task] = None
-        task.add_done_callback(self.tasks.pop)
+        task.add_done_callback(self._on_task_done)
         return task
+
+    def _on_task_done(self, task: Task) -> None:
+        del self.tasks[task]
+        if task._exception is not None:
+            self.failed_tasks.append(task)
 
     def get_debug(self) -> bool:
         return False
@@ -118,8 +124,12 @@ class Loop(asyncio.AbstractEventLoop):
     def _refuse_io(self, *args: Any, **kwargs: Any) -> Any:
         self.refuse("asyncio was asked for a thread, a process or the network", MOVE_IT)
 
+    def call_soon_threadsafe(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        # Not raised, since the caller is some other thread, and is not at fault.
+        self.bug = self.bug or NonDeterministic(f"a thread woke the workflow. {MOVE_IT}")
+
     _no_io: Any = _refuse_io
-    run_in_executor = call_soon_threadsafe = getaddrinfo = getnameinfo = _no_io
+    run_in_executor = getaddrinfo = getnameinfo = _no_io
     create_connection = create_unix_connection = create_server = create_datagram_endpoint = _no_io
     sock_connect = add_reader = add_writer = subprocess_exec = subprocess_shell = _no_io
 
@@ -130,6 +140,12 @@ MOVE_IT = "It would happen again on every replay, so move it into an activity."
 def running() -> Loop | None:
     loop = asyncio._get_running_loop()
     return loop if type(loop) is Loop else None
+
+
+def refuse_client() -> None:
+    if (loop := running()) is not None:
+        advice = "Use perdure.run, perdure.start or perdure.external, or an activity."
+        loop.refuse("a client was used", advice)
 
 
 def current_run(what: str) -> "Run":

@@ -4,8 +4,8 @@ import functools
 import inspect
 import logging
 import typing
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, Self, TypeVar
 
 from temporalio.api.common.v1 import Payloads
 
@@ -77,9 +77,11 @@ class Signal(Message, Generic[T]):
         """How many have arrived and not been received."""
         return len(current_run("Signal.pending()").inbox.signals[self.name])
 
-    async def __aiter__(self) -> AsyncIterator[T]:
-        while True:
-            yield await self.receive()
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        return await self.receive()
 
 
 class Query(Message, Generic[T]):

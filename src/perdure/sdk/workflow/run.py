@@ -120,6 +120,8 @@ class Run:
                 if not waiter.done() and condition():
                     waiter.set_result(None)
                     break
+        while loop.failed_tasks:
+            endings.task_failed(self, loop.failed_tasks.pop(0))
 
     def enter(self, work: Callable[..., T], *args: Any) -> T:
         """Run workflow code on this thread. Raises the workflow's bug, if it shows one."""

@@ -9,9 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from temporalio.api.enums.v1 import TaskQueueKind, WorkflowTaskFailedCause
+from temporalio.api.enums.v1 import TaskQueueKind
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.api.query.v1 import WorkflowQueryResult
 from temporalio.api.workflowservice import v1 as api
 from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as Task
 
@@ -19,10 +18,10 @@ from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.failures import headline
 from perdure.sdk import failures
 from perdure.sdk.connection import Connection
-from perdure.sdk.errors import NonDeterministic, Stuck
+from perdure.sdk.errors import Stuck
 from perdure.sdk.functions import Workflow
 from perdure.sdk.worker.catalogue import AnyActivity
-from perdure.sdk.workflow import history, playback
+from perdure.sdk.workflow import history, playback, reports
 from perdure.sdk.workflow.local import Bench, LocalActivities
 from perdure.sdk.workflow.run import Run
 
@@ -30,8 +29,6 @@ log = logging.getLogger("perdure.worker")
 
 _STICKY_SECONDS = 5  # how long a task waits for this worker, before any may take it
 _TASKS_BETWEEN_PAUSES = 100  # of a replay, so that the application's loop gets its turns
-_NON_DETERMINISTIC = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR
-_UNHANDLED = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE
 
 
 @dataclass(frozen=True)
@@ -124,7 +121,7 @@ class Server:
         """Gives the run back if it is fit to keep."""
         began, is_query, is_kept = self._loop.time(), task.HasField("query"), False
         previous = task.previous_started_event_id
-        if run is not None and run.task_id != previous and (previous or not is_query):
+        if run is not None and run.task_id != previous:
             self._discard(run)
             run = None
         try:
@@ -178,19 +175,10 @@ class Server:
         if not was_cached:
             events = await history.for_task(self._connection, task, 0)
             await self._replay_aside(run, playback.completed_part(events))
+        result = run.inbox.answer(task.query)
         with suppress(Refusal):  # the caller has gone
-            await self._connection.call(self._answer(task, run.inbox.answer(task.query)))
+            await self._connection.call(reports.answer(self._connection.namespace, task, result))
         return was_cached
-
-    def _answer(self, task: Task, result: WorkflowQueryResult) -> Any:
-        return api.RespondQueryTaskCompletedRequest(
-            namespace=self._connection.namespace,
-            task_token=task.task_token,
-            completed_type=result.result_type,
-            query_result=result.answer,
-            error_message=result.error_message,
-            failure=result.failure if result.HasField("failure") else None,
-        )
 
     def _local_activities(self, run: Run) -> LocalActivities:
         if run not in self._locals:
@@ -239,18 +227,7 @@ class Server:
             sent.add_done_callback(lambda reply: reply.exception())
 
     def _failure_report(self, task: Task, error: Exception) -> Any:
-        failure = failures.to_failure(error)
-        if task.HasField("query"):
-            result = WorkflowQueryResult(error_message=headline(failure), failure=failure)
-            result.result_type = "QUERY_RESULT_TYPE_FAILED"  # type: ignore[assignment]
-            return self._answer(task, result)
-        return api.RespondWorkflowTaskFailedRequest(
-            namespace=self._connection.namespace,
-            identity=self._settings.identity,
-            task_token=task.task_token,
-            cause=_NON_DETERMINISTIC if isinstance(error, NonDeterministic) else _UNHANDLED,
-            failure=failure,
-        )
+        return reports.failure(self._connection.namespace, self._settings.identity, task, error)
 
     def _discard(self, run: Run) -> None:
         if (local := self._locals.pop(run, None)) is not None:

@@ -4,8 +4,10 @@ import linecache
 import os
 import sys
 import sysconfig
+import traceback
+from collections.abc import Iterable
 from types import FrameType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Site: TypeAlias = tuple[str, int] | None
 
@@ -30,6 +32,19 @@ def caller(frame: FrameType | None = None) -> Site:
     # An application can be installed among the libraries.
     found = own or [f for f in reversed(frames) if not f.f_code.co_filename.startswith(_SDK)]
     return (found[0].f_code.co_filename, found[0].f_lineno) if found else None
+
+
+def stacks(tasks: Iterable[Any]) -> str:
+    """Where each task waits."""
+    texts = []
+    for task in tasks:
+        frames, waiting = [], task.get_coro()
+        while frame := getattr(waiting, "cr_frame", None):
+            if not frame.f_code.co_filename.startswith(_SDK):
+                frames.append((frame, frame.f_lineno))
+            waiting = waiting.cr_await
+        texts.append("".join(traceback.StackSummary.extract(frames).format()))
+    return "\n".join(filter(None, texts))
 
 
 def at(site: Site) -> str:

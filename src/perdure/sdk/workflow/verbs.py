@@ -27,7 +27,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def run(function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
+# Coroutine[Any, Any, R] would make mypy lose the types of gather(run(...), run(...)).
+def run(
+    function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
+) -> Coroutine[object, None, R]:
     """Run an activity or a child workflow, and give its result."""
     current = current_run("perdure.run()")
     check_function(function, "run")
@@ -36,7 +39,7 @@ def run(function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Corou
 
 def start(
     function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
-) -> Coroutine[Any, Any, StepHandle[R]]:
+) -> Coroutine[object, None, StepHandle[R]]:
     """Start an activity or a child workflow, and give a handle to await later."""
     current = current_run("perdure.start()")
     check_function(function, "start")

@@ -75,7 +75,7 @@ class as_completed(Generic[T]):
         for future in self._futures:
             future.add_done_callback(self._done.put_nowait)
 
-    def __iter__(self) -> Iterator[Coroutine[Any, Any, T]]:
+    def __iter__(self) -> Iterator[Coroutine[object, None, T]]:
         while self._futures:
             self._futures.pop()
             yield self._next()

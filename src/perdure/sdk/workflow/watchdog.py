@@ -12,6 +12,7 @@ from perdure.sdk.workflow.loop import Loop
 
 # Counted in ticks, so that time for which the whole process was suspended is not held against it.
 _TICK_SECONDS = 0.1
+_SAMPLES = 100
 
 
 class Interrupt(BaseException):
@@ -47,7 +48,7 @@ def _stop(thread: int, turn: tuple[Loop, float]) -> None:
     """First ask the loop to stop. If it has not a tick later, it is inside one callback."""
     loop, limit = turn
     if not isinstance(loop.bug, Stuck):
-        where = sites.at(sites.caller(sys._current_frames().get(thread)))
+        where = sites.at(_find_line(thread, turn))
         loop.bug = Stuck(
             f"the workflow ran for {limit:g} s without waiting for anything, and was stopped"
             f"{where}. Wait with `await perdure.until(...)`, and move long work into an activity."
@@ -55,3 +56,15 @@ def _stop(thread: int, turn: tuple[Loop, float]) -> None:
     elif watched.get(thread) is turn:
         interrupt = ctypes.py_object(Interrupt)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), interrupt)
+
+
+def _find_line(thread: int, turn: object) -> sites.Site:
+    """A loop around `sleep(0)` spends much of its time outside the workflow's own code."""
+    for _ in range(_SAMPLES):
+        frame = sys._current_frames().get(thread)
+        if watched.get(thread) is not turn:
+            break
+        if site := sites.caller(frame):
+            return site
+        sleep(0.001)
+    return None
