@@ -11,7 +11,7 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflow.v1 import NewWorkflowExecutionInfo
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import ids, retention, search_attributes
+from perdure.core import ids, retention
 from perdure.core.activity.state import Activity
 from perdure.core.errors import InvalidArgument, NotFound, WrongState
 from perdure.core.schedule.state import (
@@ -27,7 +27,7 @@ from perdure.core.workflow import events, starting
 from perdure.core.workflow.state import Status, Workflow
 from perdure.engine import Batch
 from perdure.protocol import messages
-from perdure.service import lookup, workflow_reads
+from perdure.service import workflow_reads
 from perdure.service.methods import plan
 from perdure.service.nested import perform
 
@@ -50,13 +50,6 @@ def check(namespace: str, action: NewWorkflowExecutionInfo) -> None:
     plan(_request(namespace, action, f"{action.workflow_id}-2000-01-01T00:00:00Z", False))
 
 
-def label_attributes(batch: Batch, namespace: str, action: NewWorkflowExecutionInfo) -> None:
-    if is_activity(action):
-        known = lookup.namespace(batch, namespace).search_attributes
-        search_attributes.checked(action.search_attributes, known)
-    starting.label_attributes(batch, namespace, action.search_attributes)
-
-
 def start(batch: Batch, schedule: Schedule, action: NewWorkflowExecutionInfo, due: Due) -> Started:
     _, namespace, name = schedule.key
     moment = timestamp(due.nominal // SECOND * SECOND)
@@ -67,11 +60,11 @@ def start(batch: Batch, schedule: Schedule, action: NewWorkflowExecutionInfo, du
     unique = f"{batch.chance.getrandbits(128):032x}"
     request.request_id = retention.scheduled_request_id(unique, name)
     exclusive = (due.overlap or schedule.overlap) is not Overlap.ALLOW_ALL
-    if not is_activity(action):
-        for key, text in (("ById", name), ("StartTime", moment.ToJsonString())):
-            payload = request.search_attributes.indexed_fields[f"TemporalScheduled{key}"]
-            payload.metadata["encoding"], payload.data = b"json/plain", msgspec.json.encode(text)
-        last = batch.get(LastOutcome, LastOutcome.key_for(namespace, name)) if exclusive else None
+    for key, text in (("ById", name), ("StartTime", moment.ToJsonString())):
+        payload = request.search_attributes.indexed_fields[f"TemporalScheduled{key}"]
+        payload.metadata["encoding"], payload.data = b"json/plain", msgspec.json.encode(text)
+    if exclusive and not is_activity(action):
+        last = batch.get(LastOutcome, LastOutcome.key_for(namespace, name))
         if last is not None and last.result:
             request.last_completion_result.CopyFrom(Payloads.FromString(last.result))
         if last is not None and last.failure:

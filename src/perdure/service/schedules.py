@@ -31,6 +31,7 @@ from perdure.core.schedule.state import (
 )
 from perdure.core.schedule.times import read_instant
 from perdure.core.time import SECOND, Instant, read_span
+from perdure.core.workflow import starting
 from perdure.engine import Batch, Operation
 from perdure.service import lookup, schedule_runs
 from perdure.service.methods import serves
@@ -155,7 +156,7 @@ def _definition(request: Any) -> Callable[[Batch, Schedule], Schedule]:
     def define(batch: Batch, old: Schedule) -> Schedule:
         action = NewWorkflowExecutionInfo()
         action.CopyFrom(given.action.start_workflow)
-        schedule_runs.label_attributes(batch, namespace, action)
+        starting.label_attributes(batch, namespace, action.search_attributes)
         key = ScheduleBody.key_for(*old.key[1:])
         body, memo = batch.get(ScheduleBody, key), request.memo.SerializeToString()
         kept = body.memo if body and not request.HasField("memo") else memo
