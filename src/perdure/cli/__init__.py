@@ -1,11 +1,13 @@
 """The `perdure` command."""
 
+import os
 import sys
 from importlib import metadata
+from typing import Literal
 
 from cyclopts import App, Parameter
 
-from perdure.cli.commands import demo, key, serve, transfer, worker
+from perdure.cli.commands import demo, key, serve, transfer, ui, worker
 
 app = App(
     name="perdure",
@@ -16,20 +18,44 @@ app = App(
 )
 app.command(serve.serve)
 app.command(worker.worker)
+app.command(ui.ui)
 app.command(key.app)
 app.command(transfer.backup)
 app.command(transfer.copy)
+# Loaded only when they are used, so that help is quick.
+for _name, _help in {
+    "activity": "Start, find, inspect and steer activities.",
+    "workflow": "Start, find, inspect and steer workflows.",
+    "queue": "See backlogs and workers, and limit a queue's rate.",
+    "namespace": "Create, list and edit namespaces.",
+}.items():
+    app.command(f"perdure.cli.commands.{_name}:app", name=_name, help=_help)
 app.command(demo.demo)
+
+
+@app.command
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that completes commands and options in a shell."""
+    print(app.generate_completion(shell=shell))
 
 
 def main() -> None:
     try:
-        app()
+        try:
+            app(sys.argv[1:])
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`
+        os._exit(141)
+    except UnicodeEncodeError as error:
+        sys.exit(f"perdure: {error.object[:100]!a} is not valid text in {error.encoding}")
     except Exception as error:
         from perdure.core.errors import Error
 
         if not isinstance(error, Error):
             raise
         from perdure.cli.logs import redact
+        from perdure.cli.output import clean
 
-        sys.exit(f"perdure: {redact(str(error))}")
+        # An error can quote an id, or another program's message.
+        sys.exit(clean(f"perdure: {redact(str(error))}", keep="\n").replace("\n", "\n  "))

@@ -14,6 +14,7 @@ def worker(
     processes: Annotated[int | None, Parameter(env_var="PERDURE_PROCESSES")] = None,
     metrics_port: Annotated[int | None, Parameter(env_var="PERDURE_METRICS_PORT")] = None,
     metrics_host: Annotated[str, Parameter(env_var="PERDURE_METRICS_HOST")] = "127.0.0.1",
+    reload: bool = False,
     log_format: LogFormat = "text",
     log_level: LogLevel = "info",
 ) -> None:
@@ -37,9 +38,18 @@ def worker(
         Serve Prometheus metrics, with those that activities record, on this port.
     metrics_host
         The address that metrics are served on, to anyone who can reach it.
+    reload
+        For development: start again whenever a Python file changes.
     """
     from perdure.cli import logs
-    from perdure.cli.working import work
 
     logs.configure(log_format, log_level)
+    if reload:
+        from perdure.cli import reloading
+
+        if not reloading.is_child():
+            reloading.supervise(modules)
+            return
+    from perdure.cli.working import work
+
     work(modules, db, namespace, concurrency, grace, processes, metrics_port, metrics_host)

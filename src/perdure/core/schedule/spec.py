@@ -6,7 +6,13 @@ from datetime import UTC, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from temporalio.api.schedule.v1 import CalendarSpec, Range, ScheduleSpec, StructuredCalendarSpec
+from temporalio.api.schedule.v1 import (
+    CalendarSpec,
+    IntervalSpec,
+    Range,
+    ScheduleSpec,
+    StructuredCalendarSpec,
+)
 
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument, Unimplemented
@@ -83,6 +89,35 @@ def parse_span(text: str) -> Span:
     if not re.fullmatch(f"(?:{_AMOUNT}){{1,5}}", text):
         raise InvalidArgument(f"{text[:100]!r} is not a duration such as 90s, 1h30m or 7d")
     return round(sum(float(count) * _UNITS[unit] for count, unit in re.findall(_AMOUNT, text)))
+
+
+def span_text(span: Span) -> str:
+    """The form that `parse_span` reads."""
+    text = ""
+    for unit, length in _UNITS.items():
+        count, span = divmod(span, length)
+        text += f"{count}{unit}" if count else ""
+    return text or "0s"
+
+
+def every_text(interval: IntervalSpec) -> str:
+    period, phase = interval.interval.ToMicroseconds(), interval.phase.ToMicroseconds()
+    return f"@every {span_text(period)}" + (f"/{span_text(phase)}" if phase else "")
+
+
+def cron_text(calendar: StructuredCalendarSpec) -> str:
+    def text(field: _Field, part: Range) -> str:
+        is_whole = (part.start, part.end) == (field.least, field.most)
+        end = f"-{part.end}" if part.end > part.start else ""
+        step = f"/{part.step}" if end and part.step > 1 else ""
+        return ("*" if is_whole else f"{part.start}{end}") + step
+
+    second, *usual, year = (
+        ",".join(text(field, part) for part in getattr(calendar, name))
+        for name, field in FIELDS.items()
+    )
+    words = [*usual, year] if second == "0" else [second or "-", *usual, year or "*"]
+    return " ".join(word or "-" for word in words).removesuffix(" -")
 
 
 def _add_cron(spec: ScheduleSpec, text: str) -> str:

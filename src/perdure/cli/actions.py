@@ -1,0 +1,224 @@
+"""What operators do to activities and workflows: to some by id, or to all that a filter finds."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio.api.enums.v1 import BatchOperationState
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.cli import inputs, output, session
+from perdure.cli.commands.common import NO_OPTIONS, CallOptions, Common, Kind, Selection
+from perdure.core import limits
+from perdure.protocol.insight import RetryActivity
+from perdure.sdk import (
+    Fail,
+    InvalidArgument,
+    NotFound,
+    Query,
+    Signal,
+    SyncClient,
+    SyncHandle,
+    Update,
+    WrongState,
+    failures,
+    values,
+)
+from perdure.sdk.connection import unique_id
+
+_DONE = {
+    "cancel": "Asked to cancel",
+    "delete": "Deleted",
+    "edit": "Edited",
+    "pause": "Paused",
+    "reset": "Reset",
+    "retry": "Retried",
+    "signal": "Signalled",
+    "terminate": "Terminated",
+    "unpause": "Unpaused",
+}
+_HARMLESS = ("pause", "unpause", "retry")
+_OF_WORKFLOWS = {"cancel": "cancellation", "terminate": "termination", "delete": "deletion"}
+_POLL_SECONDS = 0.1
+
+Act = Callable[[SyncHandle[Any]], object]
+
+
+@dataclass(frozen=True)
+class Targets:
+    common: Common
+    kind: Kind
+    ids: Sequence[str]
+    chosen: Selection
+    yes: bool = False
+    run_id: str | None = None
+    workflow: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.ids) == bool(inputs.filter_text(self.kind, self.chosen)):
+            raise InvalidArgument("give either ids, or --filter, --status, --type or --queue")
+        if self.run_id is not None and len(self.ids) != 1:
+            raise InvalidArgument("--run-id goes with one id")
+        if self.workflow is not None and not self.ids:
+            raise InvalidArgument("--workflow goes with the ids of its activities")
+
+    def stop(self, verb: str, reason: str) -> None:
+        name = _OF_WORKFLOWS[verb] if self.kind == "workflow" else f"{verb}_activities"
+        args = () if verb == "delete" else (reason,)
+        self.each(
+            verb, lambda handle: getattr(handle, verb)(*args), {f"{name}_operation": {}}, reason
+        )
+
+    def each(
+        self, verb: str, act: Act, operation: dict[str, Any] | None = None, reason: str = ""
+    ) -> None:
+        """A filter goes to the engine as a batch operation, if the action has one."""
+        is_final = verb in ("terminate", "delete") or (verb, self.kind) == ("reset", "workflow")
+        filter = inputs.filter_text(self.kind, self.chosen)
+        if filter and verb != "delete" and (verb, self.kind) != ("reset", "workflow"):
+            filter = f"({filter}) AND CloseTime IS NULL"
+        with session.connect(self.common) as client:
+            runs = [(id, self.run_id) for id in self.ids]
+            if filter and not operation:
+                runs = self._latest_runs(client, filter)
+            count = client.count(filter, kind=self.kind) if filter and operation else len(runs)
+            if count and not self.yes and (is_final or (filter and verb not in _HARMLESS)):
+                which = f"{self._counted(count)} with {filter}" if filter else ", ".join(self.ids)
+                output.confirm(f"{verb.title()} {which}?")
+            if count and filter and operation:
+                done, failed = self._as_batch(client, verb, filter, operation, reason, count)
+            else:
+                done, failed = self._one_by_one(client, verb, runs, act)
+        if self.common.json:
+            output.print_json({"done": done, "failed": failed})
+        elif done or count != 1:
+            trouble = f"; {failed:,} failed" if failed else ""
+            output.note(f"{_DONE[verb]} {self._counted(done)}{trouble}.")
+        if failed:
+            sys.exit(1)
+
+    def _counted(self, count: int) -> str:
+        plural = "activities" if self.kind == "activity" else "workflows"
+        return f"{count:,} {self.kind if count == 1 else plural}"
+
+    def _latest_runs(self, client: SyncClient, filter: str) -> list[tuple[str, str | None]]:
+        """An earlier run is left out, since resetting it would undo the run that came after."""
+        with output.spinner("Finding them"):
+            return [
+                (run.id, run.run_id)
+                for run in client.list(filter, kind=self.kind)
+                if not run.closed_at
+                or client.handle(run.id, kind=self.kind).describe().run_id == run.run_id
+            ]
+
+    def _one_by_one(
+        self, client: SyncClient, verb: str, runs: list[tuple[str, str | None]], act: Act
+    ) -> tuple[int, int]:
+        failed = 0
+        with output.progress(verb.title(), len(runs)) as reach:
+            for number, (id, run_id) in enumerate(runs, 1):
+                try:
+                    act(session.handle(client, self.kind, id, run_id, self.workflow))
+                except (NotFound, WrongState) as refusal:
+                    output.note(f"perdure: cannot {verb} {id}: {refusal}")
+                    failed += 1
+                reach(number)
+        return len(runs) - failed, failed
+
+    def _as_batch(
+        self,
+        client: SyncClient,
+        verb: str,
+        filter: str,
+        operation: dict[str, Any],
+        reason: str,
+        count: int,
+    ) -> tuple[int, int]:
+        job_id, reason = unique_id(), reason or f"perdure {self.kind} {verb}"
+        order = api.StartBatchOperationRequest(
+            job_id=job_id, visibility_query=filter, reason=reason, **operation
+        )
+        if hasattr(fields := getattr(order, next(iter(operation))), "identity"):
+            fields.identity = session.identity(client)
+        try:
+            session.call(client, order)
+            with output.progress(verb.title(), count) as reach:
+                while True:
+                    job = session.call(client, api.DescribeBatchOperationRequest(job_id=job_id))
+                    reach(job.complete_operation_count + job.failure_operation_count)
+                    if job.HasField("close_time"):
+                        break
+                    time.sleep(_POLL_SECONDS)
+        except KeyboardInterrupt:
+            with suppress(NotFound):
+                session.call(client, api.StopBatchOperationRequest(job_id=job_id, reason="Ctrl-C"))
+            output.note("Stopped. What was done stays done.")
+            raise
+        if job.state == BatchOperationState.BATCH_OPERATION_STATE_FAILED:
+            raise WrongState(f"the batch was stopped after {job.complete_operation_count:,}")
+        return job.complete_operation_count, job.failure_operation_count
+
+
+def edit(targets: Targets, options: CallOptions, queue: str | None) -> None:
+    if options == NO_OPTIONS and queue is None:
+        raise InvalidArgument("give an option to change, such as --max-attempts or --move-to")
+    inputs.call_options("activity", options)  # so that a bad one is refused before any question
+
+    def act(handle: SyncHandle[Any]) -> None:
+        changes = inputs.call_options("activity", options, handle.describe().retry)
+        if queue is not None:
+            changes["queue"] = queue
+        handle.update_options(**changes)
+
+    targets.each("edit", act)
+
+
+def retry(targets: Targets) -> None:
+    def act(handle: SyncHandle[Any]) -> None:
+        address = targets.common.namespace, handle.id, handle.run_id or ""
+        session.call(handle, RetryActivity(*address, targets.workflow or ""))
+
+    targets.each("retry", act)
+
+
+def signal(targets: Targets, name: str, value: Any) -> None:
+    message = Signal[Any](name)
+    operation = {"signal_operation": {"signal": name, "input": message._encode(value)}}
+    targets.each("signal", lambda handle: handle.signal(message, value), operation)
+
+
+def query(common: Common, id: str, run_id: str | None, name: str, args: list[Any]) -> None:
+    with session.connect(common) as client, output.spinner("Waiting for a worker"):
+        answer = client.handle(id, run_id=run_id, kind="workflow").query(Query[Any](name), *args)
+    output.print_json(answer)
+
+
+def update(common: Common, id: str, name: str, value: Any) -> None:
+    with session.connect(common) as client, output.spinner("Waiting for a worker"):
+        answer = client.handle(id, kind="workflow").update(Update[Any, Any](name), value)
+    output.print_json(answer)
+
+
+def complete(common: Common, id: str, workflow: str | None, result: Any) -> None:
+    request = api.RespondActivityTaskCompletedByIdRequest(
+        result=values.encode(result, "the result")
+    )
+    _end_attempt(common, id, workflow, request, f"Completed {id}.")
+
+
+def fail(common: Common, id: str, workflow: str | None, message: str, retry: bool) -> None:
+    failure = failures.to_failure(Fail(message, retry=retry))
+    request = api.RespondActivityTaskFailedByIdRequest(failure=failure)
+    _end_attempt(common, id, workflow, request, f"Failed the attempt of {id}.")
+
+
+def _end_attempt(common: Common, id: str, workflow: str | None, request: Any, said: str) -> None:
+    with session.connect(common) as client:
+        request.activity_id, request.identity = id, session.identity(client)
+        if workflow is not None:
+            request.workflow_id = limits.check_name("workflow id", workflow)
+        session.call(client, request)
+    output.note(said)

@@ -1,0 +1,86 @@
+"""Groups of options for the commands that act as a client."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from perdure.cli.commands.options import Database, Namespace
+
+Kind = Literal["activity", "workflow"]
+Values = Annotated[str, Parameter(help="The arguments. Each is JSON, or else text.")]
+Value = Annotated[str | None, Parameter(help="JSON, or else text.")]
+InputFiles = Annotated[
+    tuple[str, ...],
+    Parameter(
+        allow_leading_hyphen=True,
+        show_default=False,
+        help="A JSON file that holds one argument, or - for standard input. Can be repeated.",
+    ),
+]
+InputFile = Annotated[
+    str | None,
+    Parameter(
+        allow_leading_hyphen=True, help="A JSON file with the value, or - for standard input."
+    ),
+]
+Id = Annotated[str, Parameter(help="Its id.")]
+Ids = Annotated[str, Parameter(help="Their ids. Or choose them with a filter.")]
+RunId = Annotated[str | None, Parameter(help="An earlier run, in place of the id's latest.")]
+Reason = Annotated[str, Parameter(help="Why, for the record.", show_default=False)]
+Yes = Annotated[bool, Parameter(name=("--yes", "-y"), help="Do not ask first.")]
+
+
+_CONNECTION = Parameter(name="*", group=Group("Connection and output", sort_key=9))
+
+
+@_CONNECTION
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    db: Annotated[Database, Parameter(help="The database, or grpc://host:port.")] = "perdure.db"
+    json: Annotated[bool, Parameter(help="Print JSON, for scripts.")] = False
+
+
+@_CONNECTION
+@dataclass(frozen=True, kw_only=True)
+class Common(Place):
+    namespace: Annotated[Namespace, Parameter(help="The namespace.")] = "default"
+
+
+@Parameter(name="*", group=Group("Filter", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    filter: Annotated[
+        str | None, Parameter(help="""A condition, such as "StartTime < '2030-01-01T00:00:00Z'".""")
+    ] = None
+    status: Annotated[
+        Literal[
+            "running",
+            "paused",
+            "completed",
+            "failed",
+            "canceled",
+            "terminated",
+            "timed-out",
+            "continued-as-new",
+        ]
+        | None,
+        Parameter(help="Only those with this status."),
+    ] = None
+    type: Annotated[str | None, Parameter(help="Only those of this function.")] = None
+    queue: Annotated[str | None, Parameter(help="Only those on this queue.")] = None
+
+
+@Parameter(name="*", group=Group("Options of the call, with durations such as 90s or 1h30m"))
+@dataclass(frozen=True, kw_only=True)
+class CallOptions:
+    priority: Annotated[int | None, Parameter(help="From 1, which goes first, to 5.")] = None
+    max_attempts: Annotated[int | None, Parameter(help="0 is no limit.")] = None
+    retry_initial: Annotated[str | None, Parameter(help="The wait after the first failure.")] = None
+    start_to_close: Annotated[str | None, Parameter(help="For one attempt or run.")] = None
+    schedule_to_close: Annotated[str | None, Parameter(help="For all of them.")] = None
+    schedule_to_start: Annotated[str | None, Parameter(help="For an activity's wait.")] = None
+    heartbeat: Annotated[str | None, Parameter(help="For an activity's silence.")] = None
+
+
+USUAL, HERE, EVERYTHING, NO_OPTIONS = Common(), Place(), Selection(), CallOptions()

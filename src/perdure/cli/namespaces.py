@@ -1,0 +1,85 @@
+"""`perdure namespace`."""
+
+from datetime import timedelta
+from typing import Any
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice import v1 as operator
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.cli import inputs, output, session
+from perdure.cli.commands.common import Common, Place
+from perdure.core.errors import InvalidArgument
+from perdure.core.search_attributes import TYPE_NAMES
+
+
+def list_(place: Place) -> None:
+    request, found = api.ListNamespacesRequest(), list[Any]()
+    with session.connect(Common(db=place.db)) as client:
+        while not found or request.next_page_token:
+            page = session.call(client, request)
+            found += map(_row, page.namespaces)
+            request.next_page_token = page.next_page_token
+    output.rows(found, ("name", "retention", "description"), place.json, "There are none.")
+
+
+def show(place: Place, name: str) -> None:
+    row = _row(_call(place, name, api.DescribeNamespaceRequest()))
+    custom = _call(place, name, operator.ListSearchAttributesRequest()).custom_attributes
+    attributes = [{"name": key, "type": TYPE_NAMES[custom[key]]} for key in sorted(custom)]
+    if place.json:
+        output.print_json(row | {"search_attributes": attributes})
+        return
+    output.fields(row | {"retention": row["retention"] or "for ever"})
+    if attributes:
+        output.section("Search attributes")
+        output.table(attributes, ("name", "type"))
+
+
+def create(place: Place, name: str, retention: str | None, description: str) -> None:
+    request = api.RegisterNamespaceRequest(description=description)
+    if kept := inputs.duration(retention):
+        request.workflow_execution_retention_period.FromTimedelta(kept)
+    _call(place, name, request, may_create=True)
+    output.note(f"Created the namespace {name}.")
+
+
+def edit(place: Place, name: str, retention: str | None, description: str, yes: bool) -> None:
+    if retention is None and not description:
+        raise InvalidArgument("give --retention or --description")
+    request = api.UpdateNamespaceRequest()
+    request.update_info.description = description
+    if retention is not None:
+        kept = inputs.duration(retention) or timedelta()
+        request.config.workflow_execution_retention_ttl.FromTimedelta(kept)
+        before = _row(_call(place, name, api.DescribeNamespaceRequest()))["retention"]
+        if kept and kept < (before or timedelta.max) and not yes:
+            output.confirm(f"Delete what closed in {name} more than {output.cell(kept)} ago?")
+    _call(place, name, request)
+    output.note(f"Changed the namespace {name}.")
+
+
+def add_attribute(place: Place, name: str, attribute: str, type: str) -> None:
+    number = IndexedValueType.Value(f"INDEXED_VALUE_TYPE_{type.upper().replace('-', '_')}")
+    _call(place, name, operator.AddSearchAttributesRequest(search_attributes={attribute: number}))
+    output.note(f"Defined {attribute} in {name}.")
+
+
+def remove_attribute(place: Place, name: str, attribute: str, yes: bool) -> None:
+    if not yes:
+        output.confirm(f"Remove {attribute} from {name}?")
+    _call(place, name, operator.RemoveSearchAttributesRequest(search_attributes=[attribute]))
+    output.note(f"Removed {attribute} from {name}.")
+
+
+def _call(place: Place, name: str, request: Any, may_create: bool = False) -> Any:
+    with session.connect(Common(db=place.db, namespace=name), may_create) as client:
+        return session.call(client, request)
+
+
+def _row(reply: api.DescribeNamespaceResponse) -> dict[str, Any]:
+    return {
+        "name": reply.namespace_info.name,
+        "retention": reply.config.workflow_execution_retention_ttl.ToTimedelta() or None,
+        "description": reply.namespace_info.description,
+    }

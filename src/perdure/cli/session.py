@@ -1,0 +1,64 @@
+"""A command's connection."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from perdure import runtime
+from perdure.cli import logs, output
+from perdure.cli.commands.common import Common, Kind
+from perdure.core.errors import InvalidArgument
+from perdure.sdk import SyncClient, SyncHandle, background, connect_sync
+
+_RETRY_SECONDS = 10
+
+
+def is_missing(url: str) -> bool:
+    return bool(url) and "://" not in url and not os.path.exists(os.path.expanduser(url))
+
+
+def check_exists(url: str) -> None:
+    """A mistyped path would otherwise become a new database, with nothing in it."""
+    if is_missing(url):
+        runtime.transport_for(url)  # which has advice for an address that lacks its scheme
+        raise InvalidArgument(f"there is no database at {url}; pass --db, or set PERDURE_URL")
+
+
+@contextmanager
+def connect(common: Common, may_create: bool = False) -> Iterator[SyncClient]:
+    logging.basicConfig(handlers=[_Notes()], format="%(message)s")
+    is_new = is_missing(common.db)
+    if not may_create:
+        check_exists(common.db)
+    with connect_sync(common.db, namespace=common.namespace, retry_for=_RETRY_SECONDS) as client:
+        if is_new:
+            output.note(f"Created the database {common.db}.")
+        yield client
+
+
+def call(through: SyncClient | SyncHandle[Any], request: Any) -> Any:
+    """For the methods of the API that the SDK has no word for."""
+    connection = through._async._connection
+    if getattr(request, "namespace", None) == "":
+        request.namespace = connection.namespace
+    return background.wait_for(connection.call(request))
+
+
+def handle(
+    client: SyncClient, kind: Kind, id: str, run_id: str | None, workflow: str | None
+) -> SyncHandle[Any]:
+    """With a workflow's id, the handle of one of its activities."""
+    if workflow is None:
+        return client.handle(id, run_id=run_id, kind=kind)
+    return client.handle(workflow, run_id=run_id, kind="workflow").activity(id)
+
+
+def identity(client: SyncClient) -> str:
+    return client._async._connection.identity
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        output.note(logs.redact(self.format(record)))

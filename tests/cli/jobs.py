@@ -1,0 +1,38 @@
+"""What the commands' tests run."""
+
+from typing import Any
+
+import perdure
+
+APPROVE = perdure.Signal[str]("approve")
+TOTAL = perdure.Query[int]("total")
+ADD = perdure.Update[int, int]("add")
+
+
+@perdure.activity
+async def echo(*values: Any) -> list[Any]:
+    return list(values)
+
+
+@perdure.activity
+async def broken(message: str) -> None:
+    raise ValueError(message)
+
+
+@perdure.workflow
+async def order(total: int) -> str:
+    def add(amount: int) -> int:
+        nonlocal total
+        total += amount
+        return total
+
+    TOTAL.handle(lambda: total)
+    ADD.handle(add)
+    who = await APPROVE.receive()
+    await perdure.run(echo, who)
+    return f"{who} approved {total}"
+
+
+@perdure.workflow
+async def stranded() -> Any:
+    return await perdure.run(echo.options(id="step", queue="nowhere"))

@@ -1,0 +1,192 @@
+"""`perdure activity` and `perdure workflow`."""
+
+import json
+import os
+
+import pytest
+
+import perdure
+from tests.cli.support import eventually
+
+HOSTILE = "\x1b[2J\x9b31m[bold red]x[/] :smile: \u202e\rdone"
+
+
+def test_an_activity_is_started_awaited_listed_and_shown(cli, worker):
+    id = cli("""activity start echo Ada 007 -3 '{"a": [1]}' '"5"' null""").strip()
+    expected = ["Ada", "007", -3, {"a": [1]}, "5", None]
+
+    assert json.loads(cli(f"activity result {id}")) == expected
+    assert cli("activity list").splitlines()[1].split()[:4] == [id, "echo", "default", "Completed"]
+    shown = cli.json(f"activity show {id}")
+    assert (shown["input"], shown["result"]) == (expected, expected)
+    assert cli(f"activity watch {id}").endswith("completed, attempt 1\n")
+    assert cli("activity count --status completed") == "1\n"
+    assert cli.json("workflow list") == []
+
+
+def test_a_failure_gives_its_traceback_and_status_1(cli, worker):
+    error = cli.error(
+        "activity start broken full --id b --max-attempts 2 --retry-initial 1ms --wait"
+    )
+
+    assert "ValueError: full" in error and "attempt 2" in error
+    shown = cli("activity show b")
+    assert shown.count("ValueError: full") >= 3 and "raise ValueError(message)" in shown
+    assert json.loads(cli("activity watch b --json", status=1))["status"] == "Failed"
+
+
+def test_work_that_waits_says_why(cli):
+    cli("activity start echo --id a --queue nowhere")
+
+    for command in ("activity list", "activity show a"):
+        assert "no worker is polling queue 'nowhere'" in cli(command)
+    cli("activity result a --timeout 0.05", status=124)
+
+
+def test_an_activity_is_steered_by_hand(cli):
+    cli("activity start echo --id a --max-attempts 3 --retry-initial 2h")
+    cli("activity pause a")
+    assert cli.statuses("activity") == {"a": "Paused"}
+    cli("activity unpause a")
+    cli("activity edit a --move-to other --max-attempts 0 --heartbeat 1m30s")
+    shown = cli.json("activity show a")
+    assert (shown["queue"], shown["heartbeat"]) == ("other", 90)
+    assert (shown["retry"]["max_attempts"], shown["retry"]["initial"]) == (None, 7200)
+    cli("activity complete a 42")
+    assert cli("activity result a") == "42\n"
+    assert "cannot pause missing" in cli.error("activity pause missing")
+
+
+def test_a_backoff_is_cut_short_and_a_reset_forgets_attempts(cli, worker):
+    def waits_for_attempt(number):
+        shown = cli.json("activity show b")
+        return (shown["attempt"], shown["state"]) == (number, "scheduled")
+
+    cli("activity start broken full --id b --retry-initial 1h")
+    eventually(lambda: waits_for_attempt(2))
+    cli("activity retry --type broken")
+    eventually(lambda: waits_for_attempt(3))
+    cli("activity reset b")
+    eventually(lambda: waits_for_attempt(2))
+
+
+def test_a_workflow_takes_messages_and_is_reset(cli, worker):
+    cli("workflow start order 5 --id w")
+
+    assert cli("workflow update add w --value 2") == "7\n"
+    assert cli("workflow query total w") == "7\n"
+    cli("workflow signal approve --type order --value Ada --yes")
+    assert cli("workflow watch w").endswith("completed\n")
+    first = cli.json("workflow show w")
+    assert (first["input"], first["result"]) == ([5], "Ada approved 7")
+    assert "workflow_execution_signaled" in cli("workflow history w")
+    assert perdure.History.from_json(cli("workflow history w --json")).events[0].event_id == 1
+    cli("workflow reset w --yes")
+    assert cli("workflow result w") == '"Ada approved 7"\n'
+    assert cli.json("workflow show w")["run_id"] != first["run_id"]
+
+
+def test_a_workflows_activity_is_steered(cli, worker):
+    cli("workflow start stranded --id w")
+    [step] = eventually(lambda: cli.json("workflow show w")["activities"])
+
+    cli(f"activity pause {step['id']} --workflow w")
+    assert "Paused" in cli(f"activity show {step['id']} --workflow w")
+    cli(f"activity retry {step['id']} --workflow w")
+    cli(f"activity complete {step['id']} '[1]' --workflow w")
+    assert json.loads(cli("workflow result w")) == [1]
+
+
+@pytest.mark.parametrize("kind", ["activity", "workflow"])
+def test_a_bulk_action_asks_first_and_keeps_to_its_filter(cli, kind):
+    for id, type in (("a", "it's"), ("b", "it's"), ("c", "other")):
+        cli(f"{kind} start --id {id}", type)
+    cli(f"""{"workflow" if kind == "activity" else "activity"} start "it's" --id a""")
+    terminate = f"""{kind} terminate --type "it's" """
+
+    assert "--yes" in cli.error(terminate)
+    assert "Terminate 2 " in cli.error(terminate, typed="\n")
+    assert set(cli.statuses(kind).values()) == {"Running"}
+    cli(terminate, typed="y\n")
+    assert cli.statuses(kind) == {"a": "Terminated", "b": "Terminated", "c": "Running"}
+    assert cli.json(f"{kind} delete --status terminated -y") == {"done": 2, "failed": 0}
+    assert cli.json(f"{kind} cancel --type nothing") == {"done": 0, "failed": 0}
+    assert cli.statuses(kind) == {"c": "Running"}
+    assert cli("activity count") == cli("workflow count") == "1\n"
+
+
+def test_a_bulk_reset_leaves_runs_that_a_later_run_has_followed(cli):
+    cli("workflow start order --id w")
+    cli("workflow terminate w --yes")
+    cli("workflow start order --id w")
+
+    assert cli.json("workflow reset --status terminated --yes") == {"done": 0, "failed": 0}
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("activity delete --yes", "either ids"),
+        ("activity delete a --type echo --yes", "either ids"),
+        ("activity delete --filter '' --type echo --yes", "--filter is empty"),
+        ("activity delete a", "--yes"),
+        ("activity list --filter 'Nope = 1'", "Nope"),
+        ("activity list --db typo.db", "no database at typo.db"),
+        ("activity list --db localhost:7233", "grpc://localhost:7233"),
+        ("activity list --namespace nope", "nope"),
+        ("activity start echo '{a: 1}'", "line 1, column 2"),
+        ("activity start echo --delay soon", "such as 90s"),
+        ("activity start echo --input missing.json", "cannot read missing.json"),
+        ("activity show \udcff", "not valid"),
+        ("activity edit a", "an option to change"),
+        ("workflow start order --heartbeat 1s", "only to activities"),
+        ("workflow show a", "not found"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(cli, line, words):
+    cli("activity start echo --id a")
+
+    assert words in cli.error(line)
+    assert cli.statuses("activity") == {"a": "Running"}
+    assert not os.path.exists("typo.db")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_input_files_are_read_as_editors_save_them(cli, tmp_path, encoding):
+    (tmp_path / "in.json").write_bytes('\r\n{\r\n\t"name": "Zoë"\r\n}\r\n\r\n'.encode(encoding))
+
+    cli("activity start echo --id a --input in.json --input in.json")
+
+    assert cli.json("activity show a")["input"] == [{"name": "Zoë"}] * 2
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('"Zoë"'.encode("cp1252"), "save it as UTF-8"),
+        ("{\n“a”: 1}".encode(), "line 2, column 1: '“a”: 1}'"),
+        (b"[NaN]", "no NaN"),
+        (b"\r\n", "empty"),
+        (b"[" * 100_000, "not valid JSON"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_input_file_names_its_fault(cli, tmp_path, content, words):
+    (tmp_path / "in.json").write_bytes(content)
+
+    assert words in cli.error("activity start echo --input in.json")
+
+
+def test_users_text_never_steers_the_terminal(cli, worker):
+    outputs = [cli("activity start broken --max-attempts 1", HOSTILE, "--id", HOSTILE)]
+    outputs += [cli.error(f"activity {verb}", HOSTILE) for verb in ("result", "delete")]
+    outputs += [cli("activity watch", HOSTILE, status=1), cli("activity show", HOSTILE)]
+    outputs += [cli("activity list"), cli("activity list --json")]
+    outputs += [cli("activity start echo --wait", HOSTILE)]
+    cli("workflow start", HOSTILE, "--id", "w")
+    outputs += [cli("workflow history w"), cli("workflow history w --json")]
+
+    for output in outputs:
+        assert "[bold red]x[/] :smile:" in output
+        assert output.replace("\n", "").isprintable()
+    assert cli.statuses("activity")[HOSTILE] == "Failed"

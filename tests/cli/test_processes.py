@@ -1,0 +1,85 @@
+"""What takes a process of its own: help, completion, `perdure ui` and `worker --reload`."""
+
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from tests.cli.support import eventually
+from tests.serving import ServerProcess
+
+PERDURE = [sys.executable, "-m", "perdure"]
+JOBS = "import perdure\n@perdure.activity\nasync def version():\n    return {}\n"
+
+
+@contextmanager
+def running(log, *arguments):
+    with log.open("w") as file:
+        process = subprocess.Popen([*PERDURE, *arguments], stdin=subprocess.DEVNULL, stderr=file)
+    try:
+        yield
+    finally:
+        process.terminate()
+        assert process.wait(60) == 0, log.read_text()
+
+
+@pytest.mark.parametrize("command", ["", "activity start", "workflow", "namespace"])
+def test_help_loads_none_of_the_slow_modules(command):
+    words = [sys.executable, "-X", "importtime", *PERDURE[1:], *command.split(), "--help"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+
+    assert "Usage: perdure" in done.stdout
+    assert not re.search(r"\| +(temporalio|grpc|google|perdure\.sdk)\b", done.stderr)
+
+
+def test_bash_completes_commands_and_options(cli, tmp_path):
+    (tmp_path / "script").write_text(cli("completion bash"))
+
+    def complete(line):
+        words = f"COMP_WORDS=({line}); COMP_CWORD={line.count(' ')}; COMP_LINE='{line}'"
+        call = "$(complete -p perdure | sed 's/.*-F \\([^ ]*\\).*/\\1/')"
+        script = f'. ./script; {words}; {call}; echo "${{COMPREPLY[@]}}"'
+        return subprocess.check_output(["bash", "-c", script], text=True).split()
+
+    assert complete("perdure workflow sig") == ["signal"]
+    assert complete("perdure activity list --sta") == ["--status"]
+
+
+def test_commands_reach_a_server(cli, tmp_path, monkeypatch):
+    with ServerProcess(tmp_path / "served.db") as server:
+        monkeypatch.setenv("PERDURE_URL", f"grpc://{server.address}")
+        cli("activity start echo --id a")
+        assert cli.json("queue list")[0]["waiting"] == 1
+        cli("activity cancel --type echo --yes")
+        assert cli.statuses("activity") == {"a": "Canceled"}
+        assert "its own console" in cli.error("ui")
+
+
+def test_the_console_opens_on_an_applications_file(cli, worker, tmp_path, monkeypatch):
+    monkeypatch.setenv("BROWSER", "sh -c 'echo $0 > opened' %s")
+    cli("activity start echo --id a --wait")
+
+    with running(tmp_path / "log", "ui", "--port", "0"):
+        opened = tmp_path / "opened"
+        url = eventually(lambda: opened.exists() and opened.read_text().strip())
+        listed = httpx.get(f"{url}/api/v1/namespaces/default/activities", trust_env=False).json()
+
+    assert url.startswith("http://127.0.0.1:")
+    assert listed["executions"][0]["activityId"] == "a"
+
+
+def test_a_reloading_worker_follows_edits_and_survives_a_bad_one(cli, tmp_path):
+    jobs, log = tmp_path / "versioned.py", tmp_path / "log"
+    jobs.write_text(JOBS.format(1))
+
+    with running(log, "worker", "versioned", "--reload"):
+        assert cli("activity start version --wait") == "1\n"
+        jobs.write_text("def (")
+        eventually(lambda: "starts again when a file changes" in log.read_text())
+        jobs.write_text(JOBS.format(22))
+        assert cli("activity start version --wait") == "22\n"
+
+    assert "SyntaxError" in log.read_text()
