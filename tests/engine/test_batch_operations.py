@@ -89,10 +89,21 @@ def test_a_sparse_filter_searches_a_window_at_a_time(engine, clock, monkeypatch)
     for n in range(30):
         engine.enqueue(start_request(f"a{n}", queue=QUEUE if n in (0, 24, 25, 26) else "other"))
     begin(engine, delete_activities_operation={})
-    assert progress(engine)[:2] == ("RUNNING", 1)
+    assert progress(engine)[:2] == ("RUNNING", 3)
     clock.advance(10)
     assert progress(engine) == ("COMPLETED", 4, 0, 4)
     assert (engine.list(ALL), len(engine.list())) == ([], 26)
+
+
+def test_a_job_gives_way_when_the_engine_runs_late(engine, clock):
+    for n in range(160):
+        engine.enqueue(start_request(f"a{n}"))
+    begin(engine, terminate_activities_operation={})
+    clock.jump(0.25)
+    clock.jump(0.25)
+    assert progress(engine)[:2] == ("RUNNING", 100)
+    clock.advance(3)
+    assert progress(engine) == ("COMPLETED", 160, 0, 160)
 
 
 def test_a_list_counts_its_failures_and_carries_on(engine):

@@ -30,8 +30,10 @@ class BatchJob(Document, frozen=True):
     def step_size(self) -> int:
         return max(1, int(self.rate / _STEPS_PER_SECOND))
 
-    def pause_after(self, actions: int) -> Span:
-        return max(round(actions * SECOND / self.rate), SECOND // _STEPS_PER_SECOND)
+    def pause_after(self, actions: int, now: Instant) -> Span:
+        # A step that is late shows a busy engine, where steps back to back would starve callers.
+        giving_way = min(4 * (now - self.due_at), SECOND)
+        return max(round(actions * SECOND / self.rate), SECOND // _STEPS_PER_SECOND, giving_way)
 
 
 class BatchOrder(Document, frozen=True):

@@ -85,25 +85,29 @@ def _step(batch: Batch, job: BatchJob, action: Action) -> BatchJob:
                 job = replace(job, failed=job.failed + 1)
     else:
         return replace(job, closed_at=batch.now)
-    return replace(job, due_at=batch.now + job.pause_after(actions))
+    return replace(job, due_at=batch.now + job.pause_after(actions, batch.now))
 
 
 def _matching(batch: Batch, job: BatchJob, action: Action) -> Iterator[Found]:
     kind, namespace, after = action.listing.record, job.key[1], job.after
-    where = condition(batch.read(), action, job.started_at)
-    window = batch.read().page(kind, namespace, None, after, _ROWS_SCANNED + 1)
-    # The row past the window always matches, so that no search runs on beyond it.
-    fence = window[-1] if len(window) > _ROWS_SCANNED else None
-    if fence is not None:
-        at_fence = query.Comparison(action.listing.fields["RunId"], "=", (fence.run_id,))
-        where = query.Any((where, at_fence))
-    while rows := batch.read().page(kind, namespace, where, after, 1):
-        after = rows[0][:3]
-        if fence is not None and after <= fence[:3]:
-            if not action.only_open or fence.closed_at == NEVER:
-                yield None, window[-2][:3]
+    wanted = condition(batch.read(), action, job.started_at)
+    # Where most rows match, the small window fills the step.
+    for size in (min(2 * job.step_size(), _ROWS_SCANNED), _ROWS_SCANNED):
+        window = batch.read().page(kind, namespace, None, after, size + 1)
+        # The row past the window always matches, so that no search runs on beyond it.
+        fence, where = window[-1] if len(window) > size else None, wanted
+        if fence is not None:
+            at_fence = query.Comparison(action.listing.fields["RunId"], "=", (fence.run_id,))
+            where = query.Any((wanted, at_fence))
+        while rows := batch.read().page(kind, namespace, where, after, 1):
+            after = rows[0][:3]
+            if fence is not None and after <= fence[:3]:
+                break
+            yield (rows[0].id, rows[0].run_id), after
+        if fence is None or (action.only_open and fence.closed_at != NEVER):
             return
-        yield (rows[0].id, rows[0].run_id), after
+        after = window[-2][:3]
+    yield None, after
 
 
 def remaining(reader: Reader, job: BatchJob, action: Action) -> int:
