@@ -17,11 +17,26 @@ export const queries = new QueryClient({
   },
 });
 
-/** `refetchInterval` is in milliseconds, or false to load once. */
+// However large the database, a page keeps the server busy for a small share of the time.
+const REST_PER_WORK = 10;
+const lastTook = new Map<string, number>();
+
+/** `interval` is in milliseconds, or false to load once. A null `body` holds the call back. */
 const live =
   (call: typeof temporal) =>
-  <T>(method: string, body: object = {}, refetchInterval: number | false = 2000) =>
-    useQuery({ queryKey: [method, body], queryFn: () => call<T>(method, body), refetchInterval });
+  <T>(method: string, body: object | null = {}, interval: number | false = 2000) =>
+    useQuery({
+      queryKey: [method, body],
+      enabled: body !== null,
+      async queryFn() {
+        const began = performance.now();
+        const reply = await call<T>(method, body ?? {});
+        lastTook.set(method, performance.now() - began);
+        return reply;
+      },
+      refetchInterval: () =>
+        interval && Math.max(interval, REST_PER_WORK * (lastTook.get(method) ?? 0)),
+    });
 
 export const useTemporal = live(temporal);
 export const usePerdure = live(perdure);

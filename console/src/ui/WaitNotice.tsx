@@ -11,6 +11,7 @@ const TITLES: Record<string, string> = {
   no_worker: "Waiting for a worker",
   unknown_name: "No worker knows this name",
   paused: "Paused",
+  limited: "Waiting at a limit",
   delayed: "Waiting for its start time",
 };
 

@@ -41,7 +41,8 @@ function statusOf(info: ActivityInfo): string {
 
 function Activity(activity: ActivityInspection) {
   const navigate = useNavigate();
-  const { description, workflow, wait, attempts } = activity;
+  const { description, workflow, wait } = activity;
+  const attempts = activity.attempts.filter((attempt) => attempt.endedAt);
   const { info, input, outcome } = description;
   const status = statusOf(info);
   const most = info.retryPolicy?.maximumAttempts;

@@ -1,12 +1,24 @@
-import { Ban, History, OctagonX, Play, Radio, RotateCcw, Trash2 } from "lucide-react";
+import {
+  Ban,
+  History,
+  OctagonX,
+  Pause,
+  Play,
+  Radio,
+  RotateCcw,
+  RotateCw,
+  Trash2,
+} from "lucide-react";
 import type { NavigateFunction } from "react-router";
-import { identity, randomId, temporal } from "../../api/client";
+import { identity, perdure, randomId, temporal } from "../../api/client";
 import { usePerdure } from "../../api/queries";
-import type { Kind } from "../../api/types";
+import type { Execution, Kind } from "../../api/types";
 import { plural } from "../../lib/format";
 import type { Action } from "../../ui/Actions";
 import { Code } from "../../ui/Code";
 import { type Answers, argumentsField } from "../../ui/Form";
+import { countOf, type Counts, TABS } from "../list/filters";
+import { oneByOne } from "./oneByOne";
 
 // A batch needs a filter, even to take everything.
 const EVERYTHING = "StartTime IS NOT NULL";
@@ -90,32 +102,67 @@ const BULK: Record<Kind, Bulk[]> = {
   ],
 };
 
-export const bulkActions = (kind: Kind, filter: string, navigate: NavigateFunction): Action[] =>
-  BULK[kind].map((bulk) => ({
+const steer = (method: string) => (activity: Execution) =>
+  temporal(method, { activityId: activity.id, runId: activity.runId, identity });
+
+const STEERING = [
+  {
+    label: "Retry",
+    icon: RotateCw,
+    fate: "tried now, if paused or waiting to retry",
+    act: ({ id, runId }: Execution) => perdure("RetryActivity", { id, runId }),
+  },
+  { label: "Pause", icon: Pause, fate: "paused", act: steer("PauseActivityExecution") },
+  { label: "Unpause", icon: Play, fate: "unpaused", act: steer("UnpauseActivityExecution") },
+];
+
+export function bulkActions(
+  kind: Kind,
+  filter: string,
+  hasOpen: boolean,
+  navigate: NavigateFunction,
+): Action[] {
+  const described = (bulk: Omit<Bulk, "operation">) => ({
     label: `${bulk.label} all ${filter && "matching"}`.trim(),
     icon: bulk.icon,
     look: bulk.look,
     inMenu: true,
     explain: <Reach kind={kind} filter={filter} bulk={bulk} />,
-    fields: { ...bulk.fields, reason: { label: "Reason", required: true } },
-    async run(answers) {
-      await temporal("StartBatchOperation", {
-        jobId: randomId(),
-        visibilityQuery: filter || EVERYTHING,
-        reason: answers.text("reason"),
-        ...bulk.operation(answers),
-      });
-      await navigate("/batches");
-      return "The bulk action has started";
-    },
+  });
+  const steering = STEERING.map((bulk) => ({
+    ...described(bulk),
+    run: () => oneByOne(filter, bulk.act),
   }));
+  const batches = BULK[kind]
+    .filter((bulk) => hasOpen || bulk.alsoClosed)
+    .map((bulk): Action => ({
+      ...described(bulk),
+      fields: { ...bulk.fields, reason: { label: "Reason", required: true } },
+      async run(answers) {
+        await temporal("StartBatchOperation", {
+          jobId: randomId(),
+          visibilityQuery: filter || EVERYTHING,
+          reason: answers.text("reason"),
+          ...bulk.operation(answers),
+        });
+        await navigate("/batches");
+        return "The bulk action has started";
+      },
+    }));
+  return kind === "activity" && hasOpen ? [...steering, ...batches] : batches;
+}
 
-function Reach({ kind, filter, bulk }: { kind: Kind; filter: string; bulk: Bulk }) {
-  type Counts = { byStatus: Record<string, number> };
-  const { data, error } = usePerdure<Counts>("CountExecutions", { kind, filter }, false);
-  const reached = Object.entries(data?.byStatus ?? {})
-    .filter(([status]) => bulk.alsoClosed || status === "Running" || status === "Paused")
-    .reduce((total, [, runs]) => total + runs, 0);
+function Reach({
+  kind,
+  filter,
+  bulk,
+}: {
+  kind: Kind;
+  filter: string;
+  bulk: Omit<Bulk, "operation">;
+}) {
+  const { data, error } = usePerdure<Counts>("CountExecutions", { kind, filter });
+  const reached = data ? countOf(data, bulk.alsoClosed ? [] : TABS[kind].Open) : 0;
   const noun = bulk.alsoClosed ? kind : `open ${kind}`;
   return (
     <div className="stack tight">

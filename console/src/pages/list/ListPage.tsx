@@ -1,20 +1,19 @@
 import { ChevronRight, ChevronsLeft, Inbox, ListFilter, X } from "lucide-react";
 import { useRef, useState } from "react";
-import { Link, useNavigate } from "react-router";
+import { useNavigate } from "react-router";
 import type { Health } from "../../api/insight";
 import { usePerdure } from "../../api/queries";
 import type { Execution, Kind } from "../../api/types";
-import { capital, plural } from "../../lib/format";
+import { compact, plural } from "../../lib/format";
 import { useKeys } from "../../lib/keys";
 import { useParams } from "../../lib/params";
-import { executionPath, quoted, typeFilter } from "../../lib/paths";
+import { typeFilter } from "../../lib/paths";
 import { Actions } from "../../ui/Actions";
-import { Status } from "../../ui/Badge";
 import { Card, Page, Tabs } from "../../ui/Page";
 import { Empty, Loaded } from "../../ui/States";
-import { Elapsed, Time } from "../../ui/Time";
 import { bulkActions } from "../batches/bulkActions";
-import { fullFilter, STATUSES } from "./filters";
+import { Executions, type OnFilter } from "./Executions";
+import { countOf, type Counts, TABS, typedFilter, withStatuses } from "./filters";
 import { startAction } from "./start";
 
 const PAGE_SIZE = 50;
@@ -23,29 +22,47 @@ export function ListPage({ kind }: { kind: Kind }) {
   const navigate = useNavigate();
   const [{ status = "All", filter = "", page = "" }, change] = useParams();
   const [isLive, setLive] = useState(true);
-  const full = fullFilter(kind, status, filter);
+  const typed = typedFilter(kind, filter);
+  const full = withStatuses(typed, TABS[kind][status]);
   const list = usePerdure<{ entries: Execution[]; nextPageToken: string }>(
     "ListExecutions",
     { kind, filter: full, pageToken: page, pageSize: PAGE_SIZE },
     isLive && 2000,
   );
-  const queues = usePerdure<Health>("GetHealth", {}, false).data?.queues ?? [];
+  // These wait for the rows, since a server reads for one call at a time.
+  const later = (body: object) => (list.isPending ? null : body);
+  const counts = usePerdure<Counts>(
+    "CountExecutions",
+    later({ kind, filter: typed }),
+    isLive && 2000,
+  ).data;
+  const queues = usePerdure<Health>("GetHealth", counts ? {} : null, false).data?.queues ?? [];
+  const tabs = Object.entries(TABS[kind]).map(([name, statuses]) => [
+    name,
+    <>
+      {name} {counts && <small>{compact(countOf(counts, statuses))}</small>}
+    </>,
+  ]);
   const title = kind === "activity" ? "Activities" : "Workflows";
   const onFilter = (text: string) => change({ filter: text, page: "" });
+  const hasOpen = Boolean(list.data?.entries.some((entry) => !entry.closedAt));
   const canBulk = !list.isError && Boolean(list.data?.entries.length);
   return (
     <Page
       title={title}
       actions={
         <>
-          <Actions menuLabel="Bulk actions" of={canBulk ? bulkActions(kind, full, navigate) : []} />
+          <Actions
+            menuLabel="Bulk actions"
+            of={canBulk ? bulkActions(kind, full, hasOpen, navigate) : []}
+          />
           <Actions of={[startAction(kind, navigate, { queues })]} />
         </>
       }
     >
       <Tabs
         label="Status"
-        options={Object.fromEntries(Object.keys(STATUSES[kind]).map((name) => [name, name]))}
+        options={Object.fromEntries(tabs)}
         value={status}
         onChange={(chosen) => change({ status: chosen === "All" ? "" : chosen, page: "" })}
       />
@@ -85,7 +102,8 @@ export function ListPage({ kind }: { kind: Kind }) {
       {Boolean(page || list.data?.entries.length) && (
         <nav className="row" aria-label="Paging">
           <span className="grow muted">
-            {plural(list.data?.entries.length ?? 0, kind)} shown, open ones first
+            {list.data?.entries.length} of{" "}
+            {counts ? plural(countOf(counts, TABS[kind][status]), kind) : "…"}
           </span>
           <button className="button" disabled={!page} onClick={() => change({ page: "" })}>
             <ChevronsLeft /> First
@@ -102,8 +120,6 @@ export function ListPage({ kind }: { kind: Kind }) {
     </Page>
   );
 }
-
-type OnFilter = (text: string) => void;
 
 function FilterBox({ kind, filter, onFilter }: { kind: Kind; filter: string; onFilter: OnFilter }) {
   const input = useRef<HTMLInputElement>(null);
@@ -139,56 +155,5 @@ function FilterBox({ kind, filter, onFilter }: { kind: Kind; filter: string; onF
         <kbd>/</kbd>
       )}
     </form>
-  );
-}
-
-function Executions({ entries, onFilter }: { entries: Execution[]; onFilter: OnFilter }) {
-  const narrow = (text: string, filter: string) => (
-    <button className="narrow clip" title={`Show only ${text}`} onClick={() => onFilter(filter)}>
-      {text}
-    </button>
-  );
-  return (
-    <table className="wide">
-      <thead>
-        <tr>
-          <th style={{ width: 156 }}>Status</th>
-          <th>Id</th>
-          <th style={{ width: "19%" }}>Type</th>
-          <th style={{ width: "12%" }}>Queue</th>
-          <th className="number" style={{ width: 100 }}>
-            Started
-          </th>
-          <th className="number" style={{ width: 100 }}>
-            Duration
-          </th>
-        </tr>
-      </thead>
-      <tbody>
-        {entries.map(({ kind, id, runId, type, queue, status, wait, createdAt, closedAt }) => (
-          <tr key={runId}>
-            <td>
-              <Status status={status} wait={wait} />
-            </td>
-            <td className="clip">
-              <Link className="row-link" to={executionPath(kind, id, runId)}>
-                <strong>{id}</strong>
-              </Link>
-              {wait && wait.text !== "it is paused" && (
-                <small className="reason clip muted">{capital(wait.text)}</small>
-              )}
-            </td>
-            <td>{narrow(type, typeFilter(kind, type))}</td>
-            <td className="muted">{narrow(queue, `TaskQueue = ${quoted(queue)}`)}</td>
-            <td className="number muted">
-              <Time at={createdAt} />
-            </td>
-            <td className="number muted">
-              <Elapsed from={createdAt} to={closedAt} />
-            </td>
-          </tr>
-        ))}
-      </tbody>
-    </table>
   );
 }

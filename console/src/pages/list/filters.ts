@@ -1,28 +1,36 @@
 import type { Kind } from "../../api/types";
 import { quoted } from "../../lib/paths";
 
-const is = (status: string) => `ExecutionStatus = '${status}'`;
+export interface Counts {
+  byStatus: Record<string, number>;
+}
+
 const CLOSED = {
-  Completed: is("Completed"),
-  Failed: "ExecutionStatus IN ('Failed', 'TimedOut')",
-  Canceled: is("Canceled"),
-  Terminated: is("Terminated"),
+  Completed: ["Completed"],
+  Failed: ["Failed", "TimedOut"],
+  Canceled: ["Canceled"],
+  Terminated: ["Terminated"],
 };
 
-export const STATUSES: Record<Kind, Record<string, string>> = {
-  activity: {
-    All: "",
-    Open: "ExecutionStatus IN ('Running', 'Paused')",
-    Paused: is("Paused"),
-    ...CLOSED,
-  },
-  workflow: { All: "", Open: is("Running"), ...CLOSED, Continued: is("ContinuedAsNew") },
+/** The statuses under each tab. None stands for all. */
+export const TABS: Record<Kind, Record<string, string[]>> = {
+  activity: { All: [], Open: ["Running", "Paused"], Paused: ["Paused"], ...CLOSED },
+  workflow: { All: [], Open: ["Running"], ...CLOSED, Continued: ["ContinuedAsNew"] },
 };
+
+export const countOf = ({ byStatus }: Counts, statuses: string[] = []) =>
+  Object.entries(byStatus)
+    .filter(([status]) => !statuses.length || statuses.includes(status))
+    .reduce((total, [, runs]) => total + runs, 0);
 
 /** Text that is no filter, since it is a single word without an operator, is taken for an id. */
-export function fullFilter(kind: Kind, status: string, typed: string): string {
+export function typedFilter(kind: Kind, typed: string): string {
   const field = kind === "activity" ? "ActivityId" : "WorkflowId";
-  const text = /^[^\s=<>]+$/.test(typed) ? `${field} = ${quoted(typed)}` : typed;
-  const byStatus = STATUSES[kind][status];
-  return byStatus && text ? `(${text}) AND ${byStatus}` : byStatus || text;
+  return /^[^\s=<>]+$/.test(typed) ? `${field} = ${quoted(typed)}` : typed;
+}
+
+export function withStatuses(filter: string, statuses: string[] = []): string {
+  if (!statuses.length) return filter;
+  const byStatus = `ExecutionStatus IN (${statuses.map(quoted).join(", ")})`;
+  return filter ? `(${filter}) AND ${byStatus}` : byStatus;
 }

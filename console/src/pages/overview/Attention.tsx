@@ -51,7 +51,9 @@ function Group({ kind, subject, text, count: size, examples }: Problem) {
             {isError ? text : capital(text)}
           </div>
         </div>
-        <Status status={kind} />
+        <span className="row kind">
+          <Status status={kind} />
+        </span>
         <span className="number size">{plural(size, first.kind)}</span>
         <ChevronRight className="chevron" />
       </summary>
@@ -68,12 +70,12 @@ function Group({ kind, subject, text, count: size, examples }: Problem) {
             </span>
           </li>
         ))}
-        {size > examples.length && (
-          <li className="row">
+        <li className="row">
+          {size > examples.length && (
             <span className="muted">{count(size - examples.length)} more.</span>
-            <Link to={all}>Open the list</Link>
-          </li>
-        )}
+          )}
+          <Link to={all}>Open the list, to act on them together</Link>
+        </li>
       </ul>
     </details>
   );

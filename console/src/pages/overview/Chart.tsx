@@ -2,15 +2,15 @@ import { useState } from "react";
 import { Link } from "react-router";
 import type { Trend, Trends } from "../../api/insight";
 import type { Kind } from "../../api/types";
-import { compact, count, millis } from "../../lib/format";
+import { compact, count, duration, millis } from "../../lib/format";
 import type { Tone } from "../../ui/Badge";
 
 export const sum = (numbers: number[]) => numbers.reduce((total, n) => total + n, 0);
 
 /** The lowest round number that is at least this one. */
-export function roundUp(value: number, steps = [1, 2, 5, 10]) {
+function roundUp(value: number) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * (steps.find((step) => step * power >= value) ?? 10);
+  return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
 interface ChartProps {
@@ -29,7 +29,7 @@ export function Chart({ title, figure, note, tone, trends, measure, link }: Char
   const lower = trends.activities[measure];
   const upper = trends.workflows[measure];
   const totals = lower.map((value, n) => value + (upper[n] ?? 0));
-  const top = roundUp(Math.max(4, ...totals), [1, 2, 3, 4, 6, 8, 10]);
+  const top = roundUp(Math.max(4, ...totals));
   const timeOf = (n: number) =>
     new Date(millis(trends.beginsAt) + n * trends.bucketSeconds * 1000).toLocaleString(undefined, {
       weekday: trends.bucketSeconds > 1000 ? "short" : undefined,
@@ -48,8 +48,11 @@ export function Chart({ title, figure, note, tone, trends, measure, link }: Char
       <p>
         <strong>{figure}</strong> <span className="muted">{note}</span>
       </p>
-      <div className="plot">
-        <small>{compact(top)}</small>
+      <div className={isLevel ? "plot level" : "plot"}>
+        <small>
+          {compact(top)}
+          {!isLevel && ` in ${duration(trends.bucketSeconds * 1000)}`}
+        </small>
         <svg
           role="img"
           aria-label={`${title} over time`}
@@ -59,6 +62,7 @@ export function Chart({ title, figure, note, tone, trends, measure, link }: Char
         >
           <path className="upper" d={(isLevel ? area : bars)(totals, top)} />
           <path className="lower" d={(isLevel ? area : bars)(lower, top)} />
+          {isLevel && <path className="line" d={line(totals, top)} />}
           {totals.map((_, n) => (
             <rect key={n} x={n} width={1} height={1} onPointerEnter={() => setPointed(n)} />
           ))}
@@ -87,7 +91,8 @@ const bars = (values: number[], top: number) =>
     .map((value, n) => (value ? `M${n + 0.14} 1v-${Math.max(value / top, 0.02)}h.72V1z` : ""))
     .join("");
 
-const area = (values: number[], top: number) =>
-  `M0 1V${1 - (values[0] ?? 0) / top}` +
-  values.map((value, n) => `L${n + 1} ${1 - value / top}`).join("") +
-  "V1z";
+const line = (values: number[], top: number) =>
+  `M0 ${1 - (values[0] ?? 0) / top}` +
+  values.map((value, n) => `L${n + 1} ${1 - value / top}`).join("");
+
+const area = (values: number[], top: number) => `${line(values, top)}V1H0z`;

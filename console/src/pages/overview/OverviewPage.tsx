@@ -1,6 +1,6 @@
 import type { Health, Trends } from "../../api/insight";
 import { usePerdure } from "../../api/queries";
-import { compact, count } from "../../lib/format";
+import { compact, count, plural } from "../../lib/format";
 import { useParams } from "../../lib/params";
 import { listPath } from "../../lib/paths";
 import { Card, Page, Tabs } from "../../ui/Page";
@@ -41,7 +41,11 @@ export function OverviewPage() {
             <div className="charts">
               <Loaded query={trends}>{(data) => <Charts trends={data} range={range} />}</Loaded>
             </div>
-            <Card title="Needs attention" flush>
+            <Card
+              title="Needs attention"
+              aside={problems.length > 0 && plural(problems.length, "problem")}
+              flush
+            >
               <Attention problems={problems} />
             </Card>
             <Card title="Queues" flush>

@@ -4,6 +4,7 @@ import { dateTime, duration, plural } from "../../lib/format";
 import { Actions } from "../../ui/Actions";
 import { Json } from "../../ui/Code";
 import { headline } from "../../ui/Failure";
+import { Inspector } from "../../ui/Inspector";
 import { Card } from "../../ui/Page";
 import { Rows } from "../../ui/Rows";
 import { type About, downloadHistory, type HistoryEvent, type Run } from "./history";
@@ -28,7 +29,7 @@ export function Events({ events, run }: { events: HistoryEvent[]; run: Run }) {
   const began = events[0]?.at ?? 0;
   const save = () => downloadHistory(run);
   return (
-    <>
+    <div className="inspected">
       <Card flush>
         <div className="toolbar row">
           <input
@@ -61,12 +62,11 @@ export function Events({ events, run }: { events: HistoryEvent[]; run: Run }) {
         </Rows>
       </Card>
       {chosen && (
-        <div className="step-detail">
-          <Card title={`${chosen.id}. ${chosen.name}`} aside={dateTime(chosen.at)}>
-            <Json value={chosen.about} />
-          </Card>
-        </div>
+        <Inspector title={`${chosen.id}. ${chosen.name}`} onClose={() => setChosen(undefined)}>
+          <small className="muted">{dateTime(chosen.at)}</small>
+          <Json value={chosen.about} />
+        </Inspector>
       )}
-    </>
+    </div>
   );
 }

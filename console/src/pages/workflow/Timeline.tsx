@@ -1,16 +1,14 @@
 import { Bookmark, Hourglass, OctagonX, PenLine, Radio, Timer, Workflow, Zap } from "lucide-react";
 import { useState } from "react";
-import { Link } from "react-router";
 import { useNow } from "../../lib/clock";
 import { count, duration, plural } from "../../lib/format";
-import { activityPath, workflowPath } from "../../lib/paths";
-import { Status, toneOf } from "../../ui/Badge";
-import { Values } from "../../ui/Code";
-import { FailureView } from "../../ui/Failure";
+import { toneOf } from "../../ui/Badge";
+import { Inspector } from "../../ui/Inspector";
 import { Card } from "../../ui/Page";
 import { Rows } from "../../ui/Rows";
 import { Empty } from "../../ui/States";
 import type { Run } from "./history";
+import { LaneDetail } from "./LaneDetail";
 import type { Lane } from "./lanes";
 
 const ICONS = {
@@ -50,7 +48,8 @@ export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps
   }
   const shown = lanes.filter(
     (lane) =>
-      lane.name.toLowerCase().includes(search.toLowerCase()) && (lane.error || !onlyTroubled),
+      `${lane.name} ${lane.summary ?? ""}`.toLowerCase().includes(search.toLowerCase()) &&
+      (lane.error || !onlyTroubled),
   );
   const chosen = lanes.find((lane) => lane.id === chosenId);
   const [from, to] = zoom ?? [runFrom, runTo ?? now];
@@ -62,9 +61,9 @@ export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps
     display: start > to || (end ?? now) < from ? "none" : undefined,
   });
   const tick = TICKS.find((size) => length / size <= 7) ?? length / 4;
-  const ticks = Array.from({ length: Math.ceil(length / tick) }, (_, n) => n * tick);
+  const ticks = Array.from({ length: Math.ceil((0.96 * length) / tick) }, (_, n) => n * tick);
   return (
-    <>
+    <div className="inspected">
       <Card flush>
         <div className="toolbar row">
           <input
@@ -116,7 +115,9 @@ export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps
                     role="img"
                     aria-label={`${lane.kind}: ${lane.status}`}
                   />
-                  <span className="clip">{lane.name}</span>
+                  <span className="clip" title={lane.summary}>
+                    {lane.name} <span className="muted">{lane.summary}</span>
+                  </span>
                   {lane.attempt > 1 && (
                     <small className="tries amber" title={lane.error}>
                       ×{count(lane.attempt)}
@@ -146,52 +147,14 @@ export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps
         </Rows>
       </Card>
       {chosen && (
-        <Detail lane={chosen} run={run} onZoom={() => setZoom([chosen.from, chosen.to ?? now])} />
+        <Inspector title={chosen.name} onClose={() => setChosenId(undefined)}>
+          <LaneDetail
+            lane={chosen}
+            run={run}
+            onZoom={() => setZoom([chosen.from, chosen.to ?? now])}
+          />
+        </Inspector>
       )}
-    </>
-  );
-}
-
-function Detail({ lane, run, onZoom }: { lane: Lane; run: Run; onZoom: () => void }) {
-  const { activityId, child, failure, error } = lane;
-  const page = activityId
-    ? activityPath(activityId, run.runId, run.workflowId)
-    : child && workflowPath(child.workflowId, child.runId);
-  return (
-    <div className="step-detail">
-      <Card
-        title={lane.name}
-        aside={
-          <>
-            <Status status={lane.status} />
-            {lane.to !== lane.from && (
-              <button className="button" onClick={onZoom}>
-                Zoom in
-              </button>
-            )}
-            {page && (
-              <Link className="button" to={page}>
-                {activityId ? "Attempts and actions" : "Open the child"}
-              </Link>
-            )}
-          </>
-        }
-      >
-        <div className="halves">
-          <div className="stack tight">
-            <small className="muted">Input</small>
-            <Values of={lane.input} />
-          </div>
-          <div className="stack tight">
-            <small className="muted">{failure || (error && !lane.to) ? "Error" : "Result"}</small>
-            {failure || (error && !lane.to) ? (
-              <FailureView failure={failure ?? { message: error }} />
-            ) : (
-              <Values of={lane.result} otherwise={lane.to ? "None" : "Not yet"} />
-            )}
-          </div>
-        </div>
-      </Card>
     </div>
   );
 }

@@ -108,7 +108,7 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
                 className="button"
                 to={activityPath(stuck.activityId, run.runId, run.workflowId)}
               >
-                Open the step
+                Open step
               </Link>
             )
           }
@@ -151,6 +151,9 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
         value={tab}
         onChange={(chosen) => change({ tab: chosen })}
       />
+      {events.length + 200 < Number(info.historyLength) && (
+        <progress aria-label="Loading the history" value={events.length} max={info.historyLength} />
+      )}
       {error && <Notice title="The history is not up to date">{error.message}</Notice>}
       {!events.length ? null : tab === "history" ? (
         <Events events={events} run={run} />

@@ -10,7 +10,7 @@ import { download, pretty } from "../../lib/json";
 export interface About {
   input?: Payloads;
   result?: Payloads;
-  details?: unknown;
+  details?: Record<string, Payloads>;
   failure?: Failure;
   reason?: string;
   attempt?: number;
@@ -39,15 +39,22 @@ export interface HistoryEvent {
   /** In words, such as "Timer fired". */
   name: string;
   about: About;
+  summary?: string;
 }
 
-type Sent = { eventId: string; eventTime: string; eventType: string };
+type Sent = {
+  eventId: string;
+  eventTime: string;
+  eventType: string;
+  userMetadata?: { summary?: unknown };
+};
 type HistoryPage = { history?: { events?: Sent[] }; nextPageToken?: string };
 
 const read = (sent: Sent): HistoryEvent => ({
   id: Number(sent.eventId),
   at: millis(sent.eventTime),
   name: enumWords(sent.eventType, "TYPE"),
+  summary: typeof sent.userMetadata?.summary === "string" ? sent.userMetadata.summary : undefined,
   about: Object(Object.entries(sent).find(([name]) => name.endsWith("EventAttributes"))?.[1]),
 });
 
@@ -75,7 +82,7 @@ export function useHistory({ workflowId, runId }: Run) {
               execution: { workflowId, runId },
               nextPageToken,
               waitNewEvent: true,
-              maximumPageSize: 1000,
+              maximumPageSize: nextPageToken ? 1000 : 250, // the first rows are drawn sooner
             },
             leaving.signal,
           );

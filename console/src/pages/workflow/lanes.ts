@@ -1,7 +1,7 @@
 // From events and attempt logs to the timeline's lanes: one a step, with a segment an attempt.
 
 import type { Step } from "../../api/insight";
-import type { Failure, Payloads } from "../../api/types";
+import { type Failure, type Payloads, valuesOf } from "../../api/types";
 import { duration, millis, spanMillis, words } from "../../lib/format";
 import { type Tone, toneOf } from "../../ui/Badge";
 import { headline } from "../../ui/Failure";
@@ -19,6 +19,7 @@ export interface Lane {
   id: number;
   kind: "activity" | "timer" | "child" | "signal" | "update" | "marker" | "trouble";
   name: string;
+  summary?: string;
   status: string;
   from: number;
   to?: number;
@@ -59,9 +60,18 @@ function opening({ name: event, about, at }: HistoryEvent): Opening | undefined 
     case "Workflow execution signaled":
       return { kind: "signal", name: about.signalName ?? "", input, ...instant("Received") };
     case "Marker recorded": {
-      const { markerName: name = "", details, failure } = about;
-      const status = failure ? "Failed" : "Completed";
-      return { kind: "marker", name, result: [details], failure, ...instant(status) };
+      // A local activity's marker. Perdure's SDK and Temporal's name these fields differently.
+      const { markerName = "", details = {}, failure } = about;
+      const data = Object(valuesOf(details.data)[0]);
+      const name = data.name ?? data.activity_type ?? data.ActivityType;
+      const marker = {
+        kind: "marker",
+        failure,
+        ...instant(failure ? "Failed" : "Completed"),
+      } as const;
+      if (typeof name !== "string") return { ...marker, name: markerName, result: [details] };
+      const attempt = Number(data.attempt ?? 1);
+      return { ...marker, name, attempt, input: details.input, result: details.result };
     }
     case "Workflow task failed":
       return { kind: "trouble", name: event, failure: about.failure, ...instant("Failed") };
@@ -109,9 +119,10 @@ function addAttempts(lane: Lane, step: Step) {
 export function lanesOf(events: HistoryEvent[], steps: Step[], closedAt?: number): Lane[] {
   const lanes = new Map<number, Lane>();
   for (const event of events) {
-    const { id, at: from } = event;
+    const { id, at: from, summary } = event;
     const opened = opening(event);
-    if (opened) lanes.set(id, { id, from, status: "Running", segments: [], attempt: 1, ...opened });
+    if (opened)
+      lanes.set(id, { id, from, summary, status: "Running", segments: [], attempt: 1, ...opened });
     else follow(lanes, event);
   }
   for (const step of steps) {

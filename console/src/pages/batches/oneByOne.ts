@@ -1,0 +1,30 @@
+// Temporal's batches cannot pause, unpause or retry standalone activities, so the page does.
+
+import { ApiError, perdure } from "../../api/client";
+import type { Execution } from "../../api/types";
+import { count } from "../../lib/format";
+import { toast } from "../../ui/Toasts";
+import { countOf, type Counts, TABS, withStatuses } from "../list/filters";
+
+const MOST = 10_000;
+type Listed = { entries: Execution[]; nextPageToken: string };
+
+export async function oneByOne(matching: string, act: (activity: Execution) => Promise<unknown>) {
+  const search = { kind: "activity", filter: withStatuses(matching, TABS.activity.Open) };
+  const total = countOf(await perdure<Counts>("CountExecutions", search));
+  if (total > MOST)
+    throw new Error(`This takes at most ${count(MOST)} at a time. Narrow the filter.`);
+  let [done, skipped, pageToken] = [0, 0, ""];
+  function skip(error: unknown) {
+    // It has ended meanwhile, or its state does not allow this.
+    if (!(error instanceof ApiError && [400, 404].includes(error.status))) throw error;
+    skipped++;
+  }
+  do {
+    const page = await perdure<Listed>("ListExecutions", { ...search, pageToken, pageSize: 100 });
+    await Promise.all(page.entries.map((activity) => act(activity).then(() => done++, skip)));
+    toast(`${count(done + skipped)} of ${count(total)}. Keep this tab open.`);
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+  return `Done for ${count(done)}${skipped ? `; it did not apply to ${count(skipped)}` : ""}`;
+}

@@ -1,0 +1,59 @@
+import { Link } from "react-router";
+import type { Execution } from "../../api/types";
+import { capital } from "../../lib/format";
+import { executionPath, quoted, typeFilter } from "../../lib/paths";
+import { Status } from "../../ui/Badge";
+import { Elapsed, Time } from "../../ui/Time";
+
+export type OnFilter = (text: string) => void;
+
+export function Executions({ entries, onFilter }: { entries: Execution[]; onFilter: OnFilter }) {
+  const narrow = (text: string, filter: string) => (
+    <button className="narrow clip" title={`Show only ${text}`} onClick={() => onFilter(filter)}>
+      {text}
+    </button>
+  );
+  return (
+    <table className="wide">
+      <thead>
+        <tr>
+          <th style={{ width: 156 }}>Status</th>
+          <th>Id</th>
+          <th style={{ width: "19%" }}>Type</th>
+          <th style={{ width: "12%" }}>Queue</th>
+          <th className="number" style={{ width: 100 }}>
+            Started
+          </th>
+          <th className="number" style={{ width: 100 }}>
+            Duration
+          </th>
+        </tr>
+      </thead>
+      <tbody>
+        {entries.map(({ kind, id, runId, type, queue, status, wait, createdAt, closedAt }) => (
+          <tr key={runId}>
+            <td>
+              <Status status={status} wait={wait} />
+            </td>
+            <td className="clip">
+              <Link className="row-link" to={executionPath(kind, id, runId)}>
+                <strong>{id}</strong>
+              </Link>
+              {wait && wait.text !== "it is paused" && (
+                <small className="reason clip muted">{capital(wait.text)}</small>
+              )}
+            </td>
+            <td>{narrow(type, typeFilter(kind, type))}</td>
+            <td className="muted">{narrow(queue, `TaskQueue = ${quoted(queue)}`)}</td>
+            <td className="number muted">
+              <Time at={createdAt} />
+            </td>
+            <td className="number muted">
+              <Elapsed from={createdAt} to={closedAt} />
+            </td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}

@@ -1,0 +1,79 @@
+"""What the browser tests' worker runs."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import perdure
+
+PATIENT = perdure.Retry(initial=0.01, backoff=100_000, max_interval=3600)  # twice, then in an hour
+
+
+def read_rates(path):
+    return json.loads(Path(path).read_text())
+
+
+@perdure.activity(retry=PATIENT)
+async def convert(path: str) -> int:
+    return read_rates(path)["eur"]
+
+
+@perdure.activity(retry=PATIENT)
+async def complain(text: str) -> None:
+    raise ValueError(text)
+
+
+@perdure.activity
+async def echo(value):
+    return value
+
+
+@perdure.activity(heartbeat=60)
+async def export() -> None:
+    while True:
+        perdure.context().heartbeat({"done": 3, "total": 4})
+        await asyncio.sleep(0.2)
+
+
+@perdure.activity(retry=perdure.Retry(initial=0.01))
+async def reserve(item: str) -> str:
+    if perdure.context().info.attempt < 3:
+        raise TimeoutError("the warehouse is busy")
+    return f"{item} is reserved"
+
+
+approved = perdure.Signal[str]("approved")
+stage = perdure.Query[str]("stage")
+double = perdure.Update[int, int]("double")
+
+
+@perdure.workflow
+async def ship(item: str) -> str:
+    return await perdure.run(echo, f"{item} is shipped")
+
+
+@perdure.workflow
+async def order(item: str) -> str:
+    stage.handle(lambda: "awaiting approval")
+    double.handle(lambda number: 2 * number)
+    await perdure.run(reserve, item)
+    approver = await approved.receive()
+    await perdure.sleep(0.01)
+    return f"{await perdure.run(ship, item)} by {approver}"
+
+
+@perdure.workflow
+async def invoice(path: str) -> int:
+    return await perdure.run(convert, path)
+
+
+@perdure.workflow
+async def buggy() -> int:
+    return {}["missing"]
+
+
+@perdure.workflow
+async def fan_out(rounds: int) -> str:
+    for _ in range(rounds):
+        await asyncio.gather(*(perdure.run(echo, n) for n in range(50)))
+    return await perdure.run(reserve, "the last one")
