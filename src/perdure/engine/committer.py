@@ -66,6 +66,13 @@ class Committer:
         )
         return max(due_at, self._duties_from)
 
+    def dispatch_due_at(self) -> Instant:
+        return self._dispatcher.due_at()
+
+    def stay_present(self, until: Instant) -> None:
+        """A test's clock is about to jump, which must not count as an outage."""
+        self._present_until = until
+
     def turn(self, operations: list[Operation]) -> bool:
         """Run the operations and any duties. False if there was nothing to do."""
         now = self._clock()

@@ -41,13 +41,14 @@ class Embedded:
             if self._is_closed:
                 raise Unavailable("Perdure is shutting down")
             if self._engine is None:
-                engine = Engine(
-                    Store(store.open_database(self.url)), self._clock, settings=self.settings
-                )
+                engine = self._new_engine(Store(store.open_database(self.url)))
                 prepare(engine)
                 engine.start(self.observer)
                 self._engine = engine
             return self._engine
+
+    def _new_engine(self, store: Store) -> Engine:
+        return Engine(store, self._clock, settings=self.settings)
 
     def send(self, batch: list[Call]) -> None:
         try:

@@ -41,6 +41,9 @@ class Bench:
 
     def find(self, function: Function[..., Any]) -> AnyActivity:
         """A `remote` name, or a method without its instance, is looked up in the worker."""
+        known = self._activities.get(function.name)
+        if known is not None and known.given.get("is_replacement"):  # under perdure.testing
+            return known
         if isinstance(function, Activity) and not function.needs_instance:
             return function
         if function.name not in self._activities:
