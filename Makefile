@@ -3,7 +3,7 @@ BIN := .venv/bin
 TEMPORAL := .tools/temporal/bin/temporal
 export PATH := $(CURDIR)/$(dir $(TEMPORAL)):$(PATH)
 
-.PHONY: console demo test lint interop install-check
+.PHONY: console console-test demo test lint interop install-check
 
 demo: .venv/ready
 	$(BIN)/perdure demo
@@ -20,6 +20,10 @@ lint: .venv/ready
 # Builds the console into the package. Needs Node.js.
 console: console/node_modules/.package-lock.json
 	cd console && npm run --silent check && npm run --silent build
+
+# Needs Chromium on PATH.
+console-test: .venv/ready console
+	$(BIN)/pytest -q console/tests
 
 console/node_modules/.package-lock.json: console/package-lock.json
 	cd console && npm ci --ignore-scripts

@@ -42,5 +42,7 @@ def test_hot_statements_use_indexes(clock):
     }
     engine.close()
     assert len(plans) > 15
+    [by_id] = [sql for sql in plans if "closed_at + 0" in sql]
+    assert "INDEX activities_by_id" in plans.pop(by_id)  # and only that id's runs are sorted
     wasteful = re.compile(rf"SCAN ({tables})\b|TEMP B-TREE")
     assert {sql: plan for sql, plan in plans.items() if wasteful.search(plan)} == {}

@@ -24,8 +24,8 @@ _MOST_GROUPS = 20
 _MOST_EXAMPLES = 10
 _MOST_QUEUES = 500
 _KINDS: dict[int, Kind] = {ACTIVITY_QUEUE: "activity", WORKFLOW_QUEUE: "workflow"}
-# Every SDK ends the name of a worker's own sticky queue with a UUID.
-_STICKY = re.compile(r".*[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+# A worker's own queue. Temporal's SDKs end its name with a UUID.
+_STICKY = re.compile(r"sticky-\d+-\d+|.*[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 @serves(GetHealth)

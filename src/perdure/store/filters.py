@@ -46,6 +46,17 @@ def to_sql(node: query.Node | None, values: list[Any], dialect: Dialect) -> str:
     return _comparison(node, binder(values), dialect)
 
 
+def names_ids(node: query.Node | None) -> bool:
+    """Whether only the runs of a few given ids can match."""
+    if isinstance(node, query.All):
+        return any(map(names_ids, node.operands))
+    return (
+        isinstance(node, query.Comparison)
+        and node.operator in ("=", "in")
+        and _COLUMNS.get(node.field.name) == "id"
+    )
+
+
 def binder(values: list[Any]) -> Bind:
     def bind(value: object) -> str:
         values.append(value)

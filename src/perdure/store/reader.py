@@ -13,7 +13,7 @@ from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk
 from perdure.query import Node
 from perdure.store.database import Dialect, Query
-from perdure.store.filters import to_sql
+from perdure.store.filters import names_ids, to_sql
 from perdure.store.tables import TABLE_OF, RecordTable
 
 
@@ -93,14 +93,16 @@ class Reader:
         """Open runs first, newest first; then closed ones, latest first."""
         table = TABLE_OF[kind]
         values: list[Any] = [namespace, limit, *(after or (NEVER + 1, 0, 0))]
+        # As a sum it fits no index, so the planner looks the ids up and does not walk every run.
+        closed_at = "closed_at + 0" if names_ids(where) else "closed_at"
         rows = self._query(
             "SELECT closed_at, created_at, key, id, run_id, type, queue, status, begins_at,"
             f" transitions, length(state), CASE WHEN {table.listed_whole} OR closed_at = {NEVER}"
             f" OR attributes IS NOT NULL THEN state END FROM {table.name}"
             f" WHERE {table.top_level} AND namespace = ?1"
-            " AND (closed_at, created_at, key) < (?3, ?4, ?5)"
+            f" AND ({closed_at}, created_at, key) < (?3, ?4, ?5)"
             f" AND {to_sql(where, values, self._dialect)}"
-            " ORDER BY closed_at DESC, created_at DESC, key DESC LIMIT ?2",
+            f" ORDER BY {closed_at} DESC, created_at DESC, key DESC LIMIT ?2",
             values,
         )
         return [

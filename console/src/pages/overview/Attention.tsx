@@ -39,6 +39,9 @@ function Group({ kind, subject, text, count: size, examples }: Problem) {
   const all = first.workflowId
     ? listPath("workflow", "", "Open")
     : listPath(first.kind, filter, "Open");
+  const allLabel = first.workflowId
+    ? "List all open workflows"
+    : `List all that are open ${kind === "no_worker" ? "on this queue" : "of this type"}`;
   return (
     <details className="problem">
       <summary className="row-link">
@@ -74,7 +77,7 @@ function Group({ kind, subject, text, count: size, examples }: Problem) {
           {size > examples.length && (
             <span className="muted">{count(size - examples.length)} more.</span>
           )}
-          <Link to={all}>Open the list, to act on them together</Link>
+          <Link to={all}>{allLabel}</Link>
         </li>
       </ul>
     </details>
