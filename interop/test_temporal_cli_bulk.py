@@ -3,15 +3,6 @@
 import re
 import time
 
-import pytest
-
-from interop.temporal_cli import Cli
-
-
-@pytest.fixture
-def cli(perdure):
-    return Cli(perdure)
-
 
 def finished_job(cli, started):
     [job_id] = re.findall(r"Started batch for job ID: (\S+)", started)
