@@ -19,6 +19,11 @@ async def broken(message: str) -> None:
     raise ValueError(message)
 
 
+@perdure.activity
+async def handed_over() -> None:
+    perdure.context().complete_later()
+
+
 @perdure.workflow
 async def order(total: int) -> str:
     def add(amount: int) -> int:

@@ -57,6 +57,15 @@ def test_an_activity_is_steered_by_hand(cli):
     assert "cannot pause missing" in cli.error("activity pause missing")
 
 
+def test_an_attempt_is_failed_by_hand(cli, worker):
+    cli("activity start handed_over --id a")
+    eventually(lambda: cli.json("activity show a")["state"] == "started")
+
+    cli("activity fail a 'card declined' --no-retry")
+
+    assert "card declined" in cli.error("activity result a")
+
+
 def test_a_backoff_is_cut_short_and_a_reset_forgets_attempts(cli, worker):
     def waits_for_attempt(number):
         shown = cli.json("activity show b")

@@ -233,6 +233,13 @@ def test_an_update_does_not_lose_a_time_that_jitter_delays(engine, clock):
     assert started(engine) == ["03-10T00:00:00"]
 
 
+def test_the_longest_id_can_start_its_action(engine, clock):
+    which = WHICH | {"schedule_id": "s" * 1000}
+    engine.call(api.CreateScheduleRequest(**which, schedule=definition()))
+    clock.advance(10)
+    assert started(engine) == at_seconds(10)
+
+
 def test_listing_matching_and_deleting(engine, clock, database):
     create(engine, action=WORKFLOW)
     with pytest.raises(AlreadyExists):

@@ -26,6 +26,7 @@ app.command(transfer.copy)
 for _name, _help in {
     "activity": "Start, find, inspect and steer activities.",
     "workflow": "Start, find, inspect and steer workflows.",
+    "schedule": "Start workflows and activities at set times.",
     "queue": "See backlogs and workers, and limit a queue's rate.",
     "namespace": "Create, list and edit namespaces.",
 }.items():

@@ -32,7 +32,16 @@ from perdure.sdk.functions import Activity, Function, Workflow, activity, remote
 from perdure.sdk.handle import Handle
 from perdure.sdk.metrics import Metrics
 from perdure.sdk.options import Retry
-from perdure.sdk.sync import SyncClient, SyncCompletion, SyncHandle, connect_sync
+from perdure.sdk.schedule import Schedule
+from perdure.sdk.schedule_handle import ScheduleHandle
+from perdure.sdk.schedule_views import ScheduleDescription, ScheduledRun, ScheduleSummary
+from perdure.sdk.sync import (
+    SyncClient,
+    SyncCompletion,
+    SyncHandle,
+    SyncScheduleHandle,
+    connect_sync,
+)
 from perdure.sdk.views import Attempt, Description, Status, Summary
 from perdure.sdk.worker import Worker
 from perdure.sdk.workflow.guard import unchecked
@@ -81,6 +90,11 @@ __all__ = [
     "PermissionDenied",
     "Query",
     "Retry",
+    "Schedule",
+    "ScheduleDescription",
+    "ScheduleHandle",
+    "ScheduleSummary",
+    "ScheduledRun",
     "Signal",
     "Status",
     "StepHandle",
@@ -90,6 +104,7 @@ __all__ = [
     "SyncClient",
     "SyncCompletion",
     "SyncHandle",
+    "SyncScheduleHandle",
     "Terminated",
     "TimedOut",
     "Tls",

@@ -23,6 +23,9 @@ from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.functions import Function, check_function
 from perdure.sdk.handle import FIRST_WAIT_SECONDS, Handle
 from perdure.sdk.options import DEFAULT_QUEUE
+from perdure.sdk.schedule import Schedule, action_for
+from perdure.sdk.schedule_handle import ScheduleHandle, list_schedules
+from perdure.sdk.schedule_views import ScheduleSummary
 from perdure.sdk.views import Summary
 from perdure.sdk.workflow.loop import refuse_client
 
@@ -147,6 +150,23 @@ class Client:
         request = messages.CountExecutions(self.namespace, filter, _checked(kind))
         counts: messages.Counts = await self._connection.call(request)
         return sum(counts.by_status.values())
+
+    async def schedule(
+        self, when: Schedule, function: Function[P, Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> ScheduleHandle:
+        """Start it at the schedule's times. This replaces a schedule that has the same id."""
+        if not isinstance(when, Schedule):
+            raise TypeError('schedule() takes a Schedule first: schedule(Schedule("id", ...), f)')
+        request, _ = self._prepare("schedule", function, args, kwargs)
+        handle = self.schedule_handle(when.id)
+        await handle._define(when, action_for(request, function.given.get("id") or when.id))
+        return handle
+
+    def schedule_handle(self, id: str) -> ScheduleHandle:
+        return ScheduleHandle(self._connection, id)
+
+    def schedules(self, filter: str = "") -> AsyncIterator[ScheduleSummary]:
+        return list_schedules(self._connection, filter)
 
     async def limit_queue(self, queue: str = DEFAULT_QUEUE, *, per_second: float | None) -> None:
         """Limit how many attempts a second start from a queue, over all workers. None lifts it."""

@@ -16,6 +16,9 @@ from perdure.sdk.completion import Completion
 from perdure.sdk.durations import Duration
 from perdure.sdk.functions import Function
 from perdure.sdk.handle import Handle
+from perdure.sdk.schedule import Schedule
+from perdure.sdk.schedule_handle import ScheduleHandle
+from perdure.sdk.schedule_views import ScheduleSummary
 from perdure.sdk.views import Description, Summary
 from perdure.sdk.workflow.messages import Query, Signal, Update
 
@@ -113,6 +116,20 @@ class SyncHandle(Generic[R]):
         return SyncHandle(self._async.activity(id, returns=returns))
 
 
+class SyncScheduleHandle:
+    def __init__(self, handle: ScheduleHandle) -> None:
+        self._async = handle
+        self.id = handle.id
+
+    describe = _blocking(ScheduleHandle.describe)
+    times = _blocking(ScheduleHandle.times)
+    pause = _blocking(ScheduleHandle.pause)
+    unpause = _blocking(ScheduleHandle.unpause)
+    trigger = _blocking(ScheduleHandle.trigger)
+    backfill = _blocking(ScheduleHandle.backfill)
+    delete = _blocking(ScheduleHandle.delete)
+
+
 class SyncClient:
     def __init__(self, client: Client) -> None:
         self._async = client
@@ -157,6 +174,18 @@ class SyncClient:
         self, token: bytes | str | None = None, *, id: str | None = None
     ) -> SyncCompletion:
         return SyncCompletion(self._async.completion(token, id=id))
+
+    def schedule(
+        self, when: Schedule, function: Function[P, Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> SyncScheduleHandle:
+        defined = self._async.schedule(when, function, *args, **kwargs)
+        return SyncScheduleHandle(background.wait_for(defined))
+
+    def schedule_handle(self, id: str) -> SyncScheduleHandle:
+        return SyncScheduleHandle(self._async.schedule_handle(id))
+
+    def schedules(self, filter: str = "") -> Iterator[ScheduleSummary]:
+        return _iterate(self._async.schedules(filter), at_a_time=1000)
 
     def list(self, filter: str = "", *, kind: Kind | None = None) -> Iterator[Summary]:
         return _iterate(self._async.list(filter, kind=kind), at_a_time=1000)
