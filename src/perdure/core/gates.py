@@ -63,6 +63,15 @@ def read_header(data: bytes) -> list[Asked]:
     return asked
 
 
+def checked_rule(concurrent: int | None, rate: int | None, per: Span) -> Rule:
+    try:
+        return msgspec.convert([concurrent, rate, per], Rule)
+    except msgspec.ValidationError:
+        raise InvalidArgument(
+            "a limit takes whole numbers from 0 up, and a period from 1 ms to a year"
+        ) from None
+
+
 def check_name(name: str) -> str:
     if _SEPARATOR in limits.check_name("a limit's name", name):
         raise InvalidArgument("a limit's name cannot contain control characters")

@@ -4,6 +4,8 @@ from perdure.core.errors import InvalidArgument
 
 NAME_BYTES = 1000
 PAYLOAD_BYTES = 2 * 1024 * 1024
+# For the inputs and results of native calls: 64 MiB, and room for their wrapping.
+LARGE_PAYLOAD_BYTES = 64 * 1024 * 1024 + 1024
 RETRIED_FAILURE_BYTES = 4 * 1024
 SUMMARY_BYTES = 400
 DETAILS_BYTES = 20_000

@@ -28,10 +28,12 @@ class Link:
         self._unclaimed = unclaimed
         self._loop = asyncio.get_running_loop()
         self._outgoing: list[Call] = []
+        self.is_native = False
 
     def call(self, request: Any, patience: float | None = None) -> "asyncio.Future[Any]":
         reply = _Reply(loop=self._loop)
         reply.call = Call(request, self, reply, patience)
+        reply.call.is_native = self.is_native
         reply.transport = self._transport
         if not self._outgoing:
             self._loop.call_soon(self._flush)

@@ -12,6 +12,7 @@ from perdure.protocol import calls
 from perdure.protocol.calls import Call
 from perdure.runtime import forks
 from perdure.service import namespaces
+from perdure.service.methods import is_native
 from perdure.store import Store, sqlite_file
 
 
@@ -72,6 +73,7 @@ def submit(engine: Engine, batch: list[Call]) -> None:
     operations, refused = [], []
     for call in batch:
         try:
+            is_native.set(call.is_native)
             plan = service.plan(call.request)
         except Exception as error:
             call.reply = calls.as_refusal(error)

@@ -97,7 +97,7 @@ class _Stream:
         entries = []
         for call in batch:
             entry = frames.entry(id(call), call.request, call.patience)
-            if len(entry[2]) > frames.MESSAGE_BYTES // 2:
+            if len(entry[2]) > frames.MESSAGE_BYTES * 3 // 4:
                 size = f"{len(entry[2]):,} bytes"
                 calls.refuse([call], InvalidArgument(f"the request exceeds size limit: {size}"))
             else:

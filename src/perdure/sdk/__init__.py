@@ -30,6 +30,7 @@ from perdure.sdk.errors import (
 )
 from perdure.sdk.functions import Activity, Function, Workflow, activity, remote, workflow
 from perdure.sdk.handle import Handle
+from perdure.sdk.limit import Limit, LimitInfo
 from perdure.sdk.metrics import Metrics
 from perdure.sdk.options import Retry
 from perdure.sdk.schedule import Schedule
@@ -84,6 +85,8 @@ __all__ = [
     "History",
     "Info",
     "InvalidArgument",
+    "Limit",
+    "LimitInfo",
     "Metrics",
     "NonDeterministic",
     "NotFound",

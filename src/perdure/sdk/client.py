@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from types import TracebackType
 from typing import Any, ParamSpec, Self, TypeVar, overload
 
@@ -15,6 +15,7 @@ from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.core.time import SECOND
 from perdure.protocol import messages
 from perdure.protocol.calls import Transport
+from perdure.protocol.limits import ListLimits, SetLimit
 from perdure.protocol.messages import Kind
 from perdure.sdk import options, starting, values
 from perdure.sdk.completion import Completion
@@ -22,6 +23,7 @@ from perdure.sdk.connection import Connection
 from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.functions import Function, check_function
 from perdure.sdk.handle import FIRST_WAIT_SECONDS, Handle
+from perdure.sdk.limit import LimitInfo
 from perdure.sdk.options import DEFAULT_QUEUE
 from perdure.sdk.schedule import Schedule, action_for
 from perdure.sdk.schedule_handle import ScheduleHandle, list_schedules
@@ -187,6 +189,28 @@ class Client:
         span = 0 if period is None else to_span(period, "period")
         request.config.workflow_execution_retention_ttl.FromMicroseconds(span)
         await self._connection.call(request)
+
+    async def limits(self) -> Sequence[LimitInfo]:
+        reply = await self._connection.call(ListLimits(self.namespace))
+        return [LimitInfo.of(state) for state in reply.entries]
+
+    async def set_limit(
+        self,
+        name: str,
+        *,
+        concurrent: int | None = None,
+        rate: int | None = None,
+        per: Duration = 1,
+    ) -> None:
+        """Override the code's limit of this name, or limit the activity type of this name."""
+        if concurrent is None and rate is None:
+            raise TypeError("set_limit() needs concurrent=, rate= or both; see also clear_limit()")
+        seconds = to_span(per, "per") / SECOND
+        await self._connection.call(SetLimit(self.namespace, name, concurrent, rate, seconds))
+
+    async def clear_limit(self, name: str) -> None:
+        """Undo `set_limit`, so that the code's limit applies again, if it has one."""
+        await self._connection.call(SetLimit(self.namespace, name))
 
     async def create_namespace(self) -> None:
         """Create this client's namespace, unless it exists."""

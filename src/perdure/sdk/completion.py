@@ -27,7 +27,9 @@ class Completion:
         self.token = token
 
     async def complete(self, result: Any = None) -> None:
-        await self._end("RespondActivityTaskCompleted", result=values.encode(result, "the result"))
+        await self._end(
+            "RespondActivityTaskCompleted", result=values.encode_result(result, "the result")
+        )
 
     async def fail(self, error: BaseException | str) -> None:
         """The retry policy applies, unless the error is a `Fail` that says otherwise."""

@@ -60,6 +60,7 @@ class Connection:
         link = self._links.get(loop)
         if link is None:
             link = Link(self.transport)
+            link.is_native = True
             live = {other: old for other, old in self._links.items() if not other.is_closed()}
             self._links = {**live, loop: link}
         return link.call(request, patience)

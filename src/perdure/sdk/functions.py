@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -20,7 +20,7 @@ from typing import (
 )
 
 from perdure.protocol.messages import Kind
-from perdure.sdk import activity_context, options
+from perdure.sdk import activity_context, limit, options
 from perdure.sdk.options import ActivityOptions, WorkflowOptions
 from perdure.sdk.signature import Signature
 from perdure.sdk.workflow import loop
@@ -45,6 +45,7 @@ class Function(Generic[P, R]):
         self.given = given
         self.name: str = given["name"]
         self.scheduling = options.to_options(given)
+        limit.check(given)
 
     def options(self, **changes: Unpack[ActivityOptions]) -> Self:
         """The same function with other options."""
@@ -57,7 +58,14 @@ class Function(Generic[P, R]):
         changed.name = changed.given["name"]
         if not changes.keys().isdisjoint(options.MASK_PATHS):
             changed.scheduling = options.to_options(changed.given)
+        if "limit" in changed.given:
+            limit.check(changed.given)
         return changed
+
+    def add_limits(self, message: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """To a command or a start request."""
+        if self.given.get("limit"):
+            limit.attach(message.header, self.given, *self.signature.with_defaults(args, kwargs))
 
     def _copy(self) -> Self:
         twin = object.__new__(type(self))

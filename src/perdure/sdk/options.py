@@ -1,7 +1,7 @@
 """The options of a call, as users give them."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -14,6 +14,7 @@ from perdure.core.retry import RetryPolicy, read_retry_policy
 from perdure.core.time import MINUTE, duration
 from perdure.sdk import values
 from perdure.sdk.durations import Duration, to_span
+from perdure.sdk.limit import Limit
 
 IfExists: TypeAlias = Literal["fail", "attach", "reuse", "reuse_unless_failed"]
 OnCancel: TypeAlias = Literal["wait", "request", "abandon"]
@@ -74,6 +75,7 @@ class ActivityOptions(EditableOptions, total=False):
     if_exists: IfExists
     executor: Literal["process"] | None
     local: bool
+    limit: Limit | Sequence[Limit] | None
     summary: str | None
     on_cancel: OnCancel
 

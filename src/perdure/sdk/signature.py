@@ -81,7 +81,16 @@ class Signature:
             size += len(payload.data) + 64
             decode(payload)
         if size > limits.PAYLOAD_BYTES // 2:
-            values.check_size(into, f"the input of {self._name}()")
+            values.check_size(into, f"the input of {self._name}()", limits.LARGE_PAYLOAD_BYTES)
+
+    def with_defaults(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        if not kwargs and len(args) >= len(self._parameters):
+            return args, kwargs
+        bound = inspect.Signature(self._parameters).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.args, bound.kwargs
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         try:

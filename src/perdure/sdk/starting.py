@@ -90,6 +90,7 @@ def activity_start(
     request.activity_id = given.get("id") or unique
     add_summary(request, given)
     function.signature.encode(request.input, args, kwargs)
+    function.add_limits(request, args, kwargs)
     return request
 
 

@@ -191,6 +191,9 @@ class SyncClient:
         return _iterate(self._async.list(filter, kind=kind), at_a_time=1000)
 
     count = _blocking(Client.count)
+    limits = _blocking(Client.limits)
+    set_limit = _blocking(Client.set_limit)
+    clear_limit = _blocking(Client.clear_limit)
     limit_queue = _blocking(Client.limit_queue)
     set_retention = _blocking(Client.set_retention)
     create_namespace = _blocking(Client.create_namespace)

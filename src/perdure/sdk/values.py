@@ -46,17 +46,21 @@ def add(payloads: Payloads, value: Any, what: str) -> Payload:
     return add_payload(metadata=_JSON, data=data)
 
 
-def encode(value: Any, what: str) -> Payloads:
+def encode(value: Any, what: str, most: int = limits.PAYLOAD_BYTES) -> Payloads:
     payloads = Payloads()
     if len(add(payloads, value, what).data) > limits.PAYLOAD_BYTES // 2:
-        check_size(payloads, what)
+        check_size(payloads, what, most)
     return payloads
 
 
-def check_size(payloads: Payloads, what: str) -> None:
-    if (size := payloads.ByteSize()) > limits.PAYLOAD_BYTES:
+def encode_result(value: Any, what: str) -> Payloads:
+    return encode(value, what, limits.LARGE_PAYLOAD_BYTES)
+
+
+def check_size(payloads: Payloads, what: str, most: int) -> None:
+    if (size := payloads.ByteSize()) > most:
         raise BadValue(
-            f"{what} is too large: {size:,} bytes, at most {limits.PAYLOAD_BYTES:,}. "
+            f"{what} is too large: {size:,} bytes, at most {most >> 20} MiB. "
             "Store it elsewhere, and pass its key."
         )
 

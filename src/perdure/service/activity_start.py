@@ -21,7 +21,7 @@ from perdure.core.workflow.starting import PREDEFINED_ATTRIBUTES
 from perdure.engine import Batch, Operation
 from perdure.protocol import messages
 from perdure.service import activity_reads, lookup
-from perdure.service.methods import serves
+from perdure.service.methods import serves, value_limit
 
 _MOST_LINKS_IN_ALL = 100
 _CACHED_SHAPE_BYTES = 2048
@@ -69,7 +69,7 @@ class _Start:
         self._id = limits.check_name("activity id", request.activity_id)
         self._request_id = limits.check_text("request id", request.request_id) or str(uuid.uuid4())
         input = request.input.SerializeToString()
-        limits.check_size("input", len(input))
+        limits.check_size("input", len(input), value_limit())
         self._shape = shape = _shape_of(request)
         header, self._limits = b"", []
         if request.HasField("header"):

@@ -15,7 +15,7 @@ from perdure.core.time import Instant
 from perdure.engine import Batch, Operation, Poll, activities
 from perdure.protocol import messages
 from perdure.service import activity_views, lookup, queues
-from perdure.service.methods import serves
+from perdure.service.methods import serves, value_limit
 
 Rule = Callable[[Activity, int, Instant], Activity]
 
@@ -81,7 +81,7 @@ def respond_completed(request: api.RespondActivityTaskCompletedRequest) -> Opera
     address, reply = lookup.address(request), _RESPONSES[type(request)]()
     identity = limits.check_text("identity", request.identity)
     result = request.result.SerializeToString()
-    if len(result) > limits.PAYLOAD_BYTES:
+    if len(result) > value_limit():
         return _fail_as_too_large(address, "Complete result", reply)
     return _report(
         address,

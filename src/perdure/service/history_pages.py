@@ -30,12 +30,19 @@ class Cursor(NamedTuple):
         return "{}.{}.{}".format(*self).encode()
 
     def fill(
-        self, batch: Batch, workflow: Workflow, page: History, most: int, follow: bool = False
+        self,
+        batch: Batch,
+        workflow: Workflow,
+        page: History,
+        most: int,
+        follow: bool = False,
+        whole: bool = False,
     ) -> bytes:
         """Gives the next page's token, if there is one. To `follow` is to expect more."""
         page.SetInParent()
         end = min(self.until_id or workflow.next_event_id, workflow.next_event_id)
-        next_id = history.read(batch, workflow, page, self.next_id, end, most)
+        whole = whole or self.until_id > 0  # a worker needs the large values, in any language
+        next_id = history.read(batch, workflow, page, self.next_id, end, most, whole)
         if next_id < end or (follow and not workflow.closed_at):
             return self._replace(next_id=next_id).token()
         task = workflow.task

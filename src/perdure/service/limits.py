@@ -3,12 +3,10 @@
 import heapq
 import math
 
-import msgspec
 from msgspec.structs import replace
 
 from perdure.core import declaring, gates
-from perdure.core.errors import InvalidArgument
-from perdure.core.gates import Gate, Limit, Rule
+from perdure.core.gates import Gate, Limit
 from perdure.core.time import SECOND, Instant
 from perdure.engine import Batch, Operation, Read, Reader
 from perdure.protocol import limits, messages
@@ -23,12 +21,7 @@ def set_limit(request: limits.SetLimit) -> Operation:
     name, rule = gates.check_name(request.name), None
     if request.concurrent is not None or request.rate is not None:
         per = round(request.per_seconds * SECOND) if math.isfinite(request.per_seconds) else 0
-        try:
-            rule = msgspec.convert([request.concurrent, request.rate, per], Rule)
-        except msgspec.ValidationError:
-            raise InvalidArgument(
-                "a limit takes whole numbers from 0 up, and a period from 1 ms to a year"
-            ) from None
+        rule = gates.checked_rule(request.concurrent, request.rate, per)
 
     def step(batch: Batch) -> messages.Done:
         namespace = lookup.namespace(batch, request.namespace)

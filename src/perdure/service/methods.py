@@ -1,8 +1,10 @@
 """The table of methods, by the type of their request."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from perdure.core import limits
 from perdure.core.errors import Unimplemented
 from perdure.engine import Operation, Read
 
@@ -10,6 +12,13 @@ Method = Callable[[Any], Operation | Read]
 M = TypeVar("M", bound=Method)
 
 METHODS: dict[type, Method] = {}
+# Whether the request that is being planned came from Perdure's own SDK.
+is_native: ContextVar[bool] = ContextVar("is_native", default=False)
+
+
+def value_limit() -> int:
+    """The most bytes that the request's input or result may have."""
+    return limits.LARGE_PAYLOAD_BYTES if is_native.get() else limits.PAYLOAD_BYTES
 
 
 def serves(*requests: type) -> Callable[[M], M]:

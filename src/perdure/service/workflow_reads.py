@@ -16,7 +16,7 @@ from perdure.protocol import messages
 from perdure.service import diagnosis, lookup, workflow_views
 from perdure.service.history_pages import Cursor
 from perdure.service.lookup import RunAddress
-from perdure.service.methods import serves
+from perdure.service.methods import is_native, serves
 
 _HISTORY_WAIT = 20 * SECOND
 _MOST_EVENTS = 1000
@@ -44,6 +44,7 @@ def _page_request(request: Any) -> tuple[RunAddress, Cursor | None, int]:
 @serves(api.GetWorkflowExecutionHistoryRequest)
 def get_history(request: api.GetWorkflowExecutionHistoryRequest) -> Operation:
     address, given, size = _page_request(request)
+    whole = is_native.get()
     follow, close_only = request.wait_new_event, request.history_event_filter_type == _CLOSE_ONLY
 
     def step(batch: Batch) -> Any:
@@ -53,7 +54,9 @@ def get_history(request: api.GetWorkflowExecutionHistoryRequest) -> Operation:
         def page(batch: Batch) -> api.GetWorkflowExecutionHistoryResponse:
             workflow, reply = _still_there(batch, key), api.GetWorkflowExecutionHistoryResponse()
             if not close_only:
-                reply.next_page_token = cursor.fill(batch, workflow, reply.history, size, follow)
+                reply.next_page_token = cursor.fill(
+                    batch, workflow, reply.history, size, follow, whole
+                )
             elif workflow.closed_at:
                 reply.history.events.append(history.last_event(batch, workflow))
             else:
@@ -83,7 +86,9 @@ def get_history_reversed(request: api.GetWorkflowExecutionHistoryReverseRequest)
         from_id = max(1, until_id - size)
         # A page that is cut short by its size lacks the latest events, so begin later.
         while (
-            end := history.read(batch, workflow, reply.history, from_id, until_id, size)
+            end := history.read(
+                batch, workflow, reply.history, from_id, until_id, size, whole=False
+            )
         ) < until_id:
             reply.history.Clear()
             from_id = end

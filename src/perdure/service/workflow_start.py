@@ -17,7 +17,7 @@ from perdure.engine import Batch, Operation, Step, claims
 from perdure.protocol import messages
 from perdure.service import lookup, workflow_controls, workflow_reads, workflow_views
 from perdure.service.activity_start import check_envelope
-from perdure.service.methods import serves
+from perdure.service.methods import serves, value_limit
 
 
 class Start:
@@ -27,7 +27,7 @@ class Start:
         self.namespace = limits.check_name("namespace", request.namespace)
         self.request_id = limits.check_text("request id", request.request_id) or str(uuid.uuid4())
         self._first = starting.carried(request)
-        starting.check(self._first)
+        starting.check(self._first, value_limit())
         check_envelope(request)
         self.id = self._first.workflow_id
         self._envelope = events.pick(request, "user_metadata", "links")

@@ -18,7 +18,7 @@ from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Task, Workflow
 from perdure.engine import Batch, Operation, Poll, claims
 from perdure.protocol import messages
 from perdure.service import activity_views, queues, workflow_views
-from perdure.service.methods import serves
+from perdure.service.methods import serves, value_limit
 
 _MOST_EAGER_ACTIVITIES = 3
 
@@ -64,6 +64,7 @@ def _view(batch: Batch, record: Record) -> api.PollWorkflowTaskQueueResponse:
 @serves(api.RespondWorkflowTaskCompletedRequest)
 def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Operation:
     limits.check_text("sticky task queue", request.sticky_attributes.worker_task_queue.name)
+    most_bytes = value_limit()
 
     def respond(batch: Batch, workflow: Workflow, task: Task) -> Any:
         run, mark = Run(batch, workflow), batch.mark()
@@ -72,7 +73,7 @@ def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Opera
             outside.save(run)
             return NotFound("workflow task heartbeat timeout")
         try:
-            completed = completion.complete(run, task, request)
+            completed = completion.complete(run, task, request, most_bytes)
         except BadCommand as bad:
             batch.undo_to(mark)
             completion.refuse(run := Run(batch, workflow), bad, request.identity)

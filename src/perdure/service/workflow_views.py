@@ -104,7 +104,7 @@ def info(workflow: Workflow) -> WorkflowExecutionInfo:
 
 
 def description(batch: Batch, workflow: Workflow) -> api.DescribeWorkflowExecutionResponse:
-    first = history.event(batch, workflow, 1)
+    first = history.event(batch, workflow, 1, whole=False)
     start = first.workflow_execution_started_event_attributes
     request_id = workflow.run_id if start.continued_execution_run_id else workflow.request_id
     reply = api.DescribeWorkflowExecutionResponse(

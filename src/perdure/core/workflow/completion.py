@@ -39,7 +39,7 @@ def has_heartbeated_too_long(run: Run, task: Task, request: Request) -> bool:
     return bool(since) and run.now - since > _LONGEST_HEARTBEATING and is_empty_heartbeat(request)
 
 
-def complete(run: Run, task: Task, request: Request) -> Completed:
+def complete(run: Run, task: Task, request: Request, most_bytes: int) -> Completed:
     state, is_forced = run.state, request.force_create_new_workflow_task
     if any(command.command_type in _CLOSING for command in request.commands[:-1]):
         raise InvalidArgument("invalid command sequence: a command follows the closing one")
@@ -57,7 +57,7 @@ def complete(run: Run, task: Task, request: Request) -> Completed:
     if task.speculative and _leaves_no_trace(run, request):
         completed = Completed([], state.previous_started_id)
     else:
-        completed = Completed(_apply(run, task, request, messages), 0)
+        completed = Completed(_apply(run, task, request, messages, most_bytes), 0)
     for message in () if state.closed_at else messages.values():
         _take(run, message)
     if state.updates and not is_forced:
@@ -86,7 +86,9 @@ def _leaves_no_trace(run: Run, request: Request) -> bool:
     )
 
 
-def _apply(run: Run, task: Task, request: Request, messages: dict[str, Message]) -> list[int]:
+def _apply(
+    run: Run, task: Task, request: Request, messages: dict[str, Message], most_bytes: int
+) -> list[int]:
     state = run.state
     run.store_task()
     run.end_chunk()  # so that the tail is what the next sticky task carries
@@ -106,7 +108,7 @@ def _apply(run: Run, task: Task, request: Request, messages: dict[str, Message])
     elif build_id := request.binary_checksum or request.deployment_options.build_id:
         about.worker_version.build_id = build_id  # where SDKs look for it on replay
     state.previous_started_id = task.started_id
-    answer = Answer(run, event.event_id, request.identity)
+    answer = Answer(run, event.event_id, request.identity, most_bytes)
     for command in request.commands:
         if command.command_type == _PROTOCOL_MESSAGE:
             id = command.protocol_message_command_attributes.message_id

@@ -3,6 +3,7 @@
 from perdure.core.activity import rows
 from perdure.core.records import Records
 from perdure.core.workflow import closing
+from perdure.core.workflow.large_values import LargeValue
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Child, SeenRequest, Update, Workflow
 
@@ -20,6 +21,7 @@ def delete(records: Records, workflow: Workflow) -> int:
         removed += 1
     for kind, any_there in (
         (Child, workflow.children),
+        (LargeValue, workflow.large_values),
         (SeenRequest, workflow.signals_received),
         (Update, workflow.updates_completed),
     ):

@@ -9,6 +9,7 @@ from temporalio.api.history.v1 import (
 )
 
 from perdure.core.records import Records
+from perdure.core.workflow.large_values import put_back
 from perdure.core.workflow.state import Workflow
 
 PAGE_EVENTS = 256
@@ -16,17 +17,27 @@ _PAGE_BYTES = 2 * 1024 * 1024  # with one more event, still under gRPC's usual 4
 
 
 def read(
-    records: Records, workflow: Workflow, into: History, from_id: int, until_id: int, most: int
+    records: Records,
+    workflow: Workflow,
+    into: History,
+    from_id: int,
+    until_id: int,
+    most: int,
+    whole: bool = True,
 ) -> int:
-    """Add up to `most` stored events from `from_id`, below `until_id`. Gives the next id."""
+    """Add up to `most` stored events from `from_id`, below `until_id`. Gives the next id.
+
+    Unless they are to be `whole`, their large values stay references.
+    """
     until_id = min(until_id, workflow.next_event_id, from_id + most)
-    if from_id == workflow.tail_from and until_id == workflow.next_event_id:
+    whole = whole and workflow.large_values > 0
+    if from_id == workflow.tail_from and until_id == workflow.next_event_id and not whole:
         into.MergeFromString(workflow.tail)
         return until_id
     next_id, room = from_id, _PAGE_BYTES
     for first_id, encoded in _pieces(records, workflow, from_id, until_id):
         for event in History.FromString(encoded).events[next_id - first_id : until_id - first_id]:
-            room -= event.ByteSize()
+            room -= (put_back(records, workflow, event) if whole else event).ByteSize()
             if room < 0 and next_id > from_id:
                 return next_id
             into.events.append(event)
@@ -58,9 +69,10 @@ def walk(records: Records, workflow: Workflow, from_id: int = 1) -> Iterator[His
         yield from page.events
 
 
-def event(records: Records, workflow: Workflow, id: int) -> HistoryEvent:
+def event(records: Records, workflow: Workflow, id: int, whole: bool = True) -> HistoryEvent:
     first_id, encoded = next(_pieces(records, workflow, id, id + 1))
-    return History.FromString(encoded).events[id - first_id]
+    found = History.FromString(encoded).events[id - first_id]
+    return put_back(records, workflow, found) if whole else found
 
 
 def last_event(records: Records, workflow: Workflow) -> HistoryEvent:

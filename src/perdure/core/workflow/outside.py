@@ -14,6 +14,7 @@ MOST_EVENTS = 51_200
 MOST_HISTORY_BYTES = 50 * 1024 * 1024
 # Temporal allows 100. This leaves room for all of a full fan-out to end during one task.
 _MOST_BUFFERED = 4100
+_MOST_LARGE_BYTES = 1024**3  # a replay holds them all in memory
 _MOST_BUFFERED_BYTES = 2 * 1024 * 1024
 
 
@@ -88,4 +89,6 @@ def save(run: Run) -> Workflow:
             closing.terminate(run, "Workflow history count exceeds limit.")
         elif state.history_bytes > MOST_HISTORY_BYTES:
             closing.terminate(run, "Workflow history size exceeds limit.")
+        elif state.large_bytes > _MOST_LARGE_BYTES:
+            closing.terminate(run, "The workflow's values over 2 MiB exceed 1 GiB in all.")
     return run.save()

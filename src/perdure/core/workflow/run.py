@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from temporalio.api.enums.v1 import TaskQueueKind
 from temporalio.api.history.v1 import History, HistoryEvent
 
+from perdure.core import limits
 from perdure.core.queue import Queue
 from perdure.core.records import Records
 from perdure.core.time import Instant, Span, duration
-from perdure.core.workflow import events
+from perdure.core.workflow import events, large_values
 from perdure.core.workflow.state import (
     BUFFERED,
     WORKFLOW_QUEUE,
@@ -60,7 +61,10 @@ class Run:
         if links:
             event.links.extend(links)
         if is_buffered:
-            state.buffer += (event.SerializeToString(),)
+            if len(encoded := event.SerializeToString()) > limits.PAYLOAD_BYTES:
+                large_values.put_aside(self.records, state, event)
+                encoded = event.SerializeToString()
+            state.buffer += (encoded,)
         return event.event_id or BUFFERED
 
     def make_task_real(self) -> None:
@@ -151,6 +155,10 @@ class Run:
     def extend_tail(self) -> None:
         """After this, the events that `write` has given can no longer be changed."""
         if encoded := self._new.SerializeToString():
+            if len(encoded) > limits.PAYLOAD_BYTES:
+                for event in self._new.events:
+                    large_values.put_aside(self.records, self.state, event)
+                encoded = self._new.SerializeToString()
             self.state.tail += encoded  # encoded messages merge when they are joined
             self.state.history_bytes += len(encoded)
             self._new = History()

@@ -61,13 +61,14 @@ def carried(source: Message) -> Start:
     return Start(**events.pick(source, *_CARRIED))
 
 
-def check(start: Start) -> None:
+def check(start: Start, most_input: int) -> None:
     """Refuse what is wrong, and fill in the defaults."""
     limits.check_name("workflow id", start.workflow_id)
     limits.check_name("workflow type", start.workflow_type.name)
     limits.check_queue(start.task_queue.name)
     limits.check_text("identity", start.identity)
-    for what in ("input", "memo", "header"):
+    limits.check_size("input", start.input.ByteSize(), most_input)
+    for what in ("memo", "header"):
         limits.check_size(what, getattr(start, what).ByteSize())
     read_priority(start.priority)
     overall = read_span(start.workflow_execution_timeout, "workflow execution timeout")

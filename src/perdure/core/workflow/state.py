@@ -113,6 +113,8 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     reset_run_id: str = ""
     reset_request_id: str = ""  # if it began as a copy of another run
     superseded: bool = False  # a later run of this id was deleted
+    large_values: int = 0
+    large_bytes: int = 0
 
     def first_due_at(self) -> Instant:
         return self.begins_at

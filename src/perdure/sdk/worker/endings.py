@@ -17,7 +17,7 @@ Ending: TypeAlias = Payloads | Failure | None
 def returned(context: Context, value: Any) -> Ending:
     if context.completes_later:
         return Payloads()
-    return values.encode(value, f"the result of {context._task.type}()")
+    return values.encode_result(value, f"the result of {context._task.type}()")
 
 
 def raised(context: Context, error: BaseException) -> Ending:

@@ -55,6 +55,10 @@ class Call(Step):
         self.site = site
         self._prepare(run.next_id())
         function.signature.encode(self.input, args, kwargs)
+        if "limit" in function.given and not function.given.get("local"):
+            function.add_limits(
+                self.command.schedule_activity_task_command_attributes, args, kwargs
+            )
         self.size = self.input.ByteSize()
         run.calls[self] = None
         if delay := function.scheduling.start_delay:

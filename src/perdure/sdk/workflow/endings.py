@@ -33,7 +33,7 @@ async def main(run: "Run", input: Payloads) -> None:
         return _fail(run, to_failure(run, error))
     try:
         result = await workflow.function(*args, **kwargs)
-        _complete(run, values.encode(result, f"the result of {workflow.name}()"))
+        _complete(run, values.encode_result(result, f"the result of {workflow.name}()"))
     except BaseException as error:
         if run.cancel_requested and _all(error, (asyncio.CancelledError, Cancelled)):
             await _cancel(run)

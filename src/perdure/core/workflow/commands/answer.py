@@ -22,7 +22,8 @@ class BadCommand(Exception):
 
 
 class Answer:
-    def __init__(self, run: Run, task_id: int, identity: str) -> None:
+    def __init__(self, run: Run, task_id: int, identity: str, most_bytes: int) -> None:
+        self.most_bytes = most_bytes  # of an input or a result
         self.run = run
         self.state = run.state
         self.task_id = task_id

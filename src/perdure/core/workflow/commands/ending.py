@@ -41,7 +41,7 @@ def continue_as_new_workflow_execution(answer: Answer, asked: Any) -> HistoryEve
     ):
         if not timeout.ToNanoseconds():
             timeout.CopyFrom(duration(inherited))
-    starting.check(start)
+    starting.check(start, answer.most_bytes)
     starting.label_attributes(answer.run.records, state.namespace, start.search_attributes)
     delay = read_span(asked.backoff_start_interval, "backoff start interval")
     return closing.continue_as_new(answer.run, answer.task_id, start, delay)
@@ -51,5 +51,6 @@ def _ending(answer: Answer, asked: Message, field: str) -> Any:
     if answer.unseen:
         raise BadCommand("UNHANDLED_COMMAND")
     value = getattr(asked, field) if asked.HasField(field) else None
-    limits.check_size(f"the workflow's {field}", value.ByteSize() if value else 0)
+    most = answer.most_bytes if field in ("input", "result") else limits.PAYLOAD_BYTES
+    limits.check_size(f"the workflow's {field}", value.ByteSize() if value else 0, most)
     return value

@@ -18,7 +18,7 @@ def start_child_workflow_execution(answer: Answer, asked: Any) -> HistoryEvent:
     start = starting.carried(asked)
     start.task_queue.name = start.task_queue.name or state.queue
     start.workflow_run_timeout.SetInParent()
-    starting.check(start)
+    starting.check(start, answer.most_bytes)
     starting.check_policies(asked.workflow_id_reuse_policy, 0)
     starting.label_attributes(run.records, state.namespace, start.search_attributes)
     answer.check_room(state.children, "PENDING_CHILD_WORKFLOWS_LIMIT_EXCEEDED")

@@ -20,7 +20,7 @@ def schedule_activity_task(
 ) -> HistoryEvent:
     state, id = answer.state, limits.check_name("activity id", asked.activity_id)
     input = asked.input.SerializeToString()
-    limits.check_size("the activity's input", len(input))
+    limits.check_size("the activity's input", len(input), answer.most_bytes)
     shared = command_api.ScheduleActivityTaskCommandAttributes()
     shared.CopyFrom(asked)
     for name in ("activity_id", "input", "header"):
@@ -93,7 +93,9 @@ def cancel_timer(answer: Answer, asked: Any) -> HistoryEvent:
 
 def record_marker(answer: Answer, asked: Any) -> HistoryEvent:
     limits.check_name("marker name", asked.marker_name)
-    limits.check_size("the marker", asked.ByteSize(), limits.PAYLOAD_BYTES + 64 * 1024)
+    # A native one has a local activity's input as well as its result.
+    values = 1 if answer.most_bytes == limits.PAYLOAD_BYTES else 2
+    limits.check_size("the marker", asked.ByteSize(), values * answer.most_bytes + 64 * 1024)
     fields = events.pick(asked, "marker_name", "header", "failure")
     return answer.write("marker_recorded", details=dict(asked.details), **fields)
 

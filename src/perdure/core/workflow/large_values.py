@@ -1,0 +1,56 @@
+"""Values over Temporal's limit. Each has a row of its own, and its event a reference to it."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from temporalio.api.common.v1 import Payloads
+from temporalio.api.history.v1 import HistoryEvent
+
+from perdure.core import limits
+from perdure.core.record import Part
+from perdure.core.records import Records
+from perdure.core.workflow import events
+from perdure.core.workflow.state import Workflow
+
+_REFERENCE = b"binary/perdure-reference"
+
+
+class LargeValue(Part, frozen=True):
+    """Named by its number in the run, from 1."""
+
+    LABEL: ClassVar = "value"
+    payloads: bytes
+
+
+def _values(event: HistoryEvent) -> Iterator[Payloads]:
+    about = events.attributes_of(event)
+    for field, value in about.ListFields():
+        if isinstance(value, Payloads):
+            yield value
+        elif field.name == "details":  # a marker's
+            yield from value.values()
+
+
+def put_aside(records: Records, workflow: Workflow, event: HistoryEvent) -> None:
+    for value in _values(event):
+        encoded = value.SerializeToString()
+        if len(encoded) > limits.PAYLOAD_BYTES:
+            workflow.large_values += 1
+            workflow.large_bytes += len(encoded)
+            records.put(
+                LargeValue(LargeValue.key_for(workflow.key, workflow.large_values), encoded)
+            )
+            value.Clear()
+            name = str(workflow.large_values).encode()
+            reference = value.payloads.add(metadata={"encoding": _REFERENCE}, data=name)
+            reference.external_payloads.add(size_bytes=len(encoded))
+
+
+def put_back(records: Records, workflow: Workflow, event: HistoryEvent) -> HistoryEvent:
+    for value in _values(event) if workflow.large_values else ():
+        if len(value.payloads) == 1 and value.payloads[0].metadata.get("encoding") == _REFERENCE:
+            name = value.payloads[0].data[:20]
+            key = LargeValue.key_for(workflow.key, int(name) if name.isdigit() else 0)
+            if large := records.get(LargeValue, key):
+                value.ParseFromString(large.payloads)
+    return event
