@@ -21,7 +21,7 @@ async def inner(data: bytes) -> bytes:
 @perdure.workflow
 async def outer(data: bytes, again: bool) -> bytes:
     if again:
-        perdure.continue_as_new(await perdure.run(double, data), False)
+        perdure.continue_as_new(outer, await perdure.run(double, data), False)
     return await perdure.run(inner, data)
 
 
@@ -38,7 +38,7 @@ async def test_an_activity_returns_64_mib_and_fails_once_past_that(client):
 @pytest.mark.parametrize("cache", [0, 100])
 async def test_they_pass_through_steps_children_and_replay(client, cache):
     async with perdure.Worker(client, [double, inner, outer], cache=cache):
-        assert await client.run(outer, b"ab" * 2 * MIB, True) == b"ab" * 8 * MIB
+        assert await client.run(outer, b"abc" * MIB, True) == b"abc" * 4 * MIB
 
 
 async def test_the_history_holds_only_references(served, served_place):

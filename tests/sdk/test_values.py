@@ -176,14 +176,7 @@ async def test_an_annotation_that_cannot_be_read_is_named(embedded):
         await embedded.start(take, 1)
 
 
-async def test_values_go_up_to_two_mebibytes(client):
-    large = bytes(2**21 - 100)
-    assert await run(client, echo_of(bytes), large) == large
-    with pytest.raises(BadValue, match=r"too large.*Store it elsewhere"):
-        await client.start(echo_of(bytes), bytes(2**21))
-
-
-@pytest.mark.parametrize("result", [Opaque(), float("nan"), "x" * 2**21], ids=type)
+@pytest.mark.parametrize("result", [Opaque(), float("nan")], ids=type)
 async def test_a_result_that_cannot_be_sent_is_not_retried(embedded, result):
     with pytest.raises(perdure.Failed, match="the result of make") as caught:
         await run(embedded, perdure.activity(lambda: result, name="make"))
