@@ -8,6 +8,8 @@ from unittest import mock
 from perdure.runtime import embedded
 from perdure.store import postgres, schema
 from tests.simulation.activities import Activities
+from tests.simulation.inbox import Inbox
+from tests.simulation.retention import Retention
 from tests.simulation.ledger import Ledger
 from tests.simulation.limits import Limits
 from tests.simulation.node import Node, Violation
@@ -17,7 +19,7 @@ from tests.simulation.workflows import Workflows
 from tests.simulation.world import World
 
 # Each seed runs one or two of these. Naming one twice has it run more often.
-FEATURES = [Activities, Limits, Schedules, Workflows, Workflows]
+FEATURES = [Activities, Inbox, Limits, Retention, Schedules, Workflows, Workflows]
 _MOST_SECONDS = 600
 
 

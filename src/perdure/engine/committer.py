@@ -17,11 +17,11 @@ from perdure.core.errors import (
 )
 from perdure.core.settings import Settings
 from perdure.core.time import NEVER, SECOND, Instant
-from perdure.engine import admission, timers
+from perdure.engine import admission, inbox, timers
 from perdure.engine.batch import Batch, Cache
 from perdure.engine.dispatch import Dispatcher
 from perdure.engine.isolation import BrokenRecord
-from perdure.engine.operations import Operation, Poll, Watch
+from perdure.engine.operations import Operation, Poll, Watch, preload
 from perdure.engine.waiting import Waiting
 from perdure.protocol import calls
 from perdure.store import Store
@@ -88,8 +88,9 @@ class Committer:
         return True
 
     def _has_duties(self, now: Instant) -> bool:
+        database = self._store.database
         try:
-            return self.duties_due_at() <= now or self._store.database.changed_elsewhere()
+            return self.duties_due_at() <= now or database.changed_elsewhere() or database.has_mail
         except Exception:
             return True  # the batch will meet the same trouble, and report it
 
@@ -131,7 +132,7 @@ class Committer:
         if batch.now - self._present_until > _LONGEST_UNNOTICED_GAP:
             self._present_since = batch.now  # the wait for the lock was that long
         batch.present_since = self._present_since
-        _preload(batch, operations)
+        preload(batch, operations)
         for operation in operations:
             self._apply(batch, operation, operation.step, replies)
         for instance in batch.stopped_workers:
@@ -182,6 +183,8 @@ class Committer:
         now = batch.now
         if self._cache.next_timer <= now:
             timers.fire(batch, self._broken)
+        if (database := self._store.database).has_mail:
+            inbox.drain(batch, self._broken, self._is_exclusive and database.is_optimistic)
         if self._rescan_wanted and self._rescan_from <= now:
             self._rescan(batch, replies)
         admission.settle(batch)
@@ -266,15 +269,3 @@ class Committer:
             self.waiting.remove(operation)
             operation.call.reply = reply
         calls.deliver([operation.call for operation in replies])
-
-
-def _preload(batch: Batch, operations: list[Operation]) -> None:
-    groups: dict[Any, list[Any]] = {}
-    for operation in operations:
-        if target := operation.target:
-            groups.setdefault(target[:-1], []).append(target[-1])
-    for (kind, *namespace), names in groups.items():
-        if namespace:
-            batch.preload_latest(kind, namespace[0], names)
-        else:
-            batch.preload(kind, names)

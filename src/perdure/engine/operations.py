@@ -66,3 +66,15 @@ class Read(Struct):
     """A list or a count, which runs beside the batches."""
 
     run: Callable[[Reader, Instant], Any]
+
+
+def preload(batch: Batch, operations: list[Operation]) -> None:
+    groups: dict[Any, list[Any]] = {}
+    for operation in operations:
+        if target := operation.target:
+            groups.setdefault(target[:-1], []).append(target[-1])
+    for (kind, *namespace), names in groups.items():
+        if namespace:
+            batch.preload_latest(kind, namespace[0], names)
+        else:
+            batch.preload(kind, names)

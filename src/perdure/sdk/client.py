@@ -28,6 +28,7 @@ from perdure.sdk.options import DEFAULT_QUEUE
 from perdure.sdk.schedule import Schedule, action_for
 from perdure.sdk.schedule_handle import ScheduleHandle, list_schedules
 from perdure.sdk.schedule_views import ScheduleSummary
+from perdure.sdk.transactions import Transaction
 from perdure.sdk.views import Summary
 from perdure.sdk.workflow.loop import refuse_client
 
@@ -98,6 +99,13 @@ class Client:
         if function.kind == "workflow":
             handle._first_run_id = handle.run_id if is_new else ""
         return handle
+
+    def within(self, connection: Any) -> Transaction:
+        """For starts that are part of the transaction on the application's own async connection.
+
+        That is one of asyncpg, psycopg or SQLAlchemy, to the database that Perdure is in.
+        """
+        return Transaction(self, connection)
 
     def _prepare(
         self, verb: str, function: Function[..., R], args: Any, kwargs: Any

@@ -10,6 +10,7 @@ from typing import Any
 
 from perdure.core.errors import OUT_OF_SPACE, Exhausted, Unavailable
 from perdure.protocol.calls import Transport
+from perdure.protocol.inbox import InboxAddress
 from perdure.protocol.link import Link
 
 log = logging.getLogger("perdure")
@@ -33,6 +34,7 @@ class Connection:
         self.transport = transport
         self.namespace = namespace
         self.is_closed = False
+        self.inbox: InboxAddress | None = None
         self._retry_for = retry_for
         self._has_answered = False
         self._links: dict[asyncio.AbstractEventLoop, Link] = {}

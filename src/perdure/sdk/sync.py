@@ -10,7 +10,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.protocol.messages import Kind
 from perdure.runtime import Tls
-from perdure.sdk import background
+from perdure.sdk import background, drivers
 from perdure.sdk.client import Client, connect
 from perdure.sdk.completion import Completion
 from perdure.sdk.durations import Duration
@@ -19,6 +19,7 @@ from perdure.sdk.handle import Handle
 from perdure.sdk.schedule import Schedule
 from perdure.sdk.schedule_handle import ScheduleHandle
 from perdure.sdk.schedule_views import ScheduleSummary
+from perdure.sdk.transactions import Insert
 from perdure.sdk.views import Description, Summary
 from perdure.sdk.workflow.messages import Query, Signal, Update
 
@@ -130,6 +131,25 @@ class SyncScheduleHandle:
     delete = _blocking(ScheduleHandle.delete)
 
 
+class SyncTransaction:
+    def __init__(self, client: Client, connection: Any) -> None:
+        self._client = client
+        self._driver = drivers.driver_for(connection)
+        if self._driver.is_async:
+            raise TypeError("this connection is async, so use it with perdure.connect(...)")
+
+    def start(
+        self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> SyncHandle[R]:
+        """It starts once the transaction commits, and never otherwise. Use the handle after."""
+        insert = Insert(self._client, function, args, kwargs)
+        while True:
+            statement = background.wait_for(insert.next_try())
+            with insert.explaining():
+                if self._driver.execute(*statement):
+                    return SyncHandle(insert.handle)
+
+
 class SyncClient:
     def __init__(self, client: Client) -> None:
         self._async = client
@@ -156,6 +176,10 @@ class SyncClient:
         self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
     ) -> SyncHandle[R]:
         return SyncHandle(background.wait_for(self._async.start(function, *args, **kwargs)))
+
+    def within(self, connection: Any) -> SyncTransaction:
+        """For starts that are part of a transaction of psycopg, SQLAlchemy or Django."""
+        return SyncTransaction(self._async, connection)
 
     @overload
     def handle(

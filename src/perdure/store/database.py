@@ -47,6 +47,8 @@ class Database(Protocol):
     # Batches run side by side, and one fails with a Conflict if its records have changed since
     # it read them. Otherwise they take turns.
     is_optimistic: bool
+    schema: str | None  # on PostgreSQL
+    has_mail: bool  # a hint that rows wait in the inbox
 
     def now(self) -> Instant: ...
 
@@ -57,6 +59,9 @@ class Database(Protocol):
         """Says whether others may have written since the last batch."""
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
+
+    def change(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        """A statement on rows that are not records. It takes effect with the batch."""
 
     def claim(self, sql: str, values: Sequence[Any]) -> list[Row]:
         """A query that passes over rows that another batch is claiming."""

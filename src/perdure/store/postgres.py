@@ -63,6 +63,8 @@ class PostgresDatabase:
 
     def __init__(self, url: str) -> None:
         address = Address(url)
+        self.schema: str | None = address.schema
+        self.has_mail = False
         self._schema = address.schema
         self._writer = Connection(address, _WRITER_SETTINGS, seconds=30)
         self._reader = Connection(address, _READER_SETTINGS, seconds=120)
@@ -100,8 +102,9 @@ class PostgresDatabase:
         self._writer.open()
         sent_at = time.time_ns() // 1000
         try:
-            [(pulse, theirs)] = self._writer.fetch(
-                f"SELECT {value}, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint"
+            [(pulse, theirs, self.has_mail)] = self._writer.fetch(
+                f"SELECT {value}, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint,"
+                f' EXISTS (SELECT FROM "{self._schema}".inbox WHERE reason IS NULL)'
             )
         finally:
             self._writer.end("COMMIT")
@@ -146,6 +149,10 @@ class PostgresDatabase:
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         self._send_early()
         return self._writer.query(sql, values)
+
+    def change(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        self._hold_transaction()
+        return self.query(sql, values)
 
     def claim(self, sql: str, values: Sequence[Any]) -> list[Row]:
         if self._is_shared():  # alone, the two extra round trips would buy nothing

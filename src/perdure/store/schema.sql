@@ -121,6 +121,19 @@ CREATE TABLE parts (
     PRIMARY KEY (workflow, label, name)
 );
 
+-- Applications insert starts here, within their own transactions.
+CREATE TABLE inbox (
+    request_id TEXT PRIMARY KEY,
+    namespace TEXT NOT NULL,
+    id TEXT NOT NULL, -- this and the type are only for people to read
+    type TEXT NOT NULL,
+    method TEXT NOT NULL,
+    reason TEXT, -- why it could not start
+    refused_at BIGINT NOT NULL DEFAULT 0,
+    request BLOB NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX inbox_waiting ON inbox (request_id) WHERE reason IS NULL;
+
 -- The last three tables are indexes over records of any kind.
 
 CREATE TABLE timers (

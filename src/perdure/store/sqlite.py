@@ -48,6 +48,8 @@ class SqliteDatabase:
     name = "sqlite"
     dialect: Dialect = _Dialect()
     is_optimistic = False
+    schema: str | None = None
+    has_mail = True  # a copy from PostgreSQL can have brought some
 
     def __init__(self, path: str) -> None:
         self.in_memory = path == sqlite_file.MEMORY
@@ -150,6 +152,7 @@ class SqliteDatabase:
     def rollback(self) -> None:
         if not self._in_transaction:
             return
+        self.has_mail = True
         try:
             if self._writer is not None and self._writer.in_transaction:
                 self._writer.execute("ROLLBACK")
@@ -197,7 +200,7 @@ class SqliteDatabase:
                 self._reader = self._writer if self.in_memory else sqlite_file.connect(self.path)
             yield functools.partial(self._execute, self._reader or self._connection())
 
-    claim = query
+    claim = change = query
 
     def may_fire_timers(self) -> bool:
         return True
