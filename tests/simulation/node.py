@@ -101,6 +101,14 @@ class _Faulty:
         self._node, self._world, self._database = node, node.world, node.database
         self.changes = []
 
+    @property
+    def has_mail(self):
+        return self._database.has_mail
+
+    @has_mail.setter
+    def has_mail(self, value):
+        self._database.has_mail = value
+
     def __getattr__(self, name):
         real = getattr(self._database, name)
         found = (lambda *values: self._read(real, *values)) if name in _READS else real

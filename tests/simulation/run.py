@@ -9,10 +9,10 @@ from perdure.runtime import embedded
 from perdure.store import postgres, schema
 from tests.simulation.activities import Activities
 from tests.simulation.inbox import Inbox
-from tests.simulation.retention import Retention
 from tests.simulation.ledger import Ledger
 from tests.simulation.limits import Limits
 from tests.simulation.node import Node, Violation
+from tests.simulation.retention import Retention
 from tests.simulation.schedules import Schedules
 from tests.simulation.workers import Workers
 from tests.simulation.workflows import Workflows
