@@ -5,6 +5,7 @@
 - If a `text` block comes straight after it, that is exactly what it must print.
 - `localhost:7233` and `127.0.0.1:7233` stand for a server that this file starts. All examples
   share it, so give each its own ids and queues.
+- `postgresql://localhost/shop` stands for an empty database of the example's own.
 - Fence a fragment that cannot run alone as `py`.
 """
 
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.databases import PostgresSchema
 from tests.serving import ServerProcess
 
 ROOT = Path(__file__).parents[1]
@@ -24,6 +26,13 @@ EXAMPLE = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 ADDRESS = re.compile(r"(localhost|127\.0\.0\.1):7233")
+DATABASE = re.compile("postgresql://localhost/shop")
+
+
+def new_database():
+    place = PostgresSchema()
+    place.sql(f"CREATE DATABASE {place.schema}")
+    return f"{place.server.rpartition('/')[0]}/{place.schema}"
 
 
 def examples():
@@ -43,6 +52,7 @@ def server(tmp_path_factory):
 @pytest.mark.parametrize(("code", "output"), list(examples()))
 def test_example(code, output, tmp_path, request):
     code = ADDRESS.sub(lambda _: request.getfixturevalue("server").address, code)
+    code = DATABASE.sub(lambda _: new_database(), code)
     (tmp_path / "example.py").write_text(code, "utf-8")
 
     ran = subprocess.run(

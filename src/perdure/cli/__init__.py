@@ -29,6 +29,7 @@ for _name, _help in {
     "schedule": "Start workflows and activities at set times.",
     "queue": "See backlogs and workers, and limit a queue's rate.",
     "namespace": "Create, list and edit namespaces.",
+    "inbox": "See, retry and discard transactional starts that were refused.",
 }.items():
     app.command(f"perdure.cli.commands.{_name}:app", name=_name, help=_help)
 app.command(demo.demo)
