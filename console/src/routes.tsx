@@ -1,12 +1,16 @@
 // Every page. One with `nav` is also in the sidebar.
 
-import { Layers, LayoutDashboard, type LucideIcon, Workflow, Zap } from "lucide-react";
-import type { ReactNode } from "react";
+import { Layers, LayoutDashboard, type LucideIcon, Shapes, Workflow, Zap } from "lucide-react";
+import { lazy, type ReactNode } from "react";
 import { ActivityPage } from "./pages/activity/ActivityPage";
 import { BatchesPage } from "./pages/batches/BatchesPage";
 import { ListPage } from "./pages/list/ListPage";
 import { OverviewPage } from "./pages/overview/OverviewPage";
 import { WorkflowPage } from "./pages/workflow/WorkflowPage";
+
+const FlowList = lazy(() => import("./flows/FlowList"));
+const Designer = lazy(() => import("./flows/Designer"));
+const FlowRun = lazy(() => import("./flows/RunPage"));
 
 export interface PageRoute {
   path: string;
@@ -39,6 +43,9 @@ export const routes: PageRoute[] = [
     nav: { label: "Workflows", icon: Workflow, key: "w", also: "/workflow" },
   },
   { path: "/workflow", element: <WorkflowPage /> },
+  { path: "/flows", element: <FlowList />, nav: { label: "Flows", icon: Shapes, key: "f" } },
+  { path: "/flows/edit", element: <Designer /> },
+  { path: "/flows/run", element: <FlowRun /> },
   {
     path: "/batches",
     element: <BatchesPage />,

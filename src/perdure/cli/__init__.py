@@ -27,6 +27,7 @@ for _name, _help in {
     "activity": "Start, find, inspect and steer activities.",
     "workflow": "Start, find, inspect and steer workflows.",
     "schedule": "Start workflows and activities at set times.",
+    "flow": "Design, check, compile, publish and run flows.",
     "queue": "See backlogs and workers, and limit a queue's rate.",
     "namespace": "Create, list and edit namespaces.",
     "inbox": "See, retry and discard transactional starts that were refused.",

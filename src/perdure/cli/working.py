@@ -25,9 +25,10 @@ def work(
     processes: int | None = None,
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
+    flows: bool = False,
 ) -> None:
     modules = [load_module(name) for name in names]
-    if not modules:
+    if not modules and not flows:
         raise InvalidArgument("name the modules that hold the activities: perdure worker app.jobs")
     if metrics_port is not None:
         _serve_metrics(metrics_host, metrics_port)
@@ -35,10 +36,17 @@ def work(
     async def main() -> None:
         stop = process.stop_signal()
         client = connect(url, namespace=namespace)
-        worker = Worker(client, modules, concurrency=concurrency, grace=grace, processes=processes)
+        worker = Worker(
+            client, modules, concurrency=concurrency, grace=grace, processes=processes, flows=flows
+        )
         async with client, worker:
             for queue, known in worker.queues.items():
-                log.info("worker %s on queue %s: %s", worker.identity, queue, ", ".join(known))
+                log.info(
+                    "worker %s on queue %s: %s",
+                    worker.identity,
+                    queue,
+                    ", ".join(known) or "published flows",
+                )
             await stop.wait()
             log.info("stopping; running attempts have %g s to finish", grace)
 

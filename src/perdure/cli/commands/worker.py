@@ -6,7 +6,8 @@ from perdure.cli.commands.options import Database, LogFormat, LogLevel, Namespac
 
 
 def worker(
-    *modules: Annotated[str, Parameter(required=True, env_var="PERDURE_MODULES")],
+    *modules: Annotated[str, Parameter(env_var="PERDURE_MODULES")],
+    flows: Annotated[bool, Parameter(env_var="PERDURE_FLOWS")] = False,
     db: Database = "perdure.db",
     namespace: Namespace = "default",
     concurrency: Annotated[int, Parameter(env_var="PERDURE_CONCURRENCY")] = 100,
@@ -24,6 +25,8 @@ def worker(
     ----------
     modules
         Modules, such as `app.jobs`, or files, such as `jobs.py`.
+    flows
+        Also run the flows that are published, now or later.
     db
         The database, or a server: `grpc://host:port`, or `grpcs://host:port` for TLS.
     namespace
@@ -52,4 +55,4 @@ def worker(
             return
     from perdure.cli.working import work
 
-    work(modules, db, namespace, concurrency, grace, processes, metrics_port, metrics_host)
+    work(modules, db, namespace, concurrency, grace, processes, metrics_port, metrics_host, flows)

@@ -18,7 +18,7 @@ class Catalogue(NamedTuple):
     workflows: dict[str, dict[str, AnyWorkflow]]
 
 
-def read(sources: Iterable[object]) -> Catalogue:
+def read(sources: Iterable[object], may_be_empty: bool = False) -> Catalogue:
     if not isinstance(sources, Iterable) or isinstance(sources, str):
         raise TypeError("a Worker takes a list of functions, modules or objects: [f], not f")
     catalogue = Catalogue({}, {})
@@ -35,7 +35,7 @@ def read(sources: Iterable[object]) -> Catalogue:
                     f"two {plural} are named {found.name!r}: {_origin(known)} and "
                     f"{_origin(found)}. Rename one with @{found.kind}(name=...)."
                 )
-    if not any(catalogue):
+    if not any(catalogue) and not may_be_empty:
         raise InvalidArgument("a Worker needs at least one activity or workflow")
     return catalogue
 

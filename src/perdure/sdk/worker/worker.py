@@ -12,9 +12,11 @@ from temporalio.api.workflowservice.v1 import ShutdownWorkerRequest
 
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.time import SECOND
+from perdure.flows.document import QUEUE as FLOW_QUEUE
 from perdure.sdk.client import Client
 from perdure.sdk.durations import Duration, to_span
-from perdure.sdk.worker import catalogue
+from perdure.sdk.worker import catalogue, contracts
+from perdure.sdk.worker.flows import FlowServer
 from perdure.sdk.worker.lease import Lease
 from perdure.sdk.worker.slots import Slots
 from perdure.sdk.workflow import guard, watchdog
@@ -38,6 +40,8 @@ class Worker:
     Up to `cache` workflow runs of each queue stay in memory, and others are replayed when they
     wake. Workflow code that runs for `stuck_after` without waiting is stopped. `on_bug` is called
     with the workflow's id and the exception each time a workflow is blocked.
+
+    With `flows`, it also runs the flows that are published, then or later.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class Worker:
         cache: int = 1000,
         stuck_after: Duration | None = STUCK_AFTER_SECONDS,
         on_bug: Callable[[str, Exception], object] | None = None,
+        flows: bool = False,
     ) -> None:
         if not isinstance(client, Client):
             raise TypeError("a Worker's first argument is a client from perdure.connect()")
@@ -62,7 +67,10 @@ class Worker:
         if type(cache) is not int or cache < 0:
             raise InvalidArgument(f"cache is a whole number from 0 up, not {cache!r}")
         self._connection = client._connection
-        self._activities, self._workflows = catalogue.read(functions)
+        self._activities, self._workflows = catalogue.read(functions, may_be_empty=flows)
+        self._runs_flows = flows
+        if flows:
+            self._workflows.setdefault(FLOW_QUEUE, {})
         self._concurrency = concurrency
         self._grace = to_span(grace, "grace", zero_ok=True) / SECOND
         self._slots: list[Slots] = []
@@ -82,21 +90,24 @@ class Worker:
             raise RuntimeError("this Worker is already running")
         served = _names(self._activities), _names(self._workflows)
         self._lease = Lease(self._connection, self.identity, *served)
+        await contracts.register(self._connection, self._activities)
         await self._lease.begin()
         for queue, activities in self._activities.items():
             slots = Slots(self._lease, queue, activities, self._concurrency, self._processes)
             slots.poller.poll_soon()
             self._slots.append(slots)
         for queue in self._workflows:
-            self._serve_workflows(queue)
+            self._serve_workflows(queue, served[1][queue])
         return self
 
-    def _serve_workflows(self, queue: str) -> None:
+    def _serve_workflows(self, queue: str, names: list[str]) -> None:
         guard.install()
         watchdog.start()
         connection, instance = self._connection, str(self._lease.key)
         sticky = f"sticky{instance}-{len(self._servers)}"
-        server = Server(connection, queue, sticky, self._workflows[queue], self._settings)
+        about = connection, queue, sticky, self._workflows[queue], self._settings
+        is_flows = self._runs_flows and queue == FLOW_QUEUE
+        server = FlowServer(*about, names=names) if is_flows else Server(*about)
         self._servers[sticky] = server
         for name in (queue, sticky):
             self._pollers.append(

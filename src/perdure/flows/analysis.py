@@ -1,0 +1,137 @@
+"""What the checks find out about a flow, and their bookkeeping of names."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from perdure.flows import expressions, names, types
+from perdure.flows.document import Flow, Step
+from perdure.flows.expressions import BadExpression, Value
+from perdure.flows.problems import Problem, did_you_mean
+from perdure.flows.scope import Scope
+from perdure.flows.types import ANY, Type
+
+_MOST_PROBLEMS = 200
+_MOST_NAMES = 2000
+
+
+@dataclass
+class Function:
+    """A function of the generated code: the workflow, a lane, or a concurrent loop's body."""
+
+    assigned: Counter[str] = field(default_factory=Counter)
+    lent: set[str] = field(default_factory=set)  # set by the functions inside it
+    shared: set[str] = field(default_factory=set)  # set by it, and owned further out
+
+
+@dataclass
+class Analysis:
+    flow: Flow
+    problems: list[Problem] = field(default_factory=list)
+    types: dict[str, Type] = field(default_factory=dict)
+    values: dict[tuple[str, str], Value] = field(default_factory=dict)  # by step and field
+    arguments: dict[str, list[Value]] = field(default_factory=dict)
+    results: dict[str, Type] = field(default_factory=dict)  # as contracts give them
+    functions: dict[tuple[str, int], Function] = field(default_factory=dict)  # by step and lane
+    returns: list[Type] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)
+    visible: dict[str, Type] = field(default_factory=dict)  # at the step that is in focus
+    can_end: bool = True  # by running out of steps
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if not problem.is_warning]
+
+
+class Walker:
+    """One pass over a flow. A variable has one type, which a pass may widen for the next."""
+
+    def __init__(self, flow: Flow, widened: dict[str, Type]) -> None:
+        self.found = Analysis(flow)
+        self.widened = widened
+        self.has_widened = False
+        self.scope = Scope()
+        self.function = self.found.functions["", 0] = Function()
+        self.step: Step | None = None
+        self.is_muted = False  # in a commented step
+        self.result: Value | None = None  # what `result` means, in an output mapping
+        self._errors = 0
+        self._schemas: dict[int, Type] = {}
+
+    def report(self, field: str, message: str, *, is_warning: bool = False) -> None:
+        if self._is_heard():
+            self._errors += not is_warning
+            step = self.step.id if self.step else ""
+            self.found.problems.append(Problem(step, field, message, is_warning))
+
+    def _is_heard(self) -> bool:
+        return not self.is_muted and self._errors < _MOST_PROBLEMS
+
+    def suggest(self, name: str, known: Iterable[str]) -> str:
+        return did_you_mean(name, sorted(known)) if self._is_heard() else ""
+
+    def type_of(self, schema: dict[str, Any]) -> Type:
+        """Converted once, since many steps can share one contract."""
+        if id(schema) not in self._schemas:
+            self._schemas[id(schema)] = types.of_schema(schema)
+        return ANY if self.is_muted else self._schemas[id(schema)]
+
+    def value(self, field: str, text: str, *kinds: str) -> Value:
+        assert self.step is not None
+        value = Value("...")
+        try:
+            if self._errors < _MOST_PROBLEMS:
+                value = expressions.expect(expressions.translate(text, self._read), kinds, field)
+        except BadExpression as error:
+            self.report(field, str(error))
+        self.found.values[self.step.id, field] = value
+        return value
+
+    def _read(self, name: str) -> Value:
+        if name == "result" and self.result is not None:
+            return self.result
+        if self.is_muted and not names.variable_trouble(name):
+            return Value(name)
+        if name not in self.scope.certain:
+            raise BadExpression(self.why_unset(name, "variable", '; text goes in quotes: "{}"'))
+        if self.found.types[name].kind == "handle":
+            raise BadExpression(f"{name!r} is a handle; an Await step gives its result")
+        return Value(name, self.found.types[name])
+
+    def why_unset(self, name: str, what: str, otherwise: str = "") -> str:
+        if name in self.scope.doubtful:
+            return f"{name!r} {self.scope.doubtful[name]}"
+        advice = self.suggest(name, self.scope.certain)
+        return f"there is no {what} {name!r} here{advice or otherwise.format(name)}"
+
+    def assign(self, field: str, name: str, type: Type, *, is_new: bool = False) -> None:
+        if trouble := names.variable_trouble(name):
+            return self.report(field, trouble)
+        if len(self.found.names) == _MOST_NAMES and name not in self.found.names:
+            return self.report(field, f"a flow has at most {_MOST_NAMES:,} variables")
+        self.found.names.add(name)
+        if self.is_muted:
+            self.scope.certain.add(name)
+            return None
+        known = self.found.types.get(name)
+        if known is not None and "handle" in (known.kind, type.kind):
+            owner = "another handle" if known.kind == "handle" else "a variable"
+            self.report(field, f"{name!r} is already the name of {owner}")
+            type = known
+        elif is_new and name in self.scope.certain:
+            self.report(field, f"{name!r} is already in use here; choose another name")
+        elif known is not None or name in self.widened:
+            before = self.widened.get(name) or known or ANY
+            type = types.either(before, type)
+            if _outline(type) != _outline(before):
+                self.has_widened = True
+            self.widened[name] = type
+        self.found.types[name] = type
+        self.function.assigned[name] += 1
+        self.scope.certain.add(name)
+        return None
+
+
+def _outline(type: Type) -> tuple[str, bool]:
+    return type.annotation(), type.fields is None

@@ -1,0 +1,52 @@
+"""The top of a generated module: one durable function for each step that calls something."""
+
+from perdure.flows import document as d
+from perdure.flows.contracts import Contract
+from perdure.flows.layout import Code, call, literal
+from perdure.flows.types import Type
+
+_DEFAULT_QUEUE = "default"
+
+
+def declare(step: d.Call | d.Child, contract: Contract | None, result: Type) -> Code:
+    """Its summary is the step's id, which ties a run's history to the flow's nodes."""
+    returns = result.annotation()
+    typed = [] if returns in ("Any", "None") else [f"returns={returns}"]
+    if isinstance(step, d.Child):
+        name = d.workflow_type(step.flow, contract.version if contract else step.version or 0)
+        remote = call("perdure.remote", literal(name), 'kind="workflow"')
+        options = _keywords(queue=d.QUEUE)
+    else:
+        remote = call("perdure.remote", literal(step.activity), *typed)
+        options = _activity_options(step, contract or Contract(step.activity, _DEFAULT_QUEUE))
+    return [remote, call(".options", *_keywords(summary=step.id), *options)]
+
+
+def _activity_options(step: d.Call, contract: Contract) -> list[Code]:
+    queue = step.queue or contract.queue
+    options = _keywords(
+        queue=queue != _DEFAULT_QUEUE and queue,
+        local=step.local,
+        start_to_close=step.start_to_close or contract.start_to_close,
+        schedule_to_start=step.schedule_to_start,
+        schedule_to_close=step.retry and step.retry.timeout,
+        heartbeat=step.heartbeat or contract.heartbeat,
+    )
+    if (retry := step.retry) is None:
+        return [*options, "retry=perdure.Retry(max_attempts=1)"]
+    policy = [
+        *_keywords(
+            initial=retry.first_interval, backoff=retry.backoff, max_interval=retry.max_interval
+        ),
+        f"max_attempts={retry.max_attempts}",
+        *_keywords(non_retryable=retry.non_retryable),
+    ]
+    return [*options, ["retry=", call("perdure.Retry", *policy)]]
+
+
+def _keywords(**given: object) -> list[Code]:
+    return [
+        [f"{name}=", literal(int(v) if isinstance(v, float) and v.is_integer() else v)]
+        for name, v in given.items()
+        if v
+    ]

@@ -1,0 +1,74 @@
+"""Serves published flows. Each version is compiled and imported when its first task comes."""
+
+import asyncio
+import hashlib
+import importlib.abc
+import importlib.util
+import logging
+import re
+from collections import deque
+from typing import Any
+
+from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as Task
+
+from perdure.flows import compiler, contracts, reading
+from perdure.protocol.flows import GetFlow, StoredFlow
+from perdure.sdk.functions import Workflow
+from perdure.sdk.workflow.run import Run
+from perdure.sdk.workflow.serving import Server
+
+log = logging.getLogger("perdure.worker")
+
+_TYPE = re.compile(r"(.+)@([1-9][0-9]{0,8})")
+
+
+class _Source(importlib.abc.SourceLoader):
+    def __init__(self, code: str) -> None:
+        self._code = code
+
+    def get_filename(self, name: str) -> str:
+        """Tracebacks cache lines by this, and two namespaces can use one name."""
+        return f"{name}.{hashlib.sha256(self._code.encode()).hexdigest()[:8]}.py"
+
+    def get_data(self, path: str) -> bytes:
+        return self._code.encode()
+
+
+def load(program: compiler.Program, name: str) -> Workflow[..., Any]:
+    spec = importlib.util.spec_from_loader(name, loader := _Source(program.code))
+    assert spec is not None
+    loader.exec_module(module := importlib.util.module_from_spec(spec))
+    workflow: Workflow[..., Any] = getattr(module, program.function)
+    return workflow
+
+
+def _build(stored: StoredFlow, name: str) -> Workflow[..., Any]:
+    """The server sends a document and no code, and that is checked here once more."""
+    flow, bound = reading.read(stored.document), contracts.unpack(stored.contracts)
+    return load(compiler.compile_flow(flow, bound, stored.version), name)
+
+
+class FlowServer(Server):
+    def __init__(self, *arguments: Any, names: list[str]) -> None:
+        """`names` is the lease's list of what this queue knows."""
+        super().__init__(*arguments)
+        self._names = names
+        self._loading = asyncio.Lock()
+
+    async def _serve_task(self, task: Task, run: Run | None, waiting: deque[Task]) -> Run | None:
+        if (type := task.workflow_type.name) not in self._workflows:
+            try:
+                await self._load(type)
+            except Exception as error:
+                await self._report_bug(task, error)
+                return None
+        return await super()._serve_task(task, run, waiting)
+
+    async def _load(self, type: str) -> None:
+        async with self._loading:
+            if type not in self._workflows and (parts := _TYPE.fullmatch(type)):
+                request = GetFlow(self._connection.namespace, parts[1], version=int(parts[2]))
+                stored = await self._connection.call(request)
+                self._workflows[type] = await asyncio.to_thread(_build, stored, type)
+                self._names.append(type)
+                log.info("loaded the flow %s", type)
