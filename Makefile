@@ -3,13 +3,30 @@ BIN := .venv/bin
 TEMPORAL := .tools/temporal/bin/temporal
 export PATH := $(CURDIR)/$(dir $(TEMPORAL)):$(PATH)
 
-.PHONY: console console-test demo test lint interop install-check
+.PHONY: console console-test demo test faults postgres lint interop install-check
 
 demo: .venv/ready
 	$(BIN)/perdure demo
 
-test: .venv/ready
+test: .venv/ready postgres
 	$(BIN)/pytest -q -n 3
+
+# The long runs: seeds of the simulation, then faults on real processes. As root, a disk fills too.
+SEEDS ?= 10000
+POSTGRES_SEEDS ?= 500
+FAULTS ?= 104
+faults: .venv/ready postgres
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
+	$(BIN)/python -m tests.simulation --seeds $(POSTGRES_SEEDS) --database postgresql
+	PERDURE_FAULTS=$(FAULTS) $(BIN)/pytest -q -s tests/faults/test_cluster.py
+
+# Tests start servers of their own from these packages, and are never skipped for want of them.
+APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get --quiet
+postgres:
+ifneq ($(words $(firstword $(wildcard /usr/lib/postgresql/*/bin/initdb)) $(wildcard /usr/sbin/pgbouncer)),2)
+	$(APT) update
+	$(APT) install --yes --no-install-recommends postgresql pgbouncer
+endif
 
 lint: .venv/ready
 	$(BIN)/ruff check .

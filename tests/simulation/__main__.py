@@ -29,7 +29,7 @@ def main():
                 if options.seeds == 1:
                     traceback.print_exc()
                 print(failure, flush=True)
-        each = (time.process_time() - began) / options.seeds
+        each = (time.process_time() - began) / max(options.seeds, 1)
     for name, count in sorted(counts.items()):
         print(f"{count:>10,} {name}")
     print(f"{options.seeds:,} seeds, {each * 1000:.0f} ms of CPU each; failed: {failed or 'none'}")

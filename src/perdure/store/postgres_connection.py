@@ -47,8 +47,10 @@ class Address:
         self.schema = options.pop("schema", "perdure")
         if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", self.schema):
             raise InvalidArgument("a schema's name takes lower-case letters, digits and _")
-        if "@" in url and "@" not in parts.netloc and "@" not in "".join(options.values()):
-            raise InvalidArgument("the PostgreSQL URL is malformed; percent-encode its password")
+        if url.count("@") > ("@" in parts.netloc):  # a password's part could pass for the host
+            raise InvalidArgument(
+                "the PostgreSQL URL is malformed; percent-encode any @, /, ? or # in its values"
+            )
         self.dsn = f"{parts.scheme}://{parts.netloc}{parts.path}?{urlencode(options)}"
         host = parts.netloc.rpartition("@")[2]
         self.shown = f"postgresql://{host}{parts.path}?schema={self.schema}"  # no password
@@ -123,14 +125,16 @@ class Connection:
                 max_cacheable_statement_size=0,
                 server_settings={"application_name": "perdure"},
             )
+        except (asyncpg.ClientConfigurationError, asyncpg.UndefinedObjectError) as error:
+            raise BadDatabase(f"cannot open {self.address.shown}: {error}") from None
         except ValueError:  # its text could quote the password
             raise BadDatabase(f"cannot open {self.address.shown}: the URL is malformed") from None
         try:
             pid, syncs = await connection.fetchrow(  # type: ignore[misc]
                 "SELECT pg_backend_pid(), current_setting('synchronous_commit')"
             )
-            if syncs == "off":  # a stronger setting is left as it is
-                self._settings["synchronous_commit"] = "on"
+            # Set even if it is right, since a reload of the server's settings could turn it off.
+            self._settings["synchronous_commit"] = "on" if syncs == "off" else syncs
             expected, self.is_pooled = self.is_pooled, pid != connection.get_server_pid()
             if (expected is False) == self.is_pooled:
                 await connection.close()
@@ -161,7 +165,8 @@ class Connection:
                 raise
             cause = error
         self.close()
-        raise Unavailable(f"cannot reach {self.address.shown}: {cause or 'it did not answer'}")
+        reason = str(cause).partition("\n")[0] or "it did not answer"
+        raise Unavailable(f"cannot reach {self.address.shown}: {reason}")
 
     def _wait(self, work: Awaitable[T]) -> T:
         if self._loop is None:
