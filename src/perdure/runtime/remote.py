@@ -11,6 +11,7 @@ import grpc
 from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 
 from perdure.core.errors import (
+    Exhausted,
     InvalidArgument,
     Refusal,
     Unauthenticated,
@@ -56,7 +57,10 @@ class Remote:
         if not answered.wait(_OPEN_SECONDS):
             self.close()
             raise Unavailable(f"{self.url} did not answer in {_OPEN_SECONDS} s")
-        if isinstance(call.reply, Exception):
+        # A server that is overloaded, or whose database is away, is still the right address.
+        is_there = self._stream is not None and not self._stream.has_ended
+        is_passing = is_there and isinstance(call.reply, Unavailable | Exhausted)
+        if isinstance(call.reply, Exception) and not is_passing:
             raise call.reply
 
     def send(self, batch: list[Call]) -> None:
