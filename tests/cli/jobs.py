@@ -1,5 +1,6 @@
 """What the commands' tests run."""
 
+from pathlib import Path
 from typing import Any
 
 import perdure
@@ -41,3 +42,15 @@ async def order(total: int) -> str:
 @perdure.workflow
 async def stranded() -> Any:
     return await perdure.run(echo.options(id="step", queue="nowhere"))
+
+
+@perdure.activity
+def read(path: str) -> str:
+    if not Path(path).exists():
+        raise perdure.Fail(f"{path} is missing", retry=False)
+    return Path(path).read_text()
+
+
+@perdure.workflow
+async def load(path: str) -> str:
+    return await perdure.run(read, path)

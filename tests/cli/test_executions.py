@@ -199,3 +199,15 @@ def test_users_text_never_steers_the_terminal(cli, worker):
         assert "[bold red]x[/] :smile:" in output
         assert output.replace("\n", "").isprintable()
     assert cli.statuses("activity")[HOSTILE] == "Failed"
+
+
+def test_failed_workflows_are_resumed_by_id_and_by_filter(cli, worker, tmp_path):
+    for id in "ab":
+        assert "is missing" in cli.error(f"workflow start load notes.txt --id {id} --wait")
+    (tmp_path / "notes.txt").write_text("found")
+
+    cli("workflow resume a")
+    assert cli.json("workflow resume --type load --yes") == {"done": 1, "failed": 0}
+
+    assert [json.loads(cli(f"workflow result {id}")) for id in "ab"] == ["found", "found"]
+    assert "cannot resume a: a has the status Completed" in cli.error("workflow resume a")

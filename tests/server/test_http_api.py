@@ -203,3 +203,16 @@ async def test_own_methods_take_and_give_large_numbers_as_strings(http):
 )
 async def test_own_method_names_the_wrong_field(http, fields, cause):
     assert cause in (await own(http, "GetAttempts", **fields)).json()["message"]
+
+
+async def test_resuming_a_workflow_twice_with_one_request_id_gives_one_run(http):
+    begin = {"workflowType": {"name": "f"}, "taskQueue": {"name": "q"}}
+    first = await ok(http.post(f"{DEFAULT}/workflows/w", json=begin))
+    await ok(http.post(f"{DEFAULT}/workflows/w/terminate", json={}))
+    url, body = "/api/v1/perdure/ResumeWorkflow", {"namespace": "default", "id": "w"}
+
+    once, again = [await ok(http.post(url, json=body | {"requestId": "r"})) for _ in range(2)]
+    refused = (await http.post(url, json=body)).json()
+
+    assert once["runId"] == again["runId"] != first["runId"]
+    assert (refused["code"], refused["message"][:24]) == (9, "w has the status Running")

@@ -84,3 +84,45 @@ async def test_the_official_client_drives_a_native_workflow(served, official):
     assert (step.activity_type, step.cause.type) == ("refuse", "Refused")
     history = perdure.History.from_json((await handle.fetch_history()).to_json())
     perdure.replay(history, [counter])
+
+
+mended = set()
+
+
+@activity.defn
+async def fragile(name: str) -> str:
+    if name not in mended:
+        raise ApplicationError(f"{name} is broken", non_retryable=True)
+    mended.remove(name)  # so that a second run would fail
+    return name
+
+
+@workflow.defn
+class Fragile:
+    @workflow.run
+    async def run(self) -> list[str]:
+        limit = {"start_to_close_timeout": MINUTE}
+        alongside = workflow.start_activity(fragile, "a", **limit)
+        await workflow.wait([alongside])
+        return [
+            await workflow.execute_activity(fragile, "b", **limit),
+            await alongside,
+            await workflow.execute_local_activity(fragile, "c", **limit),
+            await workflow.execute_local_activity(fragile, "d", **limit),
+            await workflow.execute_activity(fragile, "e", **limit),
+        ]
+
+
+async def test_an_official_workflow_is_resumed(served, official):
+    runner = UnsandboxedWorkflowRunner()
+    functions = {"workflows": [Fragile], "activities": [fragile]}
+    async with Worker(official, task_queue="official", workflow_runner=runner, **functions):
+        mended.update("bc")
+        await official.start_workflow(Fragile.run, id="fragile", task_queue="official")
+        handle = served.handle("fragile")
+        for name in "ade":
+            with pytest.raises(perdure.Failed, match=f"{name} is broken"):
+                await handle
+            mended.add(name)
+            await handle.resume(force=name == "a")
+        assert await handle == list("bacde")

@@ -35,6 +35,7 @@ _DONE = {
     "edit": "Edited",
     "pause": "Paused",
     "reset": "Reset",
+    "resume": "Resumed",
     "retry": "Retried",
     "signal": "Signalled",
     "terminate": "Terminated",
@@ -78,7 +79,11 @@ class Targets:
         """A filter goes to the engine as a batch operation, if the action has one."""
         is_final = verb in ("terminate", "delete") or (verb, self.kind) == ("reset", "workflow")
         filter = inputs.filter_text(self.kind, self.chosen)
-        if filter and verb != "delete" and (verb, self.kind) != ("reset", "workflow"):
+        if filter and verb == "resume":
+            # A bare --type must not wake what someone stopped on purpose.
+            if "ExecutionStatus" not in filter:
+                filter = f"({filter}) AND ExecutionStatus IN ('Failed', 'TimedOut')"
+        elif filter and verb != "delete" and (verb, self.kind) != ("reset", "workflow"):
             filter = f"({filter}) AND CloseTime IS NULL"
         with session.connect(self.common) as client:
             runs = [(id, self.run_id) for id in self.ids]

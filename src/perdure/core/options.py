@@ -16,6 +16,8 @@ from perdure.core.record import Value
 from perdure.core.retry import RetryPolicy, read_retry_policy
 from perdure.core.time import Span, duration, read_span
 
+# In the header of an activity that a resumed workflow runs again: its first idempotency key.
+FIRST_KEY_HEADER = "perdure-first-key"
 EDITABLE_PATHS = (
     "task_queue.name",
     "schedule_to_close_timeout",

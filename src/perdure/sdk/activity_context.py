@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypeVar, overload
 
-from temporalio.api.common.v1 import Payloads
+from temporalio.api.common.v1 import Header, Payloads
 
 from perdure.core.activity.state import Brief
 from perdure.core.namespace import DEFAULT_NAMESPACE
-from perdure.core.options import Options
+from perdure.core.options import FIRST_KEY_HEADER, Options
 from perdure.core.time import SECOND
 from perdure.protocol.messages import Task
 from perdure.sdk import metrics, values
@@ -75,7 +75,7 @@ class Context:
             queue=options.queue,
             namespace=self._namespace,
             attempt=task.attempt,
-            idempotency_key=task.run_id,
+            idempotency_key=_idempotency_key(task),
             scheduled_at=to_datetime(task.created_at),
             attempt_due_at=to_datetime(task.due_at),
             started_at=to_datetime(task.started_at),
@@ -154,6 +154,14 @@ class Context:
 
     def _completion(self, blocking: bool) -> Any:
         return _NoCompletion()
+
+
+def _idempotency_key(task: Task) -> str:
+    if task.brief.header and (
+        first := Header.FromString(task.brief.header).fields.get(FIRST_KEY_HEADER)
+    ):
+        return first.data.decode()
+    return task.run_id
 
 
 class _NoCompletion:

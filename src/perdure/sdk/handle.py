@@ -221,6 +221,16 @@ class Handle(Generic[R]):
             restore_original_options=restore_options,
         )
 
+    async def resume(self, *, force: bool = False) -> None:
+        """Go on from the step that failed, as a new run that this handle then stands for.
+
+        Finished steps keep their results. If the workflow began steps after the failure, which
+        may have undone earlier ones, this needs `force`.
+        """
+        await self._find_kind()
+        run_id = await self._as_workflow().resume(force)
+        self.run_id = self.run_id and run_id
+
     async def update_options(self, **changes: Unpack[EditableOptions]) -> None:
         options.check(changes, options.MASK_PATHS)
         if not changes:

@@ -81,7 +81,10 @@ class SyncHandle(Generic[R]):
     def __init__(self, handle: Handle[R]) -> None:
         self._async = handle
         self.id = handle.id
-        self.run_id = handle.run_id
+
+    @property
+    def run_id(self) -> str | None:
+        return self._async.run_id
 
     def result(self, timeout: Duration | None = None) -> R:
         return background.wait_for(self._async.result(timeout))
@@ -96,6 +99,7 @@ class SyncHandle(Generic[R]):
     pause = _blocking(Handle.pause)
     unpause = _blocking(Handle.unpause)
     reset = _blocking(Handle.reset)
+    resume = _blocking(Handle.resume)
     update_options = _blocking(Handle.update_options)
     delete = _blocking(Handle.delete)
     history = _blocking(Handle.history)

@@ -63,6 +63,27 @@ def reset(
 
 
 @app.command
+def resume(
+    *ids: Ids,
+    force: bool = False,
+    yes: Yes = False,
+    chosen: Selection = EVERYTHING,
+    common: Common = USUAL,
+) -> None:
+    """Go on from the step that failed. Finished steps keep their results.
+
+    Parameters
+    ----------
+    force
+        Go on although steps began after the failure, and may have undone earlier ones.
+    """
+    from perdure.cli.actions import Targets
+
+    targets = Targets(common, "workflow", ids, chosen, yes)
+    targets.each("resume", lambda handle: handle.resume(force=force))
+
+
+@app.command
 def signal(
     name: Name,
     /,

@@ -5,7 +5,7 @@ from perdure.core.records import Records
 from perdure.core.workflow import closing
 from perdure.core.workflow.large_values import LargeValue
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Child, SeenRequest, Update, Workflow
+from perdure.core.workflow.state import Child, Kept, SeenRequest, Update, Workflow
 
 _CHUNKS_AT_A_TIME = 100
 
@@ -22,6 +22,7 @@ def delete(records: Records, workflow: Workflow) -> int:
     for kind, any_there in (
         (Child, workflow.children),
         (LargeValue, workflow.large_values),
+        (Kept, workflow.kept),
         (SeenRequest, workflow.signals_received),
         (Update, workflow.updates_completed),
     ):

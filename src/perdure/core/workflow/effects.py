@@ -132,7 +132,7 @@ def _tell_parent(records: Records, parent: Parent, closed: Parent, event: Histor
     outside.save(run)
 
 
-def _latest_of_chain(records: Records, namespace: str, child: Child) -> Workflow | None:
+def latest_of_chain(records: Records, namespace: str, child: Child) -> Workflow | None:
     found = starting.current(records, namespace, child.id)
     if found is not None and found.first_run_id == child.first_run_id:
         return found
@@ -143,7 +143,7 @@ def _latest_of_chain(records: Records, namespace: str, child: Child) -> Workflow
 
 
 def _close_child(records: Records, effect: Effect, child: Child) -> None:
-    found = _latest_of_chain(records, effect.namespace, child)
+    found = latest_of_chain(records, effect.namespace, child)
     if found is None or found.closed_at:
         return
     run = Run(records, found)
@@ -157,7 +157,7 @@ def _close_child(records: Records, effect: Effect, child: Child) -> None:
 
 def _adopt(records: Records, effect: Effect, child: Child) -> None:
     """A reset's new run waits for a child that the old run started."""
-    found, parent = _latest_of_chain(records, effect.namespace, child), effect.source
+    found, parent = latest_of_chain(records, effect.namespace, child), effect.source
     if found is None:
         gone = Parent(0, child.id, child.first_run_id, 0)
         event = events.add(History(), 0, records.now, "workflow_execution_terminated", {})

@@ -38,6 +38,13 @@ def attributes_of(event: HistoryEvent) -> Any:
     return getattr(event, _NAMES[event.event_type] + _SUFFIX)
 
 
+def cause_of(event: HistoryEvent) -> int:
+    """The id of the event that began what this one tells of, or 0."""
+    about = attributes_of(event)
+    links = ("initiated_event_id", "scheduled_event_id", "started_event_id")
+    return next(filter(None, (getattr(about, link, 0) for link in links)), 0)
+
+
 def pick(source: Message, *names: str) -> dict[str, Any]:
     """Those of the fields that are set, to pass on to another message."""
     return {field.name: value for field, value in source.ListFields() if field.name in names}

@@ -20,6 +20,7 @@ from perdure.core.workflow import closing, events, history, outside, properties,
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Child, Stage, Timer, Update, Workflow
 
+REAPPLIED = ("signaled", "update_accepted", "update_admitted")
 _CHUNK_EVENTS = 100
 
 
@@ -34,15 +35,7 @@ def reset(
     """`excluded` has "signal" or "update", if those that came later are not to be applied again."""
     if not 1 < finish_id <= base.next_event_id:
         raise InvalidArgument(f"the event to reset to must be from 2 to {base.next_event_id}")
-    start = history.start_of(records, base)
-    if start.HasField("workflow_execution_expiration_time"):  # the new run gets its time afresh
-        overall = start.workflow_execution_timeout.ToMicroseconds()
-        start.workflow_execution_expiration_time.FromMicroseconds(records.now + overall)
-    blank = starting.blank(
-        records, base.namespace, start, starting.new_run_id(records), base.request_id, 0
-    )
-    blank.parent, blank.reset_request_id = base.parent, request_id
-    rebuilt = _Rebuilt(Run(records, blank))
+    rebuilt = Rebuilt(successor(records, base, request_id))
     for event in history.walk(records, base):
         if event.event_id >= finish_id:
             break
@@ -52,20 +45,33 @@ def reset(
     rebuilt.restore()
     run.state.backing_off = True  # so that one task follows all that is applied again
     for name, event in _later_events(records, base, finish_id):
-        _reapply(run, name, event, excluded)
+        reapply(run, name, event, excluded)
     run.state.backing_off = False
     run.schedule_task()
 
     replaced = starting.current(records, base.namespace, base.id)
     if replaced is not None and not replaced.closed_at:
         old = Run(records, replaced)
-        old.state.reset_run_id = blank.run_id
+        old.state.reset_run_id = run.state.run_id
         spared = frozenset(child.first_run_id for child in rebuilt.children.values())
         closing.terminate(old, reason, "history-resetter", spared=spared)
         old.save()
     base = records.get(Workflow, base.key) or base
-    records.put(replace(base, reset_run_id=blank.run_id))
+    records.put(replace(base, reset_run_id=run.state.run_id))
     return outside.save(run)
+
+
+def successor(records: Records, base: Workflow, request_id: str) -> Run:
+    """With no events yet."""
+    start = history.start_of(records, base)
+    if start.HasField("workflow_execution_expiration_time"):  # the new run gets its time afresh
+        overall = start.workflow_execution_timeout.ToMicroseconds()
+        start.workflow_execution_expiration_time.FromMicroseconds(records.now + overall)
+    blank = starting.blank(
+        records, base.namespace, start, starting.new_run_id(records), base.request_id, 0
+    )
+    blank.parent, blank.reset_request_id = base.parent, request_id
+    return Run(records, blank)
 
 
 def _later_events(records: Records, base: Workflow, from_id: int) -> list[tuple[str, HistoryEvent]]:
@@ -76,14 +82,14 @@ def _later_events(records: Records, base: Workflow, from_id: int) -> list[tuple[
         buffered = map(HistoryEvent.FromString, run.buffer)
         for event in (*history.walk(records, run, from_id), *buffered):
             name = events.name_of(event).removeprefix("workflow_execution_")
-            if name in ("signaled", "update_accepted", "update_admitted"):
+            if name in REAPPLIED:
                 found.append((name, event))
         run = records.get(Workflow, ids.key_of(run.next_run_id)) if run.next_run_id else None
         from_id = 1
     return found
 
 
-def _reapply(run: Run, name: str, event: HistoryEvent, excluded: Collection[str]) -> None:
+def reapply(run: Run, name: str, event: HistoryEvent, excluded: Collection[str]) -> None:
     about = events.attributes_of(event)
     if name == "signaled":
         if "signal" not in excluded:
@@ -108,13 +114,13 @@ def _note_update(run: Run, id: str, stage: Stage, **fields: Any) -> None:
         state.updates += (id,)
 
 
-class _Rebuilt:
+class Rebuilt:
     """Copies events to the new run, and works out what they leave pending."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
         self.children: dict[int, Child] = {}
-        self._pending: dict[int, HistoryEvent] = {}  # by the id of the event that began it
+        self.pending: dict[int, HistoryEvent] = {}  # by the id of the event that began it
         self._task: list[int] = []  # the ids of its scheduled and started events
 
     def take(self, event: HistoryEvent) -> None:
@@ -128,7 +134,7 @@ class _Rebuilt:
             if name.endswith("completed"):
                 state.previous_started_id = about.started_event_id
         elif name.endswith("_initiated") or name in ("activity_task_scheduled", "timer_started"):
-            self._pending[id] = event
+            self.pending[id] = event
             if name.startswith("start_child"):
                 about_child = about.workflow_id, about.workflow_type.name, about.parent_close_policy
                 self.children[id] = Child(Child.key_for(state.key, id), *about_child)
@@ -138,11 +144,8 @@ class _Rebuilt:
         elif name.startswith(("workflow_", "upsert_")):
             self._take_own(name.removeprefix("workflow_execution_"), about, id)
         elif name not in ("activity_task_started", "activity_task_cancel_requested"):
-            for field in ("initiated_event_id", "scheduled_event_id", "started_event_id"):
-                if cause := getattr(about, field, 0):
-                    self._pending.pop(cause, None)
-                    self.children.pop(cause, None)
-                    break
+            self.pending.pop(cause := events.cause_of(event), None)
+            self.children.pop(cause, None)
 
     def _take_own(self, name: str, about: Any, id: int) -> None:
         run, state = self.run, self.run.state
@@ -191,7 +194,7 @@ class _Rebuilt:
 
     def restore(self) -> None:
         run, state = self.run, self.run.state
-        for id, event in self._pending.items():
+        for id, event in self.pending.items():
             name, about = events.name_of(event), events.attributes_of(event)
             if name == "activity_task_scheduled":
                 options = read_options(about, Duration())

@@ -139,9 +139,9 @@ class Run:
     def cause(self, event_id: int, number: int = 0, **what: Any) -> None:
         """Have an effect on another run, after those that this run has already caused."""
         state = self.state
-        name = f"{state.key:019}.{event_id:010}.{number:010}"
+        key = Effect.key_of(state.key, event_id, number)
         source = Parent(state.key, state.id, state.run_id, event_id)
-        self.records.put(Effect(Effect.key_for(0, name), self.now, state.namespace, source, **what))
+        self.records.put(Effect(key, self.now, state.namespace, source, **what))
 
     def end_chunk(self) -> None:
         """Move the tail to a row of its own, so that the next event begins a new tail."""

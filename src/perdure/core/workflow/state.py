@@ -113,6 +113,7 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     reset_run_id: str = ""
     reset_request_id: str = ""  # if it began as a copy of another run
     superseded: bool = False  # a later run of this id was deleted
+    kept: int = 0
     large_values: int = 0
     large_bytes: int = 0
 
@@ -194,6 +195,14 @@ class SeenRequest(Part, frozen=True):
     LABEL: ClassVar = "request"
 
 
+class Kept(Part, frozen=True):
+    """What a resumed run knows of a call that it has yet to make."""
+
+    LABEL: ClassVar = "kept"
+    events: bytes
+    followers: int  # equal calls after this one
+
+
 class Stage(IntEnum):
     ADMITTED = 1
     ACCEPTED = 2
@@ -247,6 +256,10 @@ class Effect(Part, frozen=True):
     parent: Parent | None = None  # to be told that the source has closed
     child: Child | None = None  # whose parent has closed or, with `adopts`, was reset
     adopts: bool = False
+
+    @classmethod
+    def key_of(cls, source: int, event_id: int, number: int) -> tuple[str, int, str]:
+        return cls.key_for(0, f"{source:019}.{event_id:010}.{number:010}")
 
     def wake_at(self) -> Instant:
         return self.due_at

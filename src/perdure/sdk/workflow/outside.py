@@ -11,6 +11,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import failures as engine_failures
 from perdure.core.errors import NotFound, WrongState
 from perdure.protocol import messages
+from perdure.protocol.resuming import Resumed, ResumeWorkflow
 from perdure.sdk import failures, values
 from perdure.sdk.connection import Connection, unique_id
 from perdure.sdk.views import Description, Status
@@ -104,6 +105,11 @@ class Outside:
         # A step's event comes after the end of the task that asked for it.
         point = max((end for end in ends if end <= (to_event or 0)), default=ends[0])
         await self._call(api.ResetWorkflowExecutionRequest, workflow_task_finish_event_id=point)
+
+    async def resume(self, force: bool) -> str:
+        address = self._connection.namespace, self.id, self._execution.run_id
+        reply: Resumed = await self._connection.call(ResumeWorkflow(*address, force, unique_id()))
+        return reply.run_id
 
     async def events(self) -> list[HistoryEvent]:
         return await history.read(self._connection, self._execution)

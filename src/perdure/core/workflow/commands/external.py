@@ -8,7 +8,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from perdure.core import ids, limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.namespace import Namespace
-from perdure.core.workflow import events, starting
+from perdure.core.workflow import events, kept, starting
 from perdure.core.workflow.commands.answer import Answer
 from perdure.core.workflow.state import Child
 
@@ -32,6 +32,8 @@ def start_child_workflow_execution(answer: Answer, asked: Any) -> HistoryEvent:
         **{field.name: value for field, value in start.ListFields()},
         **events.pick(asked, "control", "inherit_build_id"),
     )
+    if state.kept and kept.answers(run, event):
+        return event
     key = Child.key_for(state.key, event.event_id)
     run.records.put(Child(key, start.workflow_id, start.workflow_type.name, policy))
     state.children += 1

@@ -10,7 +10,7 @@ from perdure.core import limits
 from perdure.core.activity.state import Brief, Phase
 from perdure.core.errors import InvalidArgument
 from perdure.core.time import MILLISECOND, read_span
-from perdure.core.workflow import events, properties, starting, steps
+from perdure.core.workflow import events, kept, properties, starting, steps
 from perdure.core.workflow.commands.answer import Answer, BadCommand
 from perdure.core.workflow.state import Timer
 
@@ -39,6 +39,10 @@ def schedule_activity_task(
         about.input.MergeFromString(input)
     if header is not None:
         about.header.CopyFrom(asked.header)
+    if state.kept:
+        if kept.answers(answer.run, event):
+            return event
+        header = about.header.SerializeToString()
     brief = Brief(input, header or b"")
     key = steps.schedule(answer.run, event.event_id, id, asked.activity_type.name, options, brief)
     if asked.request_eager_execution:

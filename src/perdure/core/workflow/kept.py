@@ -1,0 +1,72 @@
+"""What a resumed run holds of calls that its history no longer has, until it makes them again."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+from temporalio.api.history.v1 import History, HistoryEvent
+
+from perdure.core.records import Records
+from perdure.core.workflow import events
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.state import BUFFERED, Kept, Workflow
+
+# The call's digest, and the events of its success or, if it had none, its scheduled event.
+Entry = tuple[str, bytes]
+
+
+def entry(began: HistoryEvent, remembered: Iterable[HistoryEvent]) -> Entry:
+    return _digest(began), History(events=remembered).SerializeToString()
+
+
+def unused(records: Records, workflow: Workflow) -> list[Entry]:
+    parts = records.all(Kept, workflow.key) if workflow.kept else []
+    parts.sort(key=lambda part: -part.followers)
+    return [(part.key[2].partition(".")[0], part.events) for part in parts]
+
+
+def keep(run: Run, entries: Iterable[Entry]) -> None:
+    """Equal calls are answered in order. The next one is stored under the bare digest."""
+    by_call: dict[str, list[bytes]] = {}
+    for digest, encoded in entries:
+        by_call.setdefault(digest, []).append(encoded)
+    for digest, group in by_call.items():
+        for number, encoded in enumerate(group):
+            followers = len(group) - number - 1
+            name = f"{digest}.{followers}" if number else digest
+            run.records.put(Kept(Kept.key_for(run.state.key, name), encoded, followers))
+        run.state.kept += len(group)
+
+
+def answers(run: Run, began: HistoryEvent) -> bool:
+    """Give a new call its earlier result. An activity that had none gets its earlier header."""
+    records, digest = run.records, _digest(began)
+    found = records.get(Kept, Kept.key_for(run.state.key, digest))
+    if found is None:
+        return False
+    run.state.kept -= 1
+    next_key = Kept.key_for(run.state.key, f"{digest}.{found.followers - 1}")
+    if found.followers and (follower := records.get(Kept, next_key)):
+        records.remove(follower)
+        records.put(replace(follower, key=found.key))
+    else:
+        records.remove(found)
+    remembered = History.FromString(found.events).events
+    if events.name_of(remembered[0]) == events.name_of(began):
+        events.attributes_of(began).header.MergeFrom(events.attributes_of(remembered[0]).header)
+        return False
+    ids = dict.fromkeys(("scheduled_event_id", "initiated_event_id"), began.event_id)
+    ids["started_event_id"] = BUFFERED
+    for event in remembered:
+        about = events.attributes_of(event).ListFields()
+        fields = {field.name: ids.get(field.name, value) for field, value in about}
+        run.receive(events.name_of(event), **fields)
+    return True
+
+
+def _digest(began: HistoryEvent) -> str:
+    about: Any = events.attributes_of(began)
+    type = getattr(about, "activity_type", None) or about.workflow_type
+    call = f"{began.event_type} {type.name}\0".encode()
+    return hashlib.sha256(call + about.input.SerializeToString(deterministic=True)).hexdigest()

@@ -1,0 +1,148 @@
+"""Where a closed run went wrong, read from its history."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import HistoryEvent
+
+from perdure.core.workflow.events import attributes_of, cause_of, name_of
+
+_ACTIVITY = "activity_task_scheduled"
+_CHILD = "start_child_workflow_execution_initiated"
+_SIGNAL = "signal_external_workflow_execution_initiated"
+_TASK = "workflow_task_completed"
+_BAD_ENDS = ("_failed", "_timed_out", "_canceled", "_terminated")
+
+Events = Sequence[HistoryEvent]
+
+
+class Point(NamedTuple):
+    shared: Events  # the new run begins with these
+    later: Events
+    blamed: HistoryEvent
+    undone_from: int  # failures before this event were handled, and stand
+    begun_since: list[str]  # the names of steps that the failure may have led to
+
+
+def find(events: Events) -> Point:
+    blamed = _blamed(events)
+    first = min([blamed, *_unanswered(events)], key=lambda event: event.event_id)
+    end = first.event_id - 1 if _is_local(first) else _end_of_task_before(events, first.event_id)
+    last_task = _last(events, _TASK)
+    is_closed_by_task = last_task is not None and is_command(events[-1])
+    # What the closing task asked for never began.
+    begun_until = last_task.event_id if last_task and is_closed_by_task else len(events)
+    begun = [
+        _step_name(event)
+        for event in events[end:]
+        if (name_of(event) in (_ACTIVITY, _CHILD) and event.event_id < begun_until)
+        or name_of(event) == _SIGNAL
+        or (_is_local(event) and event is not blamed and not has_ended_badly(event))
+    ]
+    undone_from = end + 1
+    if not begun:
+        end = _before_scheduling(events, end)
+    return Point(events[:end], events[end:], blamed, undone_from, begun)
+
+
+def is_command(event: HistoryEvent) -> bool:
+    is_of_update = name_of(event).endswith(("update_accepted", "update_completed"))
+    return is_of_update or bool(getattr(attributes_of(event), f"{_TASK}_event_id", 0))
+
+
+def has_ended_badly(event: HistoryEvent) -> bool:
+    name = name_of(event)
+    if _is_local(event):
+        return event.marker_recorded_event_attributes.HasField("failure")
+    return name.startswith(("activity_", "child_", "start_child_")) and name.endswith(_BAD_ENDS)
+
+
+def _is_local(event: HistoryEvent) -> bool:
+    """Each SDK has its own name for a local activity's marker."""
+    return "local" in event.marker_recorded_event_attributes.marker_name.lower()
+
+
+def _step_name(event: HistoryEvent) -> str:
+    name, about = name_of(event), attributes_of(event)
+    if name == _SIGNAL:
+        return f"the signal {about.signal_name}"
+    if _is_local(event):
+        return "a local activity"
+    return str((about.activity_type if name == _ACTIVITY else about.workflow_type).name)
+
+
+def _last(events: Events, name: str) -> HistoryEvent | None:
+    return next((event for event in reversed(events) if name_of(event) == name), None)
+
+
+def _end_of_task_before(events: Events, id: int) -> int:
+    """How many events there are, up to the last command of that task."""
+    task = _last(events[: id - 1], _TASK)
+    end = task.event_id if task else 1
+    while is_command(events[end]):
+        end += 1
+    return end
+
+
+def _before_scheduling(events: Events, end: int) -> int:
+    """A task that only scheduled failed activities is redone, so a fix to their calls applies."""
+    task = _last(events[:end], _TASK)
+    if task is None:
+        return end
+    failed = {cause_of(event) for event in events[end:] if has_ended_badly(event)}
+    commands = events[task.event_id : end]
+    if commands and all(name_of(one) == _ACTIVITY and one.event_id in failed for one in commands):
+        return _end_of_task_before(events, task.event_id)
+    return end
+
+
+def _blamed(events: Events) -> HistoryEvent:
+    close = events[-1]
+    if name_of(close) == "workflow_execution_canceled":
+        return _last(events, "workflow_execution_cancel_requested") or _last_decision(events)
+    if name_of(close) != "workflow_execution_failed":
+        return close
+    links = list(_chain(attributes_of(close).failure))
+    ends = [event for event in reversed(events) if has_ended_badly(event)]
+    for link in links:
+        if found := next((end for end in ends if _tells_of(link, end, events)), None):
+            return found
+    is_timeout = any(link.application_failure_info.type == "TimeoutError" for link in links)
+    return (_last(events, "timer_fired") if is_timeout else None) or _last_decision(events)
+
+
+def _last_decision(events: Events) -> HistoryEvent:
+    """Only as much of the last task is undone as lets the code decide again."""
+    task = events[attributes_of(events[-1]).workflow_task_completed_event_id - 1 :]
+    return next((event for event in reversed(task) if _is_local(event)), task[0])
+
+
+def _chain(failure: Failure) -> Iterator[Failure]:
+    yield failure
+    if failure.HasField("cause"):
+        yield from _chain(failure.cause)
+
+
+def _tells_of(link: Failure, end: HistoryEvent, events: Events) -> bool:
+    if _is_local(end):
+        own: Failure = attributes_of(end).failure
+        return own.message == link.message or own == link.cause
+    began = attributes_of(events[cause_of(end) - 1])
+    if name_of(end).startswith("activity_"):
+        step = link.activity_failure_info
+        return (step.activity_id, step.activity_type) == (began.activity_id, began.activity_type)
+    child = link.child_workflow_execution_failure_info.workflow_execution
+    return bool(child.workflow_id == began.workflow_id)
+
+
+def _unanswered(events: Events) -> Iterator[HistoryEvent]:
+    """A failed run's failed steps after which it began nothing, such as all those of a gather."""
+    if name_of(events[-1]) == "workflow_execution_failed":
+        for event in reversed(events):
+            if has_ended_badly(event):
+                yield event
+            elif name_of(event) in (_ACTIVITY, _CHILD, _SIGNAL, "timer_started") or _is_local(
+                event
+            ):
+                return
