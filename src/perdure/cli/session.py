@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -26,12 +27,21 @@ def check_exists(url: str) -> None:
         raise InvalidArgument(f"there is no database at {url}; pass --db, or set PERDURE_URL")
 
 
+def use_codec(name: str | None) -> None:
+    """Through the environment, so that activities' own clients and processes have it too."""
+    if name is not None:
+        os.environ["PERDURE_CODEC"] = name
+    if os.environ.get("PERDURE_CODEC"):
+        sys.path.insert(0, os.getcwd())
+
+
 @contextmanager
 def connect(common: Common, may_create: bool = False) -> Iterator[SyncClient]:
     logging.basicConfig(handlers=[_Notes()], format="%(message)s")
     is_new = is_missing(common.db)
     if not may_create:
         check_exists(common.db)
+    use_codec(common.codec)
     with connect_sync(common.db, namespace=common.namespace, retry_for=_RETRY_SECONDS) as client:
         if is_new:
             output.note(f"Created the database {common.db}.")

@@ -15,6 +15,7 @@ from perdure.core.errors import (
 from perdure.runtime import Tls
 from perdure.sdk.activity_context import Context, Info, context
 from perdure.sdk.client import Client, connect
+from perdure.sdk.codec import Codec
 from perdure.sdk.completion import Completion
 from perdure.sdk.errors import (
     BadValue,
@@ -27,6 +28,7 @@ from perdure.sdk.errors import (
     Stuck,
     Terminated,
     TimedOut,
+    Unreadable,
 )
 from perdure.sdk.functions import Activity, Function, Workflow, activity, remote, workflow
 from perdure.sdk.handle import Handle
@@ -71,6 +73,7 @@ __all__ = [
     "BadValue",
     "Cancelled",
     "Client",
+    "Codec",
     "Completion",
     "Context",
     "Description",
@@ -113,6 +116,7 @@ __all__ = [
     "Tls",
     "Unauthenticated",
     "Unavailable",
+    "Unreadable",
     "Update",
     "Worker",
     "Workflow",

@@ -18,6 +18,8 @@ from perdure.protocol.calls import Transport
 from perdure.protocol.limits import ListLimits, SetLimit
 from perdure.protocol.messages import Kind
 from perdure.sdk import options, starting, values
+from perdure.sdk.codec import Codec, find_codec
+from perdure.sdk.codec_connection import CodecConnection
 from perdure.sdk.completion import Completion
 from perdure.sdk.connection import Connection
 from perdure.sdk.durations import Duration, to_span
@@ -43,24 +45,35 @@ def connect(
     retry_for: Duration = 60,
     api_key: str | None = None,
     tls: runtime.Tls | None = None,
+    codec: Codec | str | None = None,
 ) -> "Client":
     """A client of a SQLite file or of `grpc://host:port`, to use with `async with`.
 
     The URL defaults to `PERDURE_URL`, then `perdure.db`. While the server is away, a call is sent
     again for `retry_for`; waits for a result go on until it returns. `api_key` defaults to
-    `PERDURE_API_KEY`, and `tls` names the certificates for a `grpcs://` URL.
+    `PERDURE_API_KEY`, and `tls` names the certificates for a `grpcs://` URL. `codec` encrypts
+    values; it can be named as `module:attribute`, and defaults to `PERDURE_CODEC`.
     """
     url = runtime.default_url() if url is None else url
     transport = runtime.transport_for(url, api_key=api_key, tls=tls)
-    return Client(transport, namespace=namespace, retry_for=retry_for)
+    return Client(transport, namespace=namespace, retry_for=retry_for, codec=find_codec(codec))
 
 
 class Client:
     def __init__(
-        self, transport: Transport, *, namespace: str = DEFAULT_NAMESPACE, retry_for: Duration = 60
+        self,
+        transport: Transport,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        retry_for: Duration = 60,
+        codec: Codec | None = None,
     ) -> None:
         seconds = to_span(retry_for, "retry_for", zero_ok=True) / SECOND
-        self._connection = Connection(transport, namespace, seconds)
+        self._connection = (
+            Connection(transport, namespace, seconds)
+            if codec is None
+            else CodecConnection(transport, namespace, seconds, codec)
+        )
         self.namespace = namespace
 
     async def __aenter__(self) -> Self:

@@ -30,6 +30,8 @@ def unique_id() -> str:
 class Connection:
     """Usable from any number of event loops."""
 
+    has_codec = False
+
     def __init__(self, transport: Transport, namespace: str, retry_for: float) -> None:
         self.transport = transport
         self.namespace = namespace
@@ -53,6 +55,10 @@ class Connection:
     def close(self) -> None:
         self.is_closed = True
         self.transport.close()
+
+    async def encoded(self, request: Any) -> Any:
+        """The request as it is stored."""
+        return request
 
     def send(self, request: Any, patience: float | None = None) -> "asyncio.Future[Any]":
         """One try."""

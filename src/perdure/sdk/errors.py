@@ -13,6 +13,10 @@ class BadValue(Error, TypeError):
     """A value cannot be encoded, is too large, or does not fit its annotation."""
 
 
+class Unreadable(BadValue):
+    """A value needs a codec or a key that this process lacks. Another try may succeed."""
+
+
 class Fail(Error):
     """In an activity, it says whether and when to try again. In a workflow, it fails the run."""
 

@@ -22,6 +22,7 @@ from perdure.sdk.errors import (
     Failed,
     Terminated,
     TimedOut,
+    Unreadable,
 )
 
 _SDK_FOLDER = os.path.dirname(__file__)
@@ -58,7 +59,8 @@ def to_failure(
     info = failure.application_failure_info
     info.type = type(error).__name__
     names = (kind.__name__ for kind in type(error).__mro__)
-    info.non_retryable = isinstance(error, BadValue) or any(n in non_retryable for n in names)
+    is_hopeless = isinstance(error, BadValue) and not isinstance(error, Unreadable)
+    info.non_retryable = is_hopeless or any(n in non_retryable for n in names)
     if isinstance(error, Fail):
         _fill_from_fail(failure, error)
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)

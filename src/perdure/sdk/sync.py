@@ -12,6 +12,7 @@ from perdure.protocol.messages import Kind
 from perdure.runtime import Tls
 from perdure.sdk import background, drivers
 from perdure.sdk.client import Client, connect
+from perdure.sdk.codec import Codec
 from perdure.sdk.completion import Completion
 from perdure.sdk.durations import Duration
 from perdure.sdk.functions import Function
@@ -36,10 +37,13 @@ def connect_sync(
     retry_for: Duration = 60,
     api_key: str | None = None,
     tls: Tls | None = None,
+    codec: Codec | str | None = None,
 ) -> "SyncClient":
     """Like `connect`. It opens at first use, and can be shared by threads and across a fork."""
     return SyncClient(
-        connect(url, namespace=namespace, retry_for=retry_for, api_key=api_key, tls=tls)
+        connect(
+            url, namespace=namespace, retry_for=retry_for, api_key=api_key, tls=tls, codec=codec
+        )
     )
 
 

@@ -63,7 +63,8 @@ class Insert:
         )
 
     async def next_try(self) -> tuple[str, list[Any]]:
-        connection, request = self._connection, self._request
+        connection = self._connection
+        request = await connection.encoded(self._request)
         if connection.inbox is None or self._tried:  # PostgreSQL may have restarted
             connection.inbox = await connection.call(inbox.FindInbox(connection.namespace))
         address = connection.inbox

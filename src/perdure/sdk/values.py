@@ -12,7 +12,8 @@ from temporalio.api.common.v1 import Payload, Payloads
 
 from perdure.core import limits
 from perdure.sdk import conversions
-from perdure.sdk.errors import BadValue
+from perdure.sdk.errors import BadValue, Unreadable
+from perdure.sdk.workflow import loop
 
 Decoder: TypeAlias = Callable[[Payload], Any]
 
@@ -105,7 +106,15 @@ def _decode_other(
         else:
             message = json_format.Parse(payload.data, kind(), ignore_unknown_fields=True)
         return msgspec.convert(message, annotation)
-    raise ValueError(f"its encoding is {encoding!r}, which Perdure cannot read")
+    if encoding is None:
+        raise ValueError("it has no encoding")
+    error = Unreadable(
+        f"a value has the encoding {encoding!r:.100}, which Perdure cannot read. If a codec wrote "
+        "it, pass the same one as connect(codec=...), --codec or PERDURE_CODEC."
+    )
+    if workflow := loop.running():  # it must not fail, or drop a signal, for a worker's set-up
+        workflow.block(error)
+    raise error
 
 
 _NOTHING = Payload(metadata=_NULL)

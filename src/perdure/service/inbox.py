@@ -12,7 +12,7 @@ from perdure.engine import Batch, Operation, inbox
 from perdure.protocol import inbox as messages
 from perdure.protocol.messages import Done
 from perdure.service import lookup
-from perdure.service.methods import plan, serves
+from perdure.service.methods import is_native, plan, serves
 
 _METHODS = ("StartActivityExecution", "StartWorkflowExecution", "SignalWithStartWorkflowExecution")
 
@@ -25,7 +25,11 @@ def _plan_start(letter: inbox.Letter) -> Operation:
     request.namespace, request.request_id = letter.namespace, letter.request_id
     if isinstance(request, api.StartWorkflowExecutionRequest):
         request.request_eager_execution = False
-    start = plan(request)
+    token = is_native.set(True)
+    try:
+        start = plan(request)
+    finally:
+        is_native.reset(token)
     assert isinstance(start, Operation)
 
     def step(batch: Batch) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from perdure.cli.commands.options import Database, Namespace
+from perdure.cli.commands.options import Codec, Database, Namespace
 
 Kind = Literal["activity", "workflow"]
 Values = Annotated[str, Parameter(help="The arguments. Each is JSON, or else text.")]
@@ -45,6 +45,7 @@ class Place:
 @dataclass(frozen=True, kw_only=True)
 class Common(Place):
     namespace: Annotated[Namespace, Parameter(help="The namespace.")] = "default"
+    codec: Codec = None
 
 
 @Parameter(name="*", group=Group("Filter", sort_key=1))

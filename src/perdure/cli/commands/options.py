@@ -6,6 +6,10 @@ from cyclopts import Parameter
 
 Database = Annotated[str, Parameter(env_var="PERDURE_URL")]
 Namespace = Annotated[str, Parameter(env_var="PERDURE_NAMESPACE")]
+Codec = Annotated[
+    str | None,
+    Parameter(env_var="PERDURE_CODEC", help="The codec of values, as module:attribute."),
+]
 LogFormat = Annotated[
     Literal["text", "json"],
     Parameter(env_var="PERDURE_LOG_FORMAT", help="Lines for people, or one JSON object a line."),

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from perdure.cli.commands.options import Database, LogFormat, LogLevel, Namespace
+from perdure.cli.commands.options import Codec, Database, LogFormat, LogLevel, Namespace
 
 
 def worker(
@@ -10,12 +10,13 @@ def worker(
     flows: Annotated[bool, Parameter(env_var="PERDURE_FLOWS")] = False,
     db: Database = "perdure.db",
     namespace: Namespace = "default",
+    codec: Codec = None,
     concurrency: Annotated[int, Parameter(env_var="PERDURE_CONCURRENCY")] = 100,
     grace: Annotated[float, Parameter(env_var="PERDURE_GRACE")] = 30,
     processes: Annotated[int | None, Parameter(env_var="PERDURE_PROCESSES")] = None,
     metrics_port: Annotated[int | None, Parameter(env_var="PERDURE_METRICS_PORT")] = None,
     metrics_host: Annotated[str, Parameter(env_var="PERDURE_METRICS_HOST")] = "127.0.0.1",
-    reload: bool = False,
+    reload: Annotated[bool, Parameter(env_var="PERDURE_RELOAD")] = False,
     log_format: LogFormat = "text",
     log_level: LogLevel = "info",
 ) -> None:
@@ -53,6 +54,8 @@ def worker(
         if not reloading.is_child():
             reloading.supervise(modules)
             return
+    from perdure.cli import session
     from perdure.cli.working import work
 
+    session.use_codec(codec)
     work(modules, db, namespace, concurrency, grace, processes, metrics_port, metrics_host, flows)

@@ -20,7 +20,8 @@ from temporalio.api.failure.v1 import Failure
 from perdure.protocol.messages import Task
 from perdure.sdk import activity_context, metrics
 from perdure.sdk.activity_context import Context
-from perdure.sdk.errors import StopReason
+from perdure.sdk.codec import find_codec
+from perdure.sdk.errors import Fail, StopReason
 from perdure.sdk.functions import Activity
 from perdure.sdk.sync import SyncClient, connect_sync
 from perdure.sdk.worker import endings
@@ -70,22 +71,30 @@ def receive(pipe: Pipe) -> _Message:
     return message
 
 
-def main(pipe: Pipe, url: str, namespace: str) -> None:
+def main(pipe: Pipe, url: str, namespace: str, has_codec: bool) -> None:
     os.setsid()  # Ctrl-C is for the worker, which drains, and this group can be killed as one
     signal.signal(signal.SIGTERM, lambda *_: None)  # a service manager signals every process
-    _Child(pipe, url, namespace).serve()
+    _Child(pipe, url, namespace, has_codec).serve()
 
 
 class _Child:
-    def __init__(self, pipe: Pipe, url: str, namespace: str) -> None:
+    def __init__(self, pipe: Pipe, url: str, namespace: str, has_codec: bool) -> None:
         self.url, self.namespace = url, namespace
+        self._has_codec = has_codec
         self._pipe = pipe
         self._sending = threading.Lock()
         self._attempts: queue.SimpleQueue[_Attempt] = queue.SimpleQueue()
 
     @functools.cached_property
     def client(self) -> SyncClient:
-        return connect_sync(self.url, namespace=self.namespace)
+        codec = find_codec(None)
+        if self._has_codec and codec is None:
+            raise Fail(
+                "the worker's codec cannot follow an activity into its process, so a completion "
+                "there would store plain values. Name the codec in PERDURE_CODEC.",
+                retry=False,
+            )
+        return connect_sync(self.url, namespace=self.namespace, codec=codec)
 
     def send(self, message: _Message) -> None:
         # Half a message would garble the pipe, so an interruption waits.

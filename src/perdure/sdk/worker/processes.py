@@ -29,7 +29,7 @@ class Process:
     """Runs one attempt at a time. It starts at first use, and again after it dies."""
 
     def __init__(self, connection: Connection) -> None:
-        self._where = connection.transport.url, connection.namespace
+        self._where = connection.transport.url, connection.namespace, connection.has_codec
         self._child: BaseProcess | None = None
         self._pipe: Pipe | None = None
         self._running: Context | None = None

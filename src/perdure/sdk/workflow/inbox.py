@@ -26,7 +26,7 @@ from perdure.sdk.workflow.steps import Step
 if TYPE_CHECKING:
     from perdure.sdk.workflow.run import Run
 
-_UNREAD = "perdure-unread-signals"
+UNREAD_SIGNALS = "perdure-unread-signals"
 _STACK_TRACE = "__stack_trace"  # the query behind `temporal workflow stack`
 
 # Decodes the request into arguments; handles it; and validates it, if there is a validator.
@@ -56,12 +56,12 @@ class Inbox:
                 signal.signal_name = name
                 signal.input.CopyFrom(input)
         if unread.events:
-            header.fields[_UNREAD].metadata["encoding"] = b"binary/plain"
-            header.fields[_UNREAD].data = unread.SerializeToString()
+            header.fields[UNREAD_SIGNALS].metadata["encoding"] = b"binary/plain"
+            header.fields[UNREAD_SIGNALS].data = unread.SerializeToString()
 
     def take_over(self, header: Header) -> None:
-        if _UNREAD in header.fields:
-            for event in History.FromString(header.fields[_UNREAD].data).events:
+        if UNREAD_SIGNALS in header.fields:
+            for event in History.FromString(header.fields[UNREAD_SIGNALS].data).events:
                 signal = event.workflow_execution_signaled_event_attributes
                 self.signals[signal.signal_name].append(signal.input)
 
