@@ -17,7 +17,7 @@ from perdure.protocol import messages
 from perdure.protocol.calls import Transport
 from perdure.protocol.limits import ListLimits, SetLimit
 from perdure.protocol.messages import Kind
-from perdure.sdk import options, starting, values
+from perdure.sdk import options, starting, tracing, values
 from perdure.sdk.codec import Codec, find_codec
 from perdure.sdk.codec_connection import CodecConnection
 from perdure.sdk.completion import Completion
@@ -132,6 +132,8 @@ class Client:
         else:
             request = starting.activity_start(self.namespace, function, args, kwargs)
             id = request.activity_id
+        if (spans := tracing.spans()) and verb != "schedule":
+            spans.note_start(request.header, function.kind, function.name, id)
         return request, Handle(self._connection, id, None, function.signature.result, function.kind)
 
     @overload

@@ -16,7 +16,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import failures
 from perdure.core.errors import NotFound, Refusal
 from perdure.protocol import messages
-from perdure.sdk import activity_context
+from perdure.sdk import activity_context, tracing
 from perdure.sdk.activity_context import Context
 from perdure.sdk.completion import Completion
 from perdure.sdk.errors import Fail, StopReason
@@ -56,12 +56,16 @@ class Attempt(Context):
 
     async def _run(self) -> None:
         activity_context.current.set(self)
+        if spans := tracing.spans():
+            span = spans.begin_attempt(self._task)
         try:
             ending = await self._execute(self._activity or self._unknown())
         except (KeyboardInterrupt, GeneratorExit):  # the program is ending, not just the attempt
             raise
         except BaseException as error:
             ending = endings.raised(self, error)
+        if spans:
+            spans.end(span, ending)
         self._coroutine_task = None
         if self._process is not None:
             self._slots.processes.give_back(self._process)

@@ -17,7 +17,7 @@ from perdure.core.activity.state import Brief, Owner
 from perdure.core.retry import RetryStop
 from perdure.core.time import NEVER, SECOND, Instant, read_span
 from perdure.protocol.messages import Task
-from perdure.sdk import activity_context
+from perdure.sdk import activity_context, tracing
 from perdure.sdk.activity_context import Context
 from perdure.sdk.errors import Fail
 from perdure.sdk.functions import Activity, Function
@@ -122,6 +122,8 @@ class LocalActivities:
         deadline = began + options.schedule_to_close if options.schedule_to_close else NEVER
         owner = Owner(0, run.id, run.run_id, run.workflow.name)
         brief, key = Brief(call.input.SerializeToString()), f"{run.run_id}/{call.number}"
+        if spans := tracing.spans():
+            brief = Brief(brief.input, spans.header_within(run).SerializeToString())
         attempt, progress = 0, b""
         while True:
             attempt += 1
@@ -132,7 +134,10 @@ class LocalActivities:
                 )
                 task.workflow = owner
                 context = _LocalContext(task, run.namespace)
+                span = spans and spans.begin_attempt(task)
                 value = await self._attempt(call, context, deadline)
+                if spans and span:
+                    spans.end(span, value)
             if isinstance(value, Payloads):
                 return LocalOutcome(value, attempt)
             if context._reported is not None:

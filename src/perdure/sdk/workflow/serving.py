@@ -16,7 +16,7 @@ from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as T
 
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.failures import headline
-from perdure.sdk import failures
+from perdure.sdk import failures, tracing
 from perdure.sdk.connection import Connection
 from perdure.sdk.errors import Stuck
 from perdure.sdk.functions import Workflow
@@ -190,6 +190,8 @@ class Server:
         request = api.RespondWorkflowTaskCompletedRequest.FromString(self._completion)
         request.task_token = task.task_token
         playback.fill(run, request)
+        if spans := tracing.spans():
+            spans.pass_on(run, request.commands)
         is_closed = run.closing is not None and run.closing.is_sent
         if run.outbox.is_cut_short or (run.local_calls and not is_closed):
             request.force_create_new_workflow_task = True
@@ -203,6 +205,8 @@ class Server:
             if isinstance(refusal, InvalidArgument) and str(refusal) != "UnhandledCommand":
                 raise
             return False
+        if spans and is_closed:
+            spans.note_close(run)
         run.task_id = reply.reset_history_event_id or run.task_id
         if reply.HasField("workflow_task"):
             waiting.append(reply.workflow_task)
