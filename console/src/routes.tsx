@@ -1,11 +1,23 @@
 // Every page. One with `nav` is also in the sidebar.
 
-import { Layers, LayoutDashboard, type LucideIcon, Shapes, Workflow, Zap } from "lucide-react";
+import {
+  CalendarClock,
+  Gauge,
+  Layers,
+  LayoutDashboard,
+  type LucideIcon,
+  Shapes,
+  Workflow,
+  Zap,
+} from "lucide-react";
 import { lazy, type ReactNode } from "react";
 import { ActivityPage } from "./pages/activity/ActivityPage";
 import { BatchesPage } from "./pages/batches/BatchesPage";
+import { LimitsPage } from "./pages/limits/LimitsPage";
 import { ListPage } from "./pages/list/ListPage";
 import { OverviewPage } from "./pages/overview/OverviewPage";
+import { SchedulePage } from "./pages/schedules/SchedulePage";
+import { SchedulesPage } from "./pages/schedules/SchedulesPage";
 import { WorkflowPage } from "./pages/workflow/WorkflowPage";
 
 const FlowList = lazy(() => import("./flows/FlowList"));
@@ -46,6 +58,13 @@ export const routes: PageRoute[] = [
   { path: "/flows", element: <FlowList />, nav: { label: "Flows", icon: Shapes, key: "f" } },
   { path: "/flows/edit", element: <Designer /> },
   { path: "/flows/run", element: <FlowRun /> },
+  {
+    path: "/schedules",
+    element: <SchedulesPage />,
+    nav: { label: "Schedules", icon: CalendarClock, key: "s", also: "/schedule" },
+  },
+  { path: "/schedule", element: <SchedulePage /> },
+  { path: "/limits", element: <LimitsPage />, nav: { label: "Limits", icon: Gauge, key: "l" } },
   {
     path: "/batches",
     element: <BatchesPage />,

@@ -52,7 +52,7 @@ def client(server):
 @pytest.fixture
 def page(browser, server):
     """A test fails if the page throws, breaks its security policy or asks another host."""
-    context = browser.new_context(base_url=server.http_url)
+    context = browser.new_context(base_url=server.http_url, locale="en-US", timezone_id="UTC")
     page, faults = context.new_page(), []
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)

@@ -28,6 +28,11 @@ async def echo(value):
     return value
 
 
+@perdure.activity
+async def transcribe() -> None:
+    pass
+
+
 @perdure.activity(heartbeat=60)
 async def export() -> None:
     while True:
@@ -65,6 +70,12 @@ async def order(item: str) -> str:
 @perdure.workflow
 async def invoice(path: str) -> int:
     return await perdure.run(convert, path)
+
+
+@perdure.workflow
+async def protest(text: str) -> None:
+    await perdure.run(echo, text)
+    raise perdure.Fail(text)
 
 
 @perdure.workflow

@@ -2,6 +2,18 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
+HOSTILE = """<img src=x onerror=alert(1)><script>alert(2)</script>'"\\ %25 ../?#&id=x"""
+
+
+def call(page, method, **body):
+    reply = page.request.post(f"/api/v1/{method}", data={"namespace": "default"} | body)
+    assert reply.ok, reply.text()
+    return reply.json()
+
+
+def expect_no_markup(page):
+    expect(page.locator("main img, main script")).to_have_count(0)
+
 
 def visit(page, path, **query):
     page.goto(f"/namespaces/default{path}?{urlencode(query)}")

@@ -5,9 +5,16 @@ from playwright.sync_api import expect
 
 import perdure
 from console.tests import jobs
-from console.tests.support import card, choose, expect_status, press, submit, visit
-
-HOSTILE = """<img src=x onerror=alert(1)><script>alert(2)</script>'"\\ %25 ../?#&id=x"""
+from console.tests.support import (
+    HOSTILE,
+    card,
+    choose,
+    expect_no_markup,
+    expect_status,
+    press,
+    submit,
+    visit,
+)
 
 
 def test_a_failing_activity_is_found_read_paused_retried_and_seen_to_finish(page, client, tmp_path):
@@ -49,14 +56,14 @@ def test_hostile_text_stays_text(page, client):
     expect(page.locator(".subtitle")).to_have_text(HOSTILE)
     expect(card(page, "Attempts")).to_contain_text(f"ValueError: {HOSTILE}")
     expect(card(page, "Input")).to_contain_text("<script>alert(2)</script>")
-    expect(page.locator("main img, main script")).to_have_count(0)
+    expect_no_markup(page)
 
     visit(page, "/activities")
     page.get_by_role("button", name=HOSTILE).first.click()  # its type, which becomes a filter
     expect(page.locator("tbody tr")).to_have_count(1)
     page.get_by_role("link", name="..", exact=True).click()
     expect(page.get_by_role("heading", level=1)).to_have_text(HOSTILE)
-    expect(page.locator("main img, main script")).to_have_count(0)
+    expect_no_markup(page)
 
 
 def test_starting_keeps_every_digit_and_explains_bad_json(page, client):

@@ -4,7 +4,16 @@ from playwright.sync_api import expect
 from temporalio.client import WorkflowHistory
 
 from console.tests import jobs
-from console.tests.support import card, choose, expect_status, press, submit, visit
+from console.tests.support import (
+    HOSTILE,
+    card,
+    choose,
+    expect_no_markup,
+    expect_status,
+    press,
+    submit,
+    visit,
+)
 
 
 def lane(page, name):
@@ -97,3 +106,17 @@ def test_ten_thousand_events_are_searched_and_downloaded(page, client):
     assert [event.event_id for event in events] == list(range(1, len(events) + 1))
     [result] = events[-1].workflow_execution_completed_event_attributes.result.payloads
     assert json.loads(result.data) == "the last one is reserved"
+
+
+def test_hostile_text_in_a_workflow_stays_text(page, client):
+    client.start(jobs.protest.options(id=HOSTILE), HOSTILE)
+    visit(page, "/workflow", id=HOSTILE)
+    expect(page.locator(".subtitle")).to_have_text(HOSTILE)
+    expect(card(page, "Error")).to_contain_text(HOSTILE)
+    lane(page, "echo").click()
+    expect(page.locator(".inspected .card").last).to_contain_text("<script>alert(2)</script>")
+    expect_no_markup(page)
+    page.get_by_role("button", name="History").click()
+    lane(page, "Workflow execution failed").click()
+    expect(page.locator(".inspected .card").last).to_contain_text("<script>alert(2)</script>")
+    expect_no_markup(page)

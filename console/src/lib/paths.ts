@@ -14,6 +14,8 @@ export const activityPath = (id: string, run?: string, workflow?: string) =>
 
 export const workflowPath = (id: string, run?: string) => withQuery("/workflow", { id, run });
 
+export const schedulePath = (id: string) => withQuery("/schedule", { id });
+
 export const executionPath = (kind: Kind, id: string, run?: string) =>
   (kind === "activity" ? activityPath : workflowPath)(id, run);
 

@@ -10,6 +10,7 @@ export const Badge = ({ tone, children }: { tone: Tone; children: ReactNode }) =
 
 const TONES: Record<string, Tone> = {
   Running: "blue",
+  Active: "green",
   Completed: "green",
   "Continued as new": "violet",
   Failed: "red",

@@ -30,6 +30,14 @@ export class Answers {
   text = (name: string) => String(this.form.get(name) ?? "");
   checked = (name: string) => this.form.has(name);
   changed = (name: string) => this.text(name) !== (this.fields[name]?.initial ?? "");
+  /** A whole number, or null if the field is empty. */
+  count(name: string): number | null {
+    const text = this.text(name);
+    if (text && !Number.isSafeInteger(+text)) {
+      throw new Error(`${this.label(name)} must be a whole number.`);
+    }
+    return text ? +text : null;
+  }
   span = (name: string) => parseSpan(this.text(name), this.label(name));
   payloads = (name: string): Payloads => parseArguments(this.text(name), this.label(name));
   private label = (name: string) => this.fields[name]?.label ?? name;

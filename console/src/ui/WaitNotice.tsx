@@ -1,5 +1,6 @@
 import { CirclePause, Clock, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
+import { Link } from "react-router";
 import type { Wait } from "../api/types";
 import { capital } from "../lib/format";
 import { toneOf } from "./Badge";
@@ -19,8 +20,13 @@ const TITLES: Record<string, string> = {
 export function WaitNotice({ wait, aside }: { wait: Wait; aside?: ReactNode }) {
   const icon = { paused: CirclePause, delayed: Clock }[wait.kind] ?? TriangleAlert;
   const title = TITLES[wait.kind] ?? "Held back";
+  const toLimits = wait.kind === "limited" && (
+    <Link className="button" to="/limits">
+      Open limits
+    </Link>
+  );
   return (
-    <Notice icon={icon} tone={toneOf(wait.kind)} title={title} aside={aside}>
+    <Notice icon={icon} tone={toneOf(wait.kind)} title={title} aside={toLimits || aside}>
       {capital(wait.text)}
     </Notice>
   );

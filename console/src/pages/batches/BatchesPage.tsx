@@ -6,7 +6,9 @@ import { useParams } from "../../lib/params";
 import { Actions } from "../../ui/Actions";
 import { Status } from "../../ui/Badge";
 import { Card, Page } from "../../ui/Page";
+import { Paging } from "../../ui/Paging";
 import { Empty, Loaded } from "../../ui/States";
+import { Table } from "../../ui/Table";
 import { Time } from "../../ui/Time";
 
 interface Batch {
@@ -23,7 +25,7 @@ interface Batch {
 }
 
 export function BatchesPage() {
-  const [{ page = "" }, change] = useParams();
+  const [{ page = "" }] = useParams();
   const list = useTemporal<{ operationInfo?: Batch[]; nextPageToken?: string }>(
     "ListBatchOperations",
     { pageSize: 20, nextPageToken: page },
@@ -35,24 +37,19 @@ export function BatchesPage() {
         <Loaded query={list}>
           {({ operationInfo }) =>
             operationInfo ? (
-              <table className="wide">
-                <thead>
-                  <tr>
-                    <th style={{ width: 140 }}>Status</th>
-                    <th>Action</th>
-                    <th style={{ width: 240 }}>Progress</th>
-                    <th className="number" style={{ width: 100 }}>
-                      Started
-                    </th>
-                    <th style={{ width: 110 }} aria-label="Actions" />
-                  </tr>
-                </thead>
-                <tbody>
-                  {operationInfo.map((batch) => (
-                    <Row key={batch.jobId + batch.state} listed={batch} />
-                  ))}
-                </tbody>
-              </table>
+              <Table
+                columns={[
+                  ["Status", 140],
+                  ["Action"],
+                  ["Progress", 240],
+                  ["Started", 100, "number"],
+                  ["", 110],
+                ]}
+              >
+                {operationInfo.map((batch) => (
+                  <Row key={batch.jobId + batch.state} listed={batch} />
+                ))}
+              </Table>
             ) : (
               <Empty icon={Layers} title="No bulk actions yet">
                 <p>Filter a list of activities or workflows, then act on all that match.</p>
@@ -61,13 +58,7 @@ export function BatchesPage() {
           }
         </Loaded>
       </Card>
-      {next && (
-        <div>
-          <button className="button" onClick={() => change({ page: next })}>
-            Older
-          </button>
-        </div>
-      )}
+      {(page || next) && <Paging next={next} />}
     </Page>
   );
 }

@@ -3,6 +3,7 @@ import type { Execution } from "../../api/types";
 import { capital } from "../../lib/format";
 import { executionPath, quoted, typeFilter } from "../../lib/paths";
 import { Status } from "../../ui/Badge";
+import { Table } from "../../ui/Table";
 import { Elapsed, Time } from "../../ui/Time";
 
 export type OnFilter = (text: string) => void;
@@ -14,46 +15,39 @@ export function Executions({ entries, onFilter }: { entries: Execution[]; onFilt
     </button>
   );
   return (
-    <table className="wide">
-      <thead>
-        <tr>
-          <th style={{ width: 156 }}>Status</th>
-          <th>Id</th>
-          <th style={{ width: "19%" }}>Type</th>
-          <th style={{ width: "12%" }}>Queue</th>
-          <th className="number" style={{ width: 100 }}>
-            Started
-          </th>
-          <th className="number" style={{ width: 100 }}>
-            Duration
-          </th>
+    <Table
+      columns={[
+        ["Status", 156],
+        ["Id"],
+        ["Type", "19%"],
+        ["Queue", "12%"],
+        ["Started", 100, "number"],
+        ["Duration", 100, "number"],
+      ]}
+    >
+      {entries.map(({ kind, id, runId, type, queue, status, wait, createdAt, closedAt }) => (
+        <tr key={runId}>
+          <td>
+            <Status status={status} wait={wait} />
+          </td>
+          <td className="clip">
+            <Link className="row-link" to={executionPath(kind, id, runId)}>
+              <strong>{id}</strong>
+            </Link>
+            {wait && wait.text !== "it is paused" && (
+              <small className="reason clip muted">{capital(wait.text)}</small>
+            )}
+          </td>
+          <td>{narrow(type, typeFilter(kind, type))}</td>
+          <td className="muted">{narrow(queue, `TaskQueue = ${quoted(queue)}`)}</td>
+          <td className="number muted">
+            <Time at={createdAt} />
+          </td>
+          <td className="number muted">
+            <Elapsed from={createdAt} to={closedAt} />
+          </td>
         </tr>
-      </thead>
-      <tbody>
-        {entries.map(({ kind, id, runId, type, queue, status, wait, createdAt, closedAt }) => (
-          <tr key={runId}>
-            <td>
-              <Status status={status} wait={wait} />
-            </td>
-            <td className="clip">
-              <Link className="row-link" to={executionPath(kind, id, runId)}>
-                <strong>{id}</strong>
-              </Link>
-              {wait && wait.text !== "it is paused" && (
-                <small className="reason clip muted">{capital(wait.text)}</small>
-              )}
-            </td>
-            <td>{narrow(type, typeFilter(kind, type))}</td>
-            <td className="muted">{narrow(queue, `TaskQueue = ${quoted(queue)}`)}</td>
-            <td className="number muted">
-              <Time at={createdAt} />
-            </td>
-            <td className="number muted">
-              <Elapsed from={createdAt} to={closedAt} />
-            </td>
-          </tr>
-        ))}
-      </tbody>
-    </table>
+      ))}
+    </Table>
   );
 }

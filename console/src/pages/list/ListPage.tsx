@@ -1,4 +1,4 @@
-import { ChevronRight, ChevronsLeft, Inbox, ListFilter, X } from "lucide-react";
+import { Inbox, ListFilter, X } from "lucide-react";
 import { useRef, useState } from "react";
 import { useNavigate } from "react-router";
 import type { Health } from "../../api/insight";
@@ -10,6 +10,7 @@ import { useParams } from "../../lib/params";
 import { typeFilter } from "../../lib/paths";
 import { Actions } from "../../ui/Actions";
 import { Card, Page, Tabs } from "../../ui/Page";
+import { Paging } from "../../ui/Paging";
 import { Empty, Loaded } from "../../ui/States";
 import { bulkActions } from "../batches/bulkActions";
 import { Executions, type OnFilter } from "./Executions";
@@ -100,22 +101,10 @@ export function ListPage({ kind }: { kind: Kind }) {
         </Loaded>
       </Card>
       {Boolean(page || list.data?.entries.length) && (
-        <nav className="row" aria-label="Paging">
-          <span className="grow muted">
-            {list.data?.entries.length} of{" "}
-            {counts ? plural(countOf(counts, TABS[kind][status]), kind) : "…"}
-          </span>
-          <button className="button" disabled={!page} onClick={() => change({ page: "" })}>
-            <ChevronsLeft /> First
-          </button>
-          <button
-            className="button"
-            disabled={!list.data?.nextPageToken}
-            onClick={() => change({ page: list.data?.nextPageToken ?? "" })}
-          >
-            Next <ChevronRight />
-          </button>
-        </nav>
+        <Paging next={list.data?.nextPageToken}>
+          {list.data?.entries.length} of{" "}
+          {counts ? plural(countOf(counts, TABS[kind][status]), kind) : "…"}
+        </Paging>
       )}
     </Page>
   );

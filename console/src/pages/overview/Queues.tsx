@@ -6,6 +6,7 @@ import { listPath, quoted } from "../../lib/paths";
 import { Badge } from "../../ui/Badge";
 import { Code } from "../../ui/Code";
 import { Empty } from "../../ui/States";
+import { Table } from "../../ui/Table";
 import { Elapsed } from "../../ui/Time";
 
 export function Queues({ queues }: { queues: QueueHealth[] }) {
@@ -18,52 +19,42 @@ export function Queues({ queues }: { queues: QueueHealth[] }) {
     );
   }
   return (
-    <table>
-      <thead>
-        <tr>
-          <th style={{ width: "22%" }}>Queue</th>
-          <th style={{ width: 110 }}>Runs</th>
-          <th>Workers</th>
-          <th className="number" style={{ width: 110 }}>
-            Rate limit
-          </th>
-          <th className="number" style={{ width: 110 }}>
-            Waiting
-          </th>
-          <th className="number" style={{ width: 120 }}>
-            Longest wait
-          </th>
-        </tr>
-      </thead>
-      <tbody>
-        {queues.map(({ name, kind, workers, names, waiting, oldestAt, rate }) => (
-          <tr key={kind + name}>
-            <td className="clip">
-              <Link className="row-link" to={listPath(kind, `TaskQueue = ${quoted(name)}`, "Open")}>
-                <strong>{name}</strong>
-              </Link>
-            </td>
-            <td className="muted">
-              <span title={names.join("\n")}>
-                {kind === "activity" ? "Activities" : "Workflows"}
+    <Table
+      minWidth={640}
+      columns={[
+        ["Queue", "22%"],
+        ["Runs", 110],
+        ["Workers"],
+        ["Rate limit", 110, "number"],
+        ["Waiting", 110, "number"],
+        ["Longest wait", 120, "number"],
+      ]}
+    >
+      {queues.map(({ name, kind, workers, names, waiting, oldestAt, rate }) => (
+        <tr key={kind + name}>
+          <td className="clip">
+            <Link className="row-link" to={listPath(kind, `TaskQueue = ${quoted(name)}`, "Open")}>
+              <strong>{name}</strong>
+            </Link>
+          </td>
+          <td className="muted">
+            <span title={names.join("\n")}>{kind === "activity" ? "Activities" : "Workflows"}</span>
+          </td>
+          <td>
+            <div className="row">
+              <Badge tone={workers.length ? "green" : "amber"}>
+                {workers.length ? plural(workers.length, "worker") : "No worker"}
+              </Badge>
+              <span className="clip muted mono" title={workers.join("\n")}>
+                {workers.join(", ")}
               </span>
-            </td>
-            <td>
-              <div className="row">
-                <Badge tone={workers.length ? "green" : "amber"}>
-                  {workers.length ? plural(workers.length, "worker") : "No worker"}
-                </Badge>
-                <span className="clip muted mono" title={workers.join("\n")}>
-                  {workers.join(", ")}
-                </span>
-              </div>
-            </td>
-            <td className="number muted">{rate === null ? "–" : `${count(rate)}/s`}</td>
-            <td className={waiting ? "number" : "number muted"}>{count(waiting)}</td>
-            <td className="number muted">{waiting ? <Elapsed from={oldestAt} /> : "–"}</td>
-          </tr>
-        ))}
-      </tbody>
-    </table>
+            </div>
+          </td>
+          <td className="number muted">{rate === null ? "–" : `${count(rate)}/s`}</td>
+          <td className={waiting ? "number" : "number muted"}>{count(waiting)}</td>
+          <td className="number muted">{waiting ? <Elapsed from={oldestAt} /> : "–"}</td>
+        </tr>
+      ))}
+    </Table>
   );
 }
