@@ -73,6 +73,17 @@ async def invoice(path: str) -> int:
 
 
 @perdure.workflow
+async def settle(path: str, refunds: bool) -> int:
+    await perdure.run(echo, "kept")
+    try:
+        return await perdure.run(convert.options(retry=perdure.Retry(max_attempts=1)), path)
+    except perdure.Failed:
+        if refunds:
+            await perdure.run(transcribe)
+        raise
+
+
+@perdure.workflow
 async def protest(text: str) -> None:
     await perdure.run(echo, text)
     raise perdure.Fail(text)

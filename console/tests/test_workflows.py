@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 from temporalio.client import WorkflowHistory
 
@@ -77,6 +78,27 @@ def test_a_blocked_workflow_shows_its_bug_and_is_terminated(page, client):
     choose(page, "Terminate")
     submit(page, Reason="it will never work")
     expect_status(page, "Terminated")
+
+
+@pytest.mark.parametrize("refunds", [False, True])
+def test_a_failed_workflow_is_resumed(page, client, tmp_path, refunds):
+    rates = tmp_path / "rates.json"
+    handle = client.start(jobs.settle, str(rates), refunds)
+    visit(page, "/workflow", id=handle.id)
+    expect_status(page, "Failed")
+    rates.write_text('{"eur": 12}')
+    press(page, "Resume")
+    dialog = submit(page)
+    if refunds:
+        expect(dialog).to_contain_text("transcribe")
+        assert handle.describe().status == "Failed"
+        press(page, "Resume anyway")
+    expect_status(page, "Completed")
+    expect(card(page, "Result")).to_contain_text("12")
+
+    visit(page, "/workflow", id=handle.id, run=handle.run_id)
+    expect(page.get_by_text("Next run")).to_be_visible()
+    expect(page.get_by_role("button", name="Resume")).to_have_count(0)
 
 
 def test_workflows_are_signalled_in_bulk(page, client):

@@ -99,6 +99,7 @@ export function Actions({ of, menuLabel = "More" }: ActionsProps) {
         .map((action) => (
           <button
             key={action.label}
+            type="button"
             className={action.look === "primary" ? "button primary" : "button"}
             onClick={() => run.isPending || choose(action)}
           >

@@ -20,6 +20,7 @@ import { Children } from "./Children";
 import { Events } from "./Events";
 import { type Run, useHistory } from "./history";
 import { lanesOf } from "./lanes";
+import { RESUMABLE, resumeAction } from "./resume";
 import { Timeline } from "./Timeline";
 
 interface Description {
@@ -78,6 +79,7 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
     !closeTime && extra?.cancelRequested ? "Cancel requested" : enumWords(info.status, "STATUS");
   const otherRun = (runId?: string) =>
     runId && <Link to={workflowPath(run.workflowId, runId)}>{runId.slice(0, 8)}</Link>;
+  const canResume = RESUMABLE.includes(status) && !extra?.resetRunId && !end?.newExecutionRunId;
   const like = { type: info.type.name, queue: info.taskQueue, input: start?.input };
   return (
     <Page
@@ -93,7 +95,12 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
       actions={
         <Actions
           of={[
-            end && { ...startAction("workflow", navigate, like), label: "Run again" },
+            canResume && resumeAction(run, navigate),
+            end && {
+              ...startAction("workflow", navigate, like),
+              label: "Run again",
+              look: canResume ? undefined : "primary",
+            },
             ...workflowActions(run, !closeTime, [events, lanes], navigate),
           ]}
         />
