@@ -6,6 +6,7 @@ then copied in SQL, with its times spread over the hour that the overview's char
 
 import argparse
 import asyncio
+import os
 import statistics
 import tempfile
 import time
@@ -14,11 +15,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import asyncpg
 import httpx
 from rich.console import Console
 from rich.table import Column, Table
 
 import perdure
+from benchmarks.measure import cpu_seconds
 from benchmarks.postgres_server import postgres_server
 from perdure.core.activity.state import Activity
 from perdure.core.time import MINUTE, NEVER
@@ -85,6 +88,14 @@ def copy(url: str, id: str, size: int) -> None:
         )
     database.commit()
     database.close()
+    if url.startswith("postgresql:"):
+        asyncio.run(vacuum(url))
+
+
+async def vacuum(url: str) -> None:
+    """Autovacuum would have done this while the rows came in."""
+    async with asyncpg.create_pool(url, min_size=1) as pool:
+        await pool.execute("VACUUM ANALYZE")
 
 
 def pages(kind: str, run_id: str) -> Iterator[tuple[str, list[tuple[str, dict[str, Any]]]]]:
@@ -113,7 +124,8 @@ def pages(kind: str, run_id: str) -> Iterator[tuple[str, list[tuple[str, dict[st
     )
 
 
-def measure(url: str, kind: str) -> dict[str, float]:
+def measure(url: str, kind: str) -> dict[str, str]:
+    """For each page, the median wait, and the CPU time of this process and its servers."""
     with ServerProcess(url, http=True) as server, httpx.Client(timeout=60) as http:
 
         def call(method: str, body: dict[str, Any]) -> Any:
@@ -122,17 +134,18 @@ def measure(url: str, kind: str) -> dict[str, float]:
                 http.post(address, json={"namespace": "default"} | body).raise_for_status().json()
             )
 
-        def milliseconds(calls: list[tuple[str, dict[str, Any]]]) -> float:
-            began = time.perf_counter()
+        def milliseconds(calls: list[tuple[str, dict[str, Any]]]) -> tuple[float, float]:
+            used, began = cpu_seconds(os.getpid()), time.perf_counter()
             for method, body in calls:
                 call(method, body)
-            return 1000 * (time.perf_counter() - began)
+            return 1000 * (time.perf_counter() - began), 1000 * (cpu_seconds(os.getpid()) - used)
 
-        run_id = call("perdure/AwaitWorkflow", {"id": "long"})["runId"]
-        return {
-            name: statistics.median(milliseconds(calls) for _ in range(ROUNDS))
-            for name, calls in pages(kind, run_id)
-        }
+        run_id, figures = call("perdure/AwaitWorkflow", {"id": "long"})["runId"], {}
+        for name, calls in pages(kind, run_id):
+            rounds = [milliseconds(calls) for _ in range(ROUNDS)]
+            wait, cpu = map(statistics.median, zip(*rounds, strict=True))
+            figures[name] = f"{wait:.0f} ({cpu:.0f})"
+        return figures
 
 
 @contextmanager
@@ -160,10 +173,10 @@ def main() -> None:
     table = Table(
         "Page",
         *(Column(filling, justify="right") for filling in results),
-        title=f"Median ms with {options.size:,} executions; the target is {TARGET_MS}",
+        title=f"Median ms (and CPU ms) with {options.size:,} executions; the target is {TARGET_MS}",
     )
     for page in next(iter(results.values())):
-        table.add_row(page, *(f"{figures[page]:.0f}" for figures in results.values()))
+        table.add_row(page, *(figures[page] for figures in results.values()))
     Console().print(table)
 
 

@@ -27,6 +27,7 @@ _COLUMNS = {
     "ExecutionDuration": f"(nullif(closed_at, {NEVER}) - created_at)",
     "StateTransitionCount": "transitions",
 }
+STATUSES = range(1, 9)
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -55,6 +56,21 @@ def names_ids(node: query.Node | None) -> bool:
         and node.operator in ("=", "in")
         and _COLUMNS.get(node.field.name) == "id"
     )
+
+
+def possible_statuses(node: query.Node | None) -> set[Any]:
+    """No run with another status can match."""
+    match node:
+        case query.All(operands):
+            return set(STATUSES).intersection(*map(possible_statuses, operands))
+        case query.Any(operands):
+            return set().union(*map(possible_statuses, operands))
+        case query.Comparison() if node.field.name == "ExecutionStatus":
+            if node.operator in ("=", "in"):
+                return set(node.values)
+            if node.operator == "!=":
+                return set(STATUSES).difference(node.values)
+    return set(STATUSES)
 
 
 def binder(values: list[Any]) -> Bind:

@@ -13,7 +13,7 @@ from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk
 from perdure.query import Node
 from perdure.store.database import Dialect, Query
-from perdure.store.filters import names_ids, to_sql
+from perdure.store.filters import STATUSES, names_ids, possible_statuses, to_sql
 from perdure.store.tables import TABLE_OF, RecordTable
 
 
@@ -92,7 +92,11 @@ class Reader:
     ) -> list[Listed]:
         """Open runs first, newest first; then closed ones, latest first."""
         table = TABLE_OF[kind]
-        values: list[Any] = [namespace, limit, *(after or (NEVER + 1, 0, 0))]
+        # A list of only open runs, or only closed ones, does not walk past all the others.
+        statuses = possible_statuses(where)
+        top = (NEVER + 1 if statuses & table.open_statuses else NEVER, 0, 0)
+        bottom = 0 if statuses - table.open_statuses else NEVER
+        values: list[Any] = [namespace, limit, *min(after or top, top)]
         # As a sum it fits no index, so the planner looks the ids up and does not walk every run.
         closed_at = "closed_at + 0" if names_ids(where) else "closed_at"
         rows = self._query(
@@ -100,7 +104,7 @@ class Reader:
             f" transitions, length(state), CASE WHEN {table.listed_whole} OR closed_at = {NEVER}"
             f" OR attributes IS NOT NULL THEN state END FROM {table.name}"
             f" WHERE {table.top_level} AND namespace = ?1"
-            f" AND ({closed_at}, created_at, key) < (?3, ?4, ?5)"
+            f" AND ({closed_at}, created_at, key) < (?3, ?4, ?5) AND {closed_at} >= {bottom}"
             f" AND {to_sql(where, values, self._dialect)}"
             f" ORDER BY {closed_at} DESC, created_at DESC, key DESC LIMIT ?2",
             values,
@@ -114,15 +118,14 @@ class Reader:
     ) -> dict[int, int]:
         values: list[Any] = [namespace]
         # One pass with a counter for each status, where GROUP BY would sort every row.
-        statuses = range(1, 9)
-        counters = ", ".join(f"count(*) FILTER (WHERE status = {n})" for n in statuses)
+        counters = ", ".join(f"count(*) FILTER (WHERE status = {n})" for n in STATUSES)
         [counts] = self._query(
             f"SELECT {counters} FROM {TABLE_OF[kind].name}"
             f" WHERE {TABLE_OF[kind].top_level} AND namespace = ?1"
             f" AND {to_sql(where, values, self._dialect)}",
             values,
         )
-        return {status: count for status, count in zip(statuses, counts, strict=True) if count}
+        return {status: count for status, count in zip(STATUSES, counts, strict=True) if count}
 
     def backlog_by_priority(self, queue: QueueKey) -> list[tuple[int, int, Instant]]:
         """For each priority: how many tasks wait, and since when the oldest has."""

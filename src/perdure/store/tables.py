@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import msgspec
 
 from perdure.core import search_attributes, trouble
-from perdure.core.activity.state import STATUS, Activity, Attempt, LargeBrief
+from perdure.core.activity.state import STATUS, Activity, Attempt, LargeBrief, Phase
 from perdure.core.lease import Lease
 from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
 from perdure.core.record import Document, Part, Record
 from perdure.core.time import NEVER, Instant
-from perdure.core.workflow.state import Chunk, Query, Workflow
+from perdure.core.workflow.state import Chunk, Query, Status, Workflow
 
 Row: TypeAlias = tuple[Any, ...]
 encode = msgspec.msgpack.Encoder().encode
@@ -39,6 +39,7 @@ class RecordTable(Table):
     listed: tuple[str, ...] = ()
     listing: Callable[[Any], object] = lambda record: None
     listed_whole: bool = False  # lists need the record even once it has closed
+    open_statuses: frozenset[int] = frozenset()
     top_level: str = "TRUE"  # picks the rows that have ids of their own, and are listed
     decode: Callable[[bytes], Any] = field(init=False)
 
@@ -114,6 +115,7 @@ _RECORD_TABLES = (
         kind=4,
         others=(*_FIXED[:3], "workflow", *_FIXED[3:], *_LISTED, *_CHANGING),
         top_level="workflow = 0",
+        open_statuses=frozenset({STATUS[Phase.SCHEDULED], STATUS[Phase.PAUSED]}),
         columns=_activity_columns,
         changing=_CHANGING,
         listed=_LISTED,
@@ -132,6 +134,7 @@ _RECORD_TABLES = (
         listed=_LISTED,
         listing=lambda workflow: workflow.status,
         listed_whole=True,
+        open_statuses=frozenset({Status.RUNNING}),
     ),
     RecordTable("history", ("workflow", "last_id"), record=Chunk, kind=8, key_row=lambda k: k[1:]),
     RecordTable("queries", ("key",), record=Query, kind=9),
