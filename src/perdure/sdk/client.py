@@ -7,17 +7,19 @@ from types import TracebackType
 from typing import Any, ParamSpec, Self, TypeVar, overload
 
 from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.api.workflowservice import v1 as api
 
 from perdure import runtime
 from perdure.core.errors import AlreadyExists, Unavailable
+from perdure.core.limits import check_name
 from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.core.time import SECOND
 from perdure.protocol import messages
 from perdure.protocol.calls import Transport
 from perdure.protocol.limits import ListLimits, SetLimit
 from perdure.protocol.messages import Kind
-from perdure.sdk import options, starting, tracing, values
+from perdure.sdk import labels, options, starting, tracing, values
 from perdure.sdk.codec import Codec, find_codec
 from perdure.sdk.codec_connection import CodecConnection
 from perdure.sdk.completion import Completion
@@ -151,12 +153,25 @@ class Client:
         decode = values.decoder(returns, f"the result of {id}")
         return Handle(self._connection, id, run_id, decode, _checked(kind))
 
-    def completion(self, token: bytes | str | None = None, *, id: str | None = None) -> Completion:
-        """One attempt by its task token, or whichever attempt of an id is running."""
+    def completion(
+        self,
+        token: bytes | str | None = None,
+        *,
+        id: str | None = None,
+        workflow_id: str | None = None,
+    ) -> Completion:
+        """One attempt by its task token, or whichever attempt of an id is running.
+
+        With `workflow_id`, the id is that of one of the workflow's activities.
+        """
         if (token is None) == (id is None):
             raise TypeError("completion() takes either a task token or id=...")
+        if workflow_id is not None:
+            if id is None:
+                raise TypeError("workflow_id goes with id=..., since a token names its workflow")
+            check_name("workflow id", workflow_id)  # an empty one would mean a standalone activity
         raw = token.encode() if isinstance(token, str) else token
-        return Completion(self._connection, raw, id or "")
+        return Completion(self._connection, raw, id or "", workflow_id=workflow_id or "")
 
     async def list(self, filter: str = "", *, kind: Kind | None = None) -> AsyncIterator[Summary]:
         """Open executions first, newest first; then closed ones, latest first."""
@@ -234,6 +249,13 @@ class Client:
     async def clear_limit(self, name: str) -> None:
         """Undo `set_limit`, so that the code's limit applies again, if it has one."""
         await self._connection.call(SetLimit(self.namespace, name))
+
+    async def add_search_attribute(self, name: str, type: labels.AttributeType) -> None:
+        """Define one, unless this namespace has it, for starts to carry and filters to test."""
+        defined = {name: labels.indexed_type(type)}
+        await self._connection.call(
+            AddSearchAttributesRequest(namespace=self.namespace, search_attributes=defined)
+        )
 
     async def create_namespace(self) -> None:
         """Create this client's namespace, unless it exists."""

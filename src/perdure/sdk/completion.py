@@ -20,9 +20,10 @@ class Completion:
         token: bytes | None,
         id: str = "",
         on_use: Callable[[], None] | None = None,
+        workflow_id: str = "",
     ) -> None:
         self._connection = connection
-        self._id = id
+        self._address = {"activity_id": id, "workflow_id": workflow_id}
         self._on_use = on_use
         self.token = token
 
@@ -61,7 +62,7 @@ class Completion:
         connection = self._connection
         fields |= {"namespace": connection.namespace, "identity": connection.identity}
         if self.token is None:
-            request = getattr(api, f"{method}ByIdRequest")(activity_id=self._id, **fields)
+            request = getattr(api, f"{method}ByIdRequest")(**self._address, **fields)
         else:
             request = getattr(api, f"{method}Request")(task_token=self.token, **fields)
         return await connection.call(request)

@@ -12,7 +12,7 @@ from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options, Priority
 from perdure.core.retry import RetryPolicy, read_retry_policy
 from perdure.core.time import MINUTE, duration
-from perdure.sdk import values
+from perdure.sdk import labels, values
 from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.limit import Limit
 
@@ -77,6 +77,7 @@ class ActivityOptions(EditableOptions, total=False):
     local: bool
     limit: Limit | Sequence[Limit] | None
     summary: str | None
+    search_attributes: Mapping[str, Any]
     on_cancel: OnCancel
 
 
@@ -93,6 +94,8 @@ class WorkflowOptions(TypedDict, total=False):
     schedule_to_close: Duration | None  # all its runs: retried, continued or by cron
     task_timeout: Duration | None
     summary: str | None
+    memo: Mapping[str, Any]
+    search_attributes: Mapping[str, Any]
     fails_on: tuple[type[Exception], ...]
     on_cancel: OnCancel
     on_parent_close: OnParentClose
@@ -139,6 +142,8 @@ def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
             raise TypeError(f"{name} must be a str, not {value!r}")
         if name == "summary" and value:
             limits.check_size(name, summary_payload(value).ByteSize(), limits.SUMMARY_BYTES)
+        if name in labels.OPTIONS:
+            labels.check(name, value)
         if name == "fails_on" and not (
             isinstance(value, tuple) and all(Exception in getattr(e, "__mro__", ()) for e in value)
         ):
@@ -201,4 +206,4 @@ def workflow_fields(given: Mapping[str, Any]) -> dict[str, Any]:
         fields["cron_schedule"] = given["cron"]
     if given.get("priority"):
         fields["priority"] = {"priority_key": given["priority"]}
-    return fields
+    return fields | labels.fields(given)

@@ -16,6 +16,7 @@ from temporalio.api.workflowservice.v1 import (
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
 from perdure.core.time import duration
+from perdure.sdk import labels
 from perdure.sdk.connection import Connection, unique_id
 from perdure.sdk.functions import Function
 from perdure.sdk.options import add_summary, workflow_fields
@@ -88,6 +89,8 @@ def activity_start(
     request = StartActivityExecutionRequest.FromString(shared)
     request.request_id = unique = unique_id()
     request.activity_id = given.get("id") or unique
+    if "search_attributes" in given:
+        request.MergeFrom(StartActivityExecutionRequest(**labels.fields(given)))
     add_summary(request, given)
     function.signature.encode(request.input, args, kwargs)
     function.add_limits(request, args, kwargs)

@@ -203,9 +203,13 @@ class SyncClient:
         return SyncHandle(self._async.handle(id, run_id=run_id, kind=kind, returns=returns))
 
     def completion(
-        self, token: bytes | str | None = None, *, id: str | None = None
+        self,
+        token: bytes | str | None = None,
+        *,
+        id: str | None = None,
+        workflow_id: str | None = None,
     ) -> SyncCompletion:
-        return SyncCompletion(self._async.completion(token, id=id))
+        return SyncCompletion(self._async.completion(token, id=id, workflow_id=workflow_id))
 
     def schedule(
         self, when: Schedule, function: Function[P, Any], /, *args: P.args, **kwargs: P.kwargs
@@ -228,4 +232,5 @@ class SyncClient:
     clear_limit = _blocking(Client.clear_limit)
     limit_queue = _blocking(Client.limit_queue)
     set_retention = _blocking(Client.set_retention)
+    add_search_attribute = _blocking(Client.add_search_attribute)
     create_namespace = _blocking(Client.create_namespace)

@@ -1,6 +1,6 @@
 """What `describe`, `attempts` and `list` give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -19,7 +19,7 @@ from temporalio.api.workflowservice.v1 import (
 from perdure.core import failures
 from perdure.core.activity import state
 from perdure.protocol import messages
-from perdure.sdk import values
+from perdure.sdk import labels, values
 from perdure.sdk.durations import optional_datetime, to_datetime
 from perdure.sdk.failures import format_traceback
 from perdure.sdk.options import Retry
@@ -112,11 +112,13 @@ class Description:
     schedule_to_close: timedelta | None
     heartbeat: timedelta | None
     kind: messages.Kind = "activity"
+    search_attributes: dict[str, Any] = field(default_factory=dict)
     # Of a workflow, whose `last_error` says why it is blocked, if it is.
     activities: tuple["Description", ...] = ()  # the open ones
     children: tuple[str, ...] = ()  # the ids of the open ones
     parent_id: str | None = None
     history_length: int = 0
+    memo: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, reply: DescribeActivityExecutionResponse) -> "Description":
@@ -139,6 +141,7 @@ class Description:
             closed_at=_moment(info.close_time),
             priority=info.priority.priority_key or None,
             retry=_retry(info.retry_policy),
+            search_attributes=labels.read(info.search_attributes.indexed_fields),
             **_timeouts(info),
         )
 
@@ -202,6 +205,8 @@ class Description:
             children=tuple(child.workflow_id for child in reply.pending_children),
             parent_id=info.parent_execution.workflow_id or None,
             history_length=info.history_length,
+            memo=labels.read(info.memo.fields),
+            search_attributes=labels.read(info.search_attributes.indexed_fields),
         )
 
 

@@ -13,7 +13,7 @@ from temporalio.api.command.v1 import Command
 from temporalio.api.enums.v1 import CommandType
 
 from perdure.core import limits
-from perdure.sdk import options, values
+from perdure.sdk import labels, options, values
 from perdure.sdk.functions import Function, Workflow, check_function
 from perdure.sdk.workflow import markers
 from perdure.sdk.workflow.calls import ActivityCall, Call, ChildCall
@@ -118,8 +118,10 @@ def continue_as_new(workflow: Workflow[P, Any], /, *args: P.args, **kwargs: P.kw
     if "queue" not in workflow.given:
         del fields["task_queue"]
     for field, value in started.ListFields():
-        if field.name in ("retry_policy", "memo", "search_attributes"):
+        if field.name == "retry_policy":
             fields.setdefault(field.name, value)
+        elif field.name in labels.OPTIONS:
+            fields[field.name] = labels.merged(value, fields.get(field.name))
     command = Command(
         command_type=CommandType.COMMAND_TYPE_CONTINUE_AS_NEW_WORKFLOW_EXECUTION,
         continue_as_new_workflow_execution_command_attributes=fields,  # type: ignore[arg-type]
