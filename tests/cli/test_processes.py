@@ -26,13 +26,21 @@ def running(log, *arguments):
         assert process.wait(60) == 0, log.read_text()
 
 
-@pytest.mark.parametrize("command", ["", "activity start", "workflow", "namespace"])
+@pytest.mark.parametrize("command", ["", "activity start", "schedule set"])
 def test_help_loads_none_of_the_slow_modules(command):
     words = [sys.executable, "-X", "importtime", *PERDURE[1:], *command.split(), "--help"]
     done = subprocess.run(words, capture_output=True, text=True, check=True)
 
     assert "Usage: perdure" in done.stdout
     assert not re.search(r"\| +(temporalio|grpc|google|perdure\.sdk)\b", done.stderr)
+
+
+def test_json_is_utf8_whatever_the_code_page(cli, monkeypatch):
+    cli("activity start echo --id a")
+    cli("activity complete a Zoë✅")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+
+    assert subprocess.check_output([*PERDURE, "activity", "result", "a"]) == '"Zoë✅"\n'.encode()
 
 
 def test_bash_completes_commands_and_options(cli, tmp_path):

@@ -1,23 +1,33 @@
 """The `perdure` command."""
 
+import io
 import os
 import sys
-from importlib import metadata
 from typing import Literal
 
 from cyclopts import App, Parameter
+from cyclopts.config import Env
 
 from perdure.cli.commands import demo, key, serve, transfer, ui, worker
+
+
+def _version() -> str:
+    from importlib import metadata
+
+    return metadata.version("perdure")
+
 
 app = App(
     name="perdure",
     help="Durable activities and workflows for Python.",
     help_format="plaintext",  # a Markdown parser would take a quarter of the time that help takes
-    version=lambda: metadata.version("perdure"),
+    version=_version,
     default_parameter=Parameter(negative=()),
+    config=Env("PERDURE_", show=False),  # as PERDURE_ACTIVITY_START_QUEUE
 )
-app.command(serve.serve)
-app.command(worker.worker)
+# These name their variables, since Kubernetes sets PERDURE_SERVE_PORT for a service perdure-serve.
+app.command(serve.serve, config=())
+app.command(worker.worker, config=())
 app.command(ui.ui)
 app.command(key.app)
 app.command(transfer.backup)
@@ -29,6 +39,7 @@ for _name, _help in {
     "schedule": "Start workflows and activities at set times.",
     "flow": "Design, check, compile, publish and run flows.",
     "queue": "See backlogs and workers, and limit a queue's rate.",
+    "limit": "See and change the limits that hold across all workers.",
     "namespace": "Create, list and edit namespaces.",
     "inbox": "See, retry and discard transactional starts that were refused.",
 }.items():
@@ -43,6 +54,8 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows would pipe JSON in a code page
     try:
         try:
             app(sys.argv[1:])

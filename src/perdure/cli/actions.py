@@ -12,7 +12,6 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.cli import inputs, output, session
 from perdure.cli.commands.common import NO_OPTIONS, CallOptions, Common, Kind, Selection
-from perdure.core import limits
 from perdure.protocol.insight import RetryActivity
 from perdure.sdk import (
     Fail,
@@ -24,8 +23,6 @@ from perdure.sdk import (
     SyncHandle,
     Update,
     WrongState,
-    failures,
-    values,
 )
 from perdure.sdk.connection import unique_id
 
@@ -44,6 +41,7 @@ _DONE = {
 _HARMLESS = ("pause", "unpause", "retry")
 _OF_WORKFLOWS = {"cancel": "cancellation", "terminate": "termination", "delete": "deletion"}
 _POLL_SECONDS = 0.1
+_ONE_DONE = {"done": 1, "failed": 0}
 
 Act = Callable[[SyncHandle[Any]], object]
 
@@ -208,22 +206,12 @@ def update(common: Common, id: str, name: str, value: Any) -> None:
 
 
 def complete(common: Common, id: str, workflow: str | None, result: Any) -> None:
-    request = api.RespondActivityTaskCompletedByIdRequest(
-        result=values.encode(result, "the result")
-    )
-    _end_attempt(common, id, workflow, request, f"Completed {id}.")
+    with session.connect(common) as client:
+        client.completion(id=id, workflow_id=workflow).complete(result)
+    output.done(common.json, f"Completed {id}.", _ONE_DONE)
 
 
 def fail(common: Common, id: str, workflow: str | None, message: str, retry: bool) -> None:
-    failure = failures.to_failure(Fail(message, retry=retry))
-    request = api.RespondActivityTaskFailedByIdRequest(failure=failure)
-    _end_attempt(common, id, workflow, request, f"Failed the attempt of {id}.")
-
-
-def _end_attempt(common: Common, id: str, workflow: str | None, request: Any, said: str) -> None:
     with session.connect(common) as client:
-        request.activity_id, request.identity = id, session.identity(client)
-        if workflow is not None:
-            request.workflow_id = limits.check_name("workflow id", workflow)
-        session.call(client, request)
-    output.note(said)
+        client.completion(id=id, workflow_id=workflow).fail(Fail(message, retry=retry))
+    output.done(common.json, f"Failed the attempt of {id}.", _ONE_DONE)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from perdure.cli.commands.common import CallOptions, Kind, Selection
+from perdure.cli.commands.common import CallOptions, Kind, Labels, Selection
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.schedule.spec import parse_span, zone_named
@@ -112,6 +112,20 @@ def call_options(kind: Kind, given: CallOptions, retry: Retry | None = None) -> 
     if changes:
         options["retry"] = replace(retry, **changes)
     return options
+
+
+def labels(kind: Kind, given: Labels) -> dict[str, Any]:
+    if given.memo and kind == "activity":
+        raise InvalidArgument("--memo applies only to workflows")
+    pairs = {"memo": given.memo, "search_attributes": given.search_attribute}
+    return {option: dict(map(_named_value, words)) for option, words in pairs.items() if words}
+
+
+def _named_value(word: str) -> tuple[str, Any]:
+    name, equals, value = word.partition("=")
+    if not (name and equals):
+        raise InvalidArgument(f"{word[:60]!r} is not of the form NAME=VALUE")
+    return name, _from_word(value)
 
 
 def filter_text(kind: Kind, chosen: Selection) -> str:

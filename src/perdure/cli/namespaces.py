@@ -1,9 +1,8 @@
 """`perdure namespace`."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
-from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice import v1 as operator
 from temporalio.api.workflowservice import v1 as api
 
@@ -11,6 +10,7 @@ from perdure.cli import inputs, output, session
 from perdure.cli.commands.common import Common, Place
 from perdure.core.errors import InvalidArgument
 from perdure.core.search_attributes import TYPE_NAMES
+from perdure.sdk.labels import AttributeType
 
 
 def list_(place: Place) -> None:
@@ -41,7 +41,7 @@ def create(place: Place, name: str, retention: str | None, description: str) -> 
     if kept := inputs.duration(retention):
         request.workflow_execution_retention_period.FromTimedelta(kept)
     _call(place, name, request, may_create=True)
-    output.note(f"Created the namespace {name}.")
+    _report(place, name, f"Created the namespace {name}.")
 
 
 def edit(place: Place, name: str, retention: str | None, description: str, yes: bool) -> None:
@@ -56,20 +56,27 @@ def edit(place: Place, name: str, retention: str | None, description: str, yes: 
         if kept and kept < (before or timedelta.max) and not yes:
             output.confirm(f"Delete what closed in {name} more than {output.cell(kept)} ago?")
     _call(place, name, request)
-    output.note(f"Changed the namespace {name}.")
+    _report(place, name, f"Changed the namespace {name}.")
 
 
 def add_attribute(place: Place, name: str, attribute: str, type: str) -> None:
-    number = IndexedValueType.Value(f"INDEXED_VALUE_TYPE_{type.upper().replace('-', '_')}")
-    _call(place, name, operator.AddSearchAttributesRequest(search_attributes={attribute: number}))
-    output.note(f"Defined {attribute} in {name}.")
+    with session.connect(Common(db=place.db, namespace=name)) as client:
+        client.add_search_attribute(attribute, cast(AttributeType, type.replace("-", "_")))
+    _report(place, name, f"Defined {attribute} in {name}.")
 
 
 def remove_attribute(place: Place, name: str, attribute: str, yes: bool) -> None:
     if not yes:
         output.confirm(f"Remove {attribute} from {name}?")
     _call(place, name, operator.RemoveSearchAttributesRequest(search_attributes=[attribute]))
-    output.note(f"Removed {attribute} from {name}.")
+    _report(place, name, f"Removed {attribute} from {name}.")
+
+
+def _report(place: Place, name: str, said: str) -> None:
+    if place.json:
+        show(place, name)
+    else:
+        output.note(said)
 
 
 def _call(place: Place, name: str, request: Any, may_create: bool = False) -> Any:

@@ -80,6 +80,14 @@ def print_json(value: Any, indent: int | None = 2) -> None:
     print(to_json(value, indent), flush=True)
 
 
+def done(as_json: bool, said: str, facts: Any) -> None:
+    """The end of a command that has changed something."""
+    if as_json:
+        print_json(facts)
+    else:
+        note(said)
+
+
 def rows(entries: Sequence[Any], columns: Sequence[str], as_json: bool, none: str) -> None:
     """JSON has every field of each entry, and the table only those that are named."""
     if as_json:

@@ -32,7 +32,8 @@ def limit(common: Common, name: str, per_second: float | None) -> None:
     with session.connect(common) as client:
         client.limit_queue(name, per_second=per_second)
     rate = "any number of" if per_second is None else f"at most {per_second:g}"
-    output.note(f"The queue {name} starts {rate} attempts a second.")
+    said = f"The queue {name} starts {rate} attempts a second."
+    output.done(common.json, said, {"name": name, "per_second": per_second})
 
 
 def _queues(common: Common) -> list[dict[str, Any]]:

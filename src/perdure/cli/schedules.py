@@ -81,7 +81,7 @@ def delete(common: Common, id: str, yes: bool) -> None:
         if not yes:
             output.confirm(f"Delete the schedule {id}, of {handle.describe().type}?")
         handle.delete()
-    output.note(f"Deleted the schedule {id}.")
+    output.done(common.json, f"Deleted the schedule {id}.", {"id": id})
 
 
 def _report(common: Common, now: ScheduleDescription) -> None:

@@ -13,10 +13,10 @@ from perdure.cli import inputs, output, session
 from perdure.cli.commands.common import Common, Kind
 from perdure.core.failures import headline
 from perdure.core.workflow import events
-from perdure.sdk import Description, SyncClient, values
+from perdure.sdk import Description, SyncClient, labels, values
 from perdure.sdk.failures import format_traceback
 
-_APART = ("activities", "retry", "kind", "heartbeat_details", "history_length")
+_APART = ("activities", "retry", "kind", "heartbeat_details", "history_length", *labels.OPTIONS)
 
 
 def show(
@@ -34,7 +34,8 @@ def show(
     shown["attempt"] = f"{now.attempt} of {now.retry.max_attempts or 'any number'}"
     shown["heartbeat_timeout"] = shown.pop("heartbeat")
     output.fields(shown | {"held_up_because": more.get("reason")})
-    parts = {"Input": more.get("input"), "Progress": now.heartbeat_details}
+    parts = {"Search attributes": now.search_attributes or None, "Memo": now.memo or None}
+    parts |= {"Input": more.get("input"), "Progress": now.heartbeat_details}
     for title, value in (parts | {"Result": more.get("result")}).items():
         if value is not None:
             output.section(title)

@@ -38,7 +38,9 @@ _CONNECTION = Parameter(name="*", group=Group("Connection and output", sort_key=
 @dataclass(frozen=True, kw_only=True)
 class Place:
     db: Annotated[Database, Parameter(help="The database, or grpc://host:port.")] = "perdure.db"
-    json: Annotated[bool, Parameter(help="Print JSON, for scripts.")] = False
+    json: Annotated[bool, Parameter(env_var="PERDURE_JSON", help="Print JSON, for scripts.")] = (
+        False
+    )
 
 
 @_CONNECTION
@@ -84,4 +86,16 @@ class CallOptions:
     heartbeat: Annotated[str | None, Parameter(help="For an activity's silence.")] = None
 
 
+@Parameter(name="*", group=Group("Labels, each as NAME=VALUE, where a value is JSON or else text"))
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    search_attribute: Annotated[
+        tuple[str, ...], Parameter(show_default=False, help="For filters. Can be repeated.")
+    ] = ()
+    memo: Annotated[
+        tuple[str, ...], Parameter(show_default=False, help="For a workflow. Can be repeated.")
+    ] = ()
+
+
 USUAL, HERE, EVERYTHING, NO_OPTIONS = Common(), Place(), Selection(), CallOptions()
+NO_LABELS = Labels()

@@ -6,6 +6,7 @@ from cyclopts import App
 
 from perdure.cli.commands.common import (
     EVERYTHING,
+    NO_LABELS,
     NO_OPTIONS,
     USUAL,
     CallOptions,
@@ -14,6 +15,7 @@ from perdure.cli.commands.common import (
     Ids,
     InputFiles,
     Kind,
+    Labels,
     Reason,
     RunId,
     Selection,
@@ -79,6 +81,7 @@ def add_starting(app: App, kind: Kind) -> None:
         if_exists: Literal["fail", "attach", "reuse", "reuse_unless_failed"] = "fail",
         wait: bool = False,
         options: CallOptions = NO_OPTIONS,
+        labels: Labels = NO_LABELS,
         common: Common = USUAL,
     ) -> None:
         """Start one and print its id. Its decorator's options do not apply: give them here.
@@ -100,7 +103,7 @@ def add_starting(app: App, kind: Kind) -> None:
         """
         from perdure.cli import executions, inputs
 
-        given = inputs.call_options(kind, options)
+        given = inputs.call_options(kind, options) | inputs.labels(kind, labels)
         given |= {"id": id, "queue": queue, "delay": inputs.duration(delay), "if_exists": if_exists}
         executions.start(common, kind, name, inputs.arguments(values, input), given, wait)
 

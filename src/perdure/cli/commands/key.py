@@ -39,7 +39,9 @@ def create(
 
 @app.command(name="list")
 def list_(
-    *, db: Database = "perdure.db", as_json: Annotated[bool, Parameter(name="--json")] = False
+    *,
+    db: Database = "perdure.db",
+    as_json: Annotated[bool, Parameter(name="--json", env_var="PERDURE_JSON")] = False,
 ) -> None:
     """Show each key, without its secret.
 

@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from perdure.cli.commands.common import (
+    NO_LABELS,
     NO_OPTIONS,
     USUAL,
     CallOptions,
@@ -10,6 +11,7 @@ from perdure.cli.commands.common import (
     Id,
     InputFiles,
     Kind,
+    Labels,
     Values,
     Yes,
 )
@@ -50,6 +52,7 @@ def set_(
     paused: bool = False,
     queue: str = "default",
     options: CallOptions = NO_OPTIONS,
+    labels: Labels = NO_LABELS,
     common: Common = USUAL,
 ) -> None:
     """Create a schedule, or replace the one that has this id.
@@ -106,9 +109,8 @@ def set_(
         max_runs=max_runs,
         paused=paused,
     )
-    function = executions.function(
-        kind, name, inputs.call_options(kind, options) | {"queue": queue}
-    )
+    given = inputs.call_options(kind, options) | inputs.labels(kind, labels) | {"queue": queue}
+    function = executions.function(kind, name, given)
     schedules.define(common, schedule, function, inputs.arguments(values, input))
 
 

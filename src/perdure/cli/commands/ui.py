@@ -8,7 +8,9 @@ from perdure.cli.commands.options import Database
 def ui(
     *,
     db: Database = "perdure.db",
-    port: Annotated[int, Parameter(name=("--port", "--http-port"))] = 8233,
+    port: Annotated[
+        int, Parameter(name=("--port", "--http-port"), env_var="PERDURE_HTTP_PORT")
+    ] = 8233,
     no_browser: bool = False,
 ) -> None:
     """Open the console on an application's database, beside the running application.
