@@ -58,6 +58,9 @@ class ServerProcess:
     def stop(self) -> int:
         """Sends SIGTERM and returns the exit status. A server that ignores it is an error."""
         self._process.terminate()
+        return self.wait()
+
+    def wait(self) -> int:
         try:
             return self._process.wait(PATIENCE_SECONDS)
         finally:

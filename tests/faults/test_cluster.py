@@ -10,6 +10,7 @@ import random
 import signal
 import statistics
 import time
+import warnings
 from collections import defaultdict
 from contextlib import AsyncExitStack, ExitStack
 
@@ -112,6 +113,8 @@ async def test_nothing_acknowledged_is_lost():
     async with AsyncExitStack() as stack:
         cluster = stack.enter_context(Cluster())
         cluster.open()
+        if not cluster.postgres.has_own_disk:
+            warnings.warn("no disk is filled, since mounting one takes root", stacklevel=1)
         clients = [perdure.connect(site.url, retry_for=300) for site in cluster.sites]
         for client in clients:
             await stack.enter_async_context(client)

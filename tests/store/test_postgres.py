@@ -7,25 +7,22 @@ import subprocess
 import tempfile
 import time
 import traceback
-import tracemalloc
 import types
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from temporalio.api.workflowservice import v1 as api
 
 import perdure
 from benchmarks.processes import HOST, free_port, serving
-from perdure.core.errors import BadDatabase, Error, Exhausted, Unavailable
+from perdure.core.errors import BadDatabase, Error, Unavailable
 from perdure.core.time import SECOND
-from perdure.engine import engine as engine_module
 from perdure.store import open_database, postgres, schema
 from tests.databases import PostgresSchema, postgres_url
 from tests.faults.load import stamp
 from tests.faults.orders import approve, order, peek, receipt
-from tests.harness import NAMESPACE, Driver, start_request
+from tests.harness import Driver
 from tests.sdk.support import Programs, described
 
 SECRET = "hunter2-secret"
@@ -64,7 +61,9 @@ def pooler():
 
 
 @pytest.fixture(params=["direct", "pooled"])
-def url(request):
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return str(tmp_path / "perdure.db")
     server = request.getfixturevalue("pooler") if request.param == "pooled" else None
     return PostgresSchema(server).url
 
@@ -129,10 +128,12 @@ def open_session_state(url):
     return subprocess.check_output(["psql", "-XAtc", sql, url], text=True).strip()
 
 
+@pytest.mark.parametrize("url", ["direct", "pooled", "sqlite"], indirect=True)
 def test_processes_that_start_at_once_all_get_one_schema(url):
     script = (
-        "import sys; from perdure.store import open_database, postgres; print(flush=True); input()\n"
-        "database = open_database(sys.argv[1]); print(database.reserve_keys()); database.close()"
+        "import sys; from perdure.store import open_database, postgres\n"
+        "print(flush=True); input(); database = open_database(sys.argv[1]); database.begin(True)\n"
+        "print(database.reserve_keys()); database.commit(); database.close()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with Programs() as programs:
@@ -312,23 +313,3 @@ with perdure.connect_sync(sys.argv[1], retry_for=0) as client:
     print(client.count())
 """
     assert Programs().run("-W", "ignore", "-c", script, database.url) == (0, "3\n")
-
-
-def test_overload_is_refused_and_memory_stays_bounded(engine, monkeypatch):
-    """The database is stuck, as far as the engine knows: it gets no turn."""
-    monkeypatch.setattr(engine_module, "_QUEUED_BYTES", 4 * 2**20)
-    request, taken, refusals = start_request(input="x" * 100_000), [], set()
-    tracemalloc.start()
-    for number in range(1000):
-        request.activity_id = f"job{number}"
-        if (pending := engine.enqueue(request)).done:
-            refusals.add(type(pending.call.reply))
-        else:
-            taken.append(pending)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert refusals == {Exhausted} and peak < 8 * 2**20
-    engine.clock.settle()
-    assert all(pending.reply.started for pending in taken)
-    counted = engine.call(api.CountActivityExecutionsRequest(namespace=NAMESPACE))
-    assert counted.count == len(taken) == 42

@@ -30,10 +30,12 @@ class Link:
         self._outgoing: list[Call] = []
         self.is_native = False
 
-    def call(self, request: Any, patience: float | None = None) -> "asyncio.Future[Any]":
+    def call(
+        self, request: Any, patience: float | None = None, size: int = 0
+    ) -> "asyncio.Future[Any]":
         reply = _Reply(loop=self._loop)
         reply.call = Call(request, self, reply, patience)
-        reply.call.is_native = self.is_native
+        reply.call.is_native, reply.call.size = self.is_native, size
         reply.transport = self._transport
         if not self._outgoing:
             self._loop.call_soon(self._flush)

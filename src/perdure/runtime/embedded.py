@@ -82,7 +82,7 @@ def submit(engine: Engine, batch: list[Call]) -> None:
         if isinstance(plan, Read):
             engine.read(call, plan)
         else:
-            plan.call = call
+            plan.call, plan.size = call, call.size or plan.size
             operations.append(plan)
     engine.submit(operations)
     calls.deliver(refused)

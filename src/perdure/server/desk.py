@@ -7,7 +7,7 @@ from typing import Any
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.errors import Error, Unavailable
-from perdure.protocol import messages
+from perdure.protocol import frames, messages
 from perdure.protocol.calls import NOBODY, Call, Transport
 from perdure.protocol.link import Link
 from perdure.server import access
@@ -32,7 +32,7 @@ class Desk:
         keys_then = gate.changed
         if gate.is_enforced:
             allowed = (await gate.admit(authorization())).permit(request)
-        answer = self._link.call(allowed, patience)
+        answer = self._link.call(allowed, patience, len(frames.entry(0, request)[2]))
         try:
             reply = await answer
             if keys_then.is_set():  # a long poll can outlast its key

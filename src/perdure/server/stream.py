@@ -103,6 +103,7 @@ class _Session:
             # Written so that NaN counts as no limit.
             limit = max(patience, 0) if patience is not None and patience < 3600 else None
             call = self._pending[number] = Call(None, self, number, limit)
+            call.size = len(body)
             call.is_native = True
             try:
                 request = call.request = frames.read_message(name, body)
