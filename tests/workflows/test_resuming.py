@@ -330,3 +330,26 @@ async def successes(handle):
     ends = await events(handle, "activity_task_completed")
     results = (end.activity_task_completed_event_attributes.result for end in ends)
     return [json.loads(result.payloads[0].data).lower() for result in results]
+
+
+async def test_large_results_outlive_the_old_run(env):
+    @perdure.activity
+    async def render(letter: str) -> str:
+        return letter * 3 * 2**20
+
+    @perdure.workflow
+    async def flow() -> list[int]:
+        before = await perdure.run(render, "x")
+        alongside = await perdure.start(step, "a")
+        await perdure.sleep(10)
+        after = await perdure.run(render, "y")
+        await alongside
+        return [before.count("x"), after.count("y")]
+
+    async with env.worker([flow, render, step]):
+        handle = await failed(env.client, flow, broken="a")
+    old = env.client.handle(handle.id, run_id=handle.run_id)
+    await handle.resume(force=True)
+    await old.delete()
+    async with env.worker([flow, step]):
+        assert await handle == [3 * 2**20] * 2

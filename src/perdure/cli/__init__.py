@@ -28,6 +28,11 @@ app = App(
 # These name their variables, since Kubernetes sets PERDURE_SERVE_PORT for a service perdure-serve.
 app.command(serve.serve, config=())
 app.command(worker.worker, config=())
+app.command(
+    "perdure.cli.commands.replay:replay",
+    name="replay",
+    help="Name the open workflows that new code would break.",
+)
 app.command(ui.ui)
 app.command(key.app)
 app.command(transfer.backup)

@@ -63,7 +63,7 @@ def _folders(modules: Iterable[str]) -> set[Path]:
     """The current one, and those of modules that live elsewhere. None of them is imported."""
     here = Path.cwd()
     folders = {here}
-    for name in modules:
+    for name in (module.partition(":")[0] for module in modules):
         top = name.partition(".")[0]
         spec = importlib.util.find_spec(top) if top.isidentifier() else None
         file = name if Path(name).is_file() else spec and spec.has_location and spec.origin

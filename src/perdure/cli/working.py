@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from perdure.cli import process
+from perdure.cli import process, sources
 from perdure.core.errors import InvalidArgument
 from perdure.sdk import Worker, connect
+from perdure.sdk.worker import django_hooks
 
 log = logging.getLogger("perdure.worker")
 
@@ -27,17 +28,26 @@ def work(
     metrics_host: str = "127.0.0.1",
     flows: bool = False,
 ) -> None:
-    modules = [load_module(name) for name in names]
+    modules = [load_source(name) for name in names]
     if not modules and not flows:
         raise InvalidArgument("name the modules that hold the activities: perdure worker app.jobs")
     if metrics_port is not None:
         _serve_metrics(metrics_host, metrics_port)
 
     async def main() -> None:
+        async with sources.opened(modules) as functions:
+            await serve(functions)
+
+    async def serve(functions: list[object]) -> None:
         stop = process.stop_signal()
         client = connect(url, namespace=namespace)
         worker = Worker(
-            client, modules, concurrency=concurrency, grace=grace, processes=processes, flows=flows
+            client,
+            functions,
+            concurrency=concurrency,
+            grace=grace,
+            processes=processes,
+            flows=flows,
         )
         async with client, worker:
             for queue, known in worker.queues.items():
@@ -54,6 +64,17 @@ def work(
     _abandon_stuck_threads()
 
 
+def load_source(name: str) -> object:
+    """A module or, after a colon, one of its attributes."""
+    home, _, attribute = name.rpartition(":")
+    if not (home and attribute.isidentifier()):
+        return load_module(name)
+    module = load_module(home)
+    if not hasattr(module, attribute):
+        raise InvalidArgument(f"{home} has no {attribute!r}")
+    return getattr(module, attribute)
+
+
 def load_module(name: str) -> ModuleType:
     """By its dotted name, or by the path of its file."""
     folder, path = Path.cwd(), None
@@ -67,6 +88,7 @@ def load_module(name: str) -> ModuleType:
     if not name or name.startswith("."):
         raise InvalidArgument(f"{name!r} is not a module; write it as app.jobs or app/jobs.py")
     sys.path[:0] = [str(folder), str(Path.cwd())]
+    django_hooks.set_up()
     try:
         module = importlib.import_module(name)
     except ModuleNotFoundError as error:

@@ -49,6 +49,9 @@ class Stopped(asyncio.CancelledError):
 class NonDeterministic(Error):
     """A workflow did what replay could not repeat, or no longer does what its history records."""
 
+    event: Any = None  # of the history, where the two part
+    site: tuple[str, int] | None = None  # the file and line of the code's step
+
 
 class Stuck(Error):
     """A workflow ran on and on without waiting for anything."""

@@ -25,7 +25,8 @@ def worker(
     Parameters
     ----------
     modules
-        Modules, such as `app.jobs`, or files, such as `jobs.py`.
+        Modules, such as `app.jobs`, or files, such as `jobs.py`. `app.jobs:setup` names a
+        context manager that yields a list of functions, modules or objects.
     flows
         Also run the flows that are published, now or later.
     db

@@ -40,6 +40,14 @@ def read(sources: Iterable[object], may_be_empty: bool = False) -> Catalogue:
     return catalogue
 
 
+def find_workflow(
+    queues: dict[str, dict[str, AnyWorkflow]], queue: str, name: str
+) -> AnyWorkflow | None:
+    """Preferably the one of that queue."""
+    groups = (queues.get(queue, {}), *queues.values())
+    return next((known[name] for known in groups if name in known), None)
+
+
 def _is_runnable(member: object) -> bool:
     if isinstance(member, staticmethod):
         member = member.__func__

@@ -24,7 +24,7 @@ from perdure.sdk.codec import find_codec
 from perdure.sdk.errors import Fail, StopReason
 from perdure.sdk.functions import Activity
 from perdure.sdk.sync import SyncClient, connect_sync
-from perdure.sdk.worker import endings
+from perdure.sdk.worker import django_hooks, endings
 
 
 class _Message(msgspec.Struct, tag=True):
@@ -149,9 +149,11 @@ class _Attempt(Context):
         )
 
     def _call(self) -> Any:
+        django_hooks.set_up()
         found = getattr(importlib.import_module(self._run.module), self._run.name)
         activity = found if isinstance(found, Activity) else Activity(found, {})
         args, kwargs = activity.signature.decode(self._task.brief.input)
+        django_hooks.close_old_connections()
         try:
             self._interruptible = True
             self._raise_if_stopped()

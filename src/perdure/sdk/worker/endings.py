@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from temporalio.api.common.v1 import Payloads
@@ -9,6 +10,7 @@ from temporalio.api.failure.v1 import Failure
 
 from perdure.sdk import failures, values
 from perdure.sdk.activity_context import Context
+from perdure.sdk.worker import django_hooks
 
 # A result, a failure, or None when the function stopped because it was asked to.
 Ending: TypeAlias = Payloads | Failure | None
@@ -31,6 +33,10 @@ def call_in_thread(
 ) -> tuple[Any, BaseException | None]:
     """The error is returned, since a future hangs on StopIteration and strips TimeoutError."""
     try:
+        django_hooks.close_old_connections()
         return variables.run(function, *args, **kwargs), None
     except BaseException as error:
         return None, error
+    finally:
+        with suppress(Exception):  # the attempt's outcome matters more
+            django_hooks.close_old_connections()

@@ -89,15 +89,17 @@ class Outbox:
 
 
 def mismatch(event: HistoryEvent | None, step: Step | None) -> NonDeterministic:
-    then = f"history (event {event.event_id}) {_label(event)}" if event else "history does nothing"
+    then = f"history (event {event.event_id}) {label(event)}" if event else "history does nothing"
     now = f"{step.label()}{sites.at(step.site)}" if step else "does nothing more at that point"
-    return NonDeterministic(
+    error = NonDeterministic(
         f"replay went another way: where {then}, the code now {now}. If the code has changed, "
         "restore it, or put the change behind perdure.patched(...)."
     )
+    error.event, error.site = event, step.site if step else None
+    return error
 
 
-def _label(event: HistoryEvent) -> str:
+def label(event: HistoryEvent) -> str:
     match event.event_type:
         case EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
             activity = event.activity_task_scheduled_event_attributes

@@ -22,18 +22,18 @@ def replay(history: History, functions: Iterable[object]) -> None:
     started = events[0].workflow_execution_started_event_attributes
     name = started.workflow_type.name
     queues = catalogue.read(functions).workflows
-    found = [
-        known[name]
-        for known in (queues.get(started.task_queue.name, {}), *queues.values())
-        if name in known
-    ]
-    if not found:
+    workflow = catalogue.find_workflow(queues, started.task_queue.name, name)
+    if workflow is None:
         raise InvalidArgument(f"the history is of the workflow {name!r}, which was not given")
-    guard.install()
-    watchdog.start()
-    run = Run(found[0], DEFAULT_NAMESPACE, started.workflow_id, started.original_execution_run_id)
+    run = Run(workflow, DEFAULT_NAMESPACE, started.workflow_id, started.original_execution_run_id)
     try:
-        deque(playback.catch_up(run, events), 0)
-        playback.check_all_matched(run)
+        play(run, history)
     finally:
         run.discard()
+
+
+def play(run: Run, history: History) -> None:
+    guard.install()
+    watchdog.start()
+    deque(playback.catch_up(run, history.events), 0)
+    playback.check_all_matched(run)

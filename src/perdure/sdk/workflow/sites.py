@@ -34,16 +34,19 @@ def caller(frame: FrameType | None = None) -> Site:
     return (found[0].f_code.co_filename, found[0].f_lineno) if found else None
 
 
+def waits_of(task: Any) -> list[tuple[FrameType, int]]:
+    """From the outermost in."""
+    frames, waiting = [], task.get_coro()
+    while frame := getattr(waiting, "cr_frame", None):
+        if not frame.f_code.co_filename.startswith(_SDK):
+            frames.append((frame, frame.f_lineno))
+        waiting = waiting.cr_await
+    return frames
+
+
 def stacks(tasks: Iterable[Any]) -> str:
     """Where each task waits."""
-    texts = []
-    for task in tasks:
-        frames, waiting = [], task.get_coro()
-        while frame := getattr(waiting, "cr_frame", None):
-            if not frame.f_code.co_filename.startswith(_SDK):
-                frames.append((frame, frame.f_lineno))
-            waiting = waiting.cr_await
-        texts.append("".join(traceback.StackSummary.extract(frames).format()))
+    texts = ("".join(traceback.StackSummary.extract(waits_of(task)).format()) for task in tasks)
     return "\n".join(filter(None, texts))
 
 
