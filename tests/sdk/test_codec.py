@@ -69,6 +69,7 @@ async def test_activities(client):
     assert (caught.value.message, caught.value.details) == (SECRET, [SECRET])
 
 
+@only_sqlite
 async def test_schedules(client):
     when = perdure.Schedule("daily", every=86_400, max_runs=3)
     await client.schedule(when, echo, SECRET)

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -79,11 +80,14 @@ def test_key_commands_catch_slips(db, capsys):
 
 
 @pytest.mark.parametrize("command", ["serve", "worker"])
-def test_every_option_has_an_environment_variable(command):
+def test_every_option_has_a_documented_environment_variable(command):
     arguments = app[command].assemble_argument_collection()
 
+    page = (Path(__file__).parents[2] / "docs/operations.md").read_text("utf-8")
     assert len(arguments) > 5
-    assert not [argument.name for argument in arguments if not argument.parameter.env_var]
+    for argument in arguments:
+        [variable] = argument.parameter.env_var
+        assert f"| `{variable}` |" in page
 
 
 def test_help_imports_nothing_heavy():

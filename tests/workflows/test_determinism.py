@@ -253,3 +253,23 @@ async def test_an_unknown_workflow_waits_for_a_worker_that_has_it(embedded):
 def test_a_bad_history_is_refused(text):
     with pytest.raises(perdure.InvalidArgument, match="not a workflow's history"):
         perdure.History.from_json(text)
+
+
+async def test_a_mismatch_is_logged_without_its_inputs(embedded, caplog, monkeypatch):
+    monkeypatch.setattr("perdure.sdk.handle.FIRST_WAIT_SECONDS", 0.01)
+    numbers = [4111_1111_1111, 4111_1111_2222]
+
+    @perdure.workflow
+    async def fickle() -> None:
+        await perdure.run(add_one, numbers[0] if len(numbers) == 1 else numbers.pop())
+
+    async def is_blocked():
+        return (await handle.describe()).last_error
+
+    async with perdure.Worker(embedded, [fickle, add_one], cache=0):
+        handle = await embedded.start(fickle)
+        assert "411111112222" in await eventually(is_blocked)
+        waiting = asyncio.create_task(handle.result())
+        await eventually(lambda: caplog.text.count("replay went another way") == 2)
+        waiting.cancel()
+    assert "41111111" not in caplog.text

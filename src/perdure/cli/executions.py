@@ -40,7 +40,7 @@ def list_(common: Common, kind: Kind, chosen: Selection, limit: int) -> None:
     with session.connect(common) as client:
         found = list(islice(client.list(filter, kind=kind), limit + 1 if limit else None))
     columns = ("id", "type", "queue", "status", "scheduled_at", "closed_at", "reason")
-    none = f"No {kind} matches." if filter else f"No {kind} has been started."
+    none = f"No {kind} matches." if filter else f"There is no {kind} to list."
     output.rows(found[: limit or None], columns, common.json, none)
     if len(found) > limit > 0:
         output.note(f"There are more than these {limit}; --limit 0 lists all.")

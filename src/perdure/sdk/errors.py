@@ -7,6 +7,7 @@ from perdure.core.errors import Error
 from perdure.sdk.durations import Duration, to_span
 
 StopReason: TypeAlias = Literal["cancel", "pause", "reset", "ended", "shutdown"]
+MISMATCH = "replay went another way"
 
 
 class BadValue(Error, TypeError):
@@ -44,6 +45,12 @@ class Stopped(asyncio.CancelledError):
     def __init__(self, reason: StopReason) -> None:
         super().__init__(reason)
         self.reason = reason
+
+
+def for_logs(text: str) -> str:
+    """A replay's mismatch quotes the inputs of steps, and logs hold no payloads."""
+    start, mismatch, _ = text.partition(MISMATCH)
+    return f"{start}{mismatch}; `perdure workflow show` says where" if mismatch else text
 
 
 class NonDeterministic(Error):

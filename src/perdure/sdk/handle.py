@@ -15,6 +15,7 @@ from perdure.protocol import messages
 from perdure.sdk import failures, options, values
 from perdure.sdk.connection import Connection, unique_id
 from perdure.sdk.durations import Duration, to_span
+from perdure.sdk.errors import for_logs
 from perdure.sdk.options import EditableOptions
 from perdure.sdk.views import Attempt, Description, Status
 from perdure.sdk.workflow.history import History
@@ -115,7 +116,7 @@ class Handle(Generic[R]):
             if (wait := outcome.wait) and wait.kind != "delayed":
                 topic = (outcome.type, wait.kind)
                 text = "still waiting for %s (id %s): %s"
-                self._connection.warn(topic, text, outcome.type, self.id, wait.text)
+                self._connection.warn(topic, text, outcome.type, self.id, for_logs(wait.text))
             outcome = await self._ask(outcome.run_id, _LATER_WAIT_SECONDS)
         if outcome.status != Status.COMPLETED:
             failure = Failure.FromString(outcome.value)

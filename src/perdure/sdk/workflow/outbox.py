@@ -8,7 +8,7 @@ from collections import deque
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 
-from perdure.sdk.errors import NonDeterministic
+from perdure.sdk.errors import MISMATCH, NonDeterministic
 from perdure.sdk.workflow import markers, sites
 from perdure.sdk.workflow.calls import show_call
 from perdure.sdk.workflow.steps import Step
@@ -92,7 +92,7 @@ def mismatch(event: HistoryEvent | None, step: Step | None) -> NonDeterministic:
     then = f"history (event {event.event_id}) {label(event)}" if event else "history does nothing"
     now = f"{step.label()}{sites.at(step.site)}" if step else "does nothing more at that point"
     error = NonDeterministic(
-        f"replay went another way: where {then}, the code now {now}. If the code has changed, "
+        f"{MISMATCH}: where {then}, the code now {now}. If the code has changed, "
         "restore it, or put the change behind perdure.patched(...)."
     )
     error.event, error.site = event, step.site if step else None

@@ -18,7 +18,7 @@ from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.failures import headline
 from perdure.sdk import failures, tracing
 from perdure.sdk.connection import Connection
-from perdure.sdk.errors import Stuck
+from perdure.sdk.errors import Stuck, for_logs
 from perdure.sdk.functions import Workflow
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.workflow import history, playback, reports
@@ -218,7 +218,7 @@ class Server:
         if isinstance(error, Stuck):
             self._stuck_types.add(name)
         failure = failures.to_failure(error)
-        text = failures.format_traceback(failure) or headline(failure)
+        text = for_logs(failures.format_traceback(failure) or headline(failure))
         self._connection.warn((name, type(error)), "%s (id %s) is blocked: %s", name, id, text)
         with suppress(Refusal):  # the task times out instead
             await self._connection.call(self._failure_report(task, error))
