@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 from temporalio.api.workflowservice.v1 import (
     PollWorkflowTaskQueueResponse,
+    RespondActivityTaskCompletedRequest,
+    RespondWorkflowTaskCompletedRequest,
     StartActivityExecutionRequest,
     StartWorkflowExecutionRequest,
 )
@@ -213,3 +215,18 @@ class PollWorkflowTasks(Message):
 
 class WorkflowTasks(Message):
     tasks: list[PollWorkflowTaskQueueResponse]
+
+
+class CompleteStep(Message):
+    """An activity's result, with the workflow's answer to it. The reply is that to `answer`.
+
+    It is refused whole, unless scheduling the activity is all that has happened to the workflow
+    since the task that the event `seen` started.
+    """
+
+    report: RespondActivityTaskCompletedRequest
+    answer: RespondWorkflowTaskCompletedRequest  # with no token
+    seen: int
+    # What the workflow's code was told of the new task, if it asked.
+    told_time: Instant = 0
+    told_to_continue: bool = False

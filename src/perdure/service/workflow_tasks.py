@@ -61,9 +61,14 @@ def _view(batch: Batch, record: Record) -> api.PollWorkflowTaskQueueResponse:
     return workflow_views.task(batch, record, is_cached=bool(record.task.sticky))
 
 
+def check_completion(request: api.RespondWorkflowTaskCompletedRequest) -> None:
+    limits.check_text("sticky task queue", request.sticky_attributes.worker_task_queue.name)
+    limits.check_text("identity", request.identity)
+
+
 @serves(api.RespondWorkflowTaskCompletedRequest)
 def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Operation:
-    limits.check_text("sticky task queue", request.sticky_attributes.worker_task_queue.name)
+    check_completion(request)
     most_bytes = value_limit()
 
     def respond(batch: Batch, workflow: Workflow, task: Task) -> Any:
@@ -79,19 +84,29 @@ def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Opera
             completion.refuse(run := Run(batch, workflow), bad, request.identity)
             outside.save(run)
             return InvalidArgument(str(bad))
-        reply = api.RespondWorkflowTaskCompletedResponse(reset_history_event_id=completed.rewind_to)
-        workflow = outside.save(run)
-        if request.return_new_workflow_task and workflow.task is not None:
-            reply.workflow_task.CopyFrom(_next_task(batch, workflow, request))
-        for key in completed.eager[:_MOST_EAGER_ACTIVITIES]:
-            eager = claims.claim_eagerly(
-                batch, batch.get(Activity, key), Claimant(request.identity)
-            )
-            if isinstance(eager, Activity):
-                reply.activity_tasks.append(activity_views.task(eager, rows.brief_of(batch, eager)))
-        return reply
+        return saved(batch, run, request, completed)
 
     return _response(request, respond)
+
+
+def saved(
+    batch: Batch,
+    run: Run,
+    request: api.RespondWorkflowTaskCompletedRequest,
+    completed: completion.Completed,
+) -> api.RespondWorkflowTaskCompletedResponse:
+    """Save a run whose task has completed, and reply with the tasks that its worker asked for."""
+    reply = api.RespondWorkflowTaskCompletedResponse()
+    if completed.rewind_to:
+        reply.reset_history_event_id = completed.rewind_to
+    workflow = outside.save(run)
+    if workflow.task is not None and request.return_new_workflow_task:
+        reply.workflow_task.CopyFrom(_next_task(batch, workflow, request))
+    for key in completed.eager[:_MOST_EAGER_ACTIVITIES]:
+        eager = claims.claim_eagerly(batch, batch.get(Activity, key), Claimant(request.identity))
+        if isinstance(eager, Activity):
+            reply.activity_tasks.append(activity_views.task(eager, rows.brief_of(batch, eager)))
+    return reply
 
 
 def _next_task(
@@ -109,6 +124,7 @@ def _next_task(
 
 @serves(api.RespondWorkflowTaskFailedRequest)
 def respond_failed(request: api.RespondWorkflowTaskFailedRequest) -> Operation:
+    limits.check_text("identity", request.identity)
     failure = request.failure if request.HasField("failure") else None
     if failure is not None and (
         failure.ByteSize() > limits.PAYLOAD_BYTES or failures.is_too_deep(failure)
@@ -131,7 +147,6 @@ def respond_failed(request: api.RespondWorkflowTaskFailedRequest) -> Operation:
 
 def _response(request: Any, respond: Callable[[Batch, Workflow, Task], Any]) -> Operation:
     run_id, pickup = ids.read_task_token(request.task_token, b"w")
-    limits.check_text("identity", request.identity)
     key = ids.key_of(run_id)
 
     def step(batch: Batch) -> Any:

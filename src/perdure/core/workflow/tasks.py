@@ -26,7 +26,8 @@ def started_task(workflow: Workflow, pickup: int) -> Task:
     return task
 
 
-def start(run: Run, identity: str, suggested_events: int) -> None:
+def start(run: Run, identity: str, suggested_events: int) -> bool:
+    """Gives whether the workflow is told that it should continue as new."""
     state, task = run.state, run.state.task
     assert task is not None
     if task.overtaken:
@@ -54,6 +55,7 @@ def start(run: Run, identity: str, suggested_events: int) -> None:
     if state.queries or state.updates:
         queries.send(run)
         updates.send(run)
+    return bool(reasons)
 
 
 def _reasons_to_continue(state: Workflow, suggested_events: int) -> list[int]:

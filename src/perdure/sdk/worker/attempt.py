@@ -6,6 +6,7 @@ import difflib
 import functools
 import inspect
 import logging
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,7 @@ from perdure.sdk.worker.endings import Ending
 if TYPE_CHECKING:
     from perdure.sdk.worker.processes import Process
     from perdure.sdk.worker.slots import Slots
+    from perdure.sdk.workflow.serving import Server
 
 log = logging.getLogger("perdure.worker")
 
@@ -58,6 +60,7 @@ class Attempt(Context):
         activity_context.current.set(self)
         if spans := tracing.spans():
             span = spans.begin_attempt(self._task)
+        began = time.monotonic_ns()
         try:
             ending = await self._execute(self._activity or self._unknown())
         except (KeyboardInterrupt, GeneratorExit):  # the program is ending, not just the attempt
@@ -73,7 +76,13 @@ class Attempt(Context):
         goes_on = self.completes_later and isinstance(ending, Payloads)
         if not (goes_on and self.holds_slot):
             self._free_slot()
-        is_settled = await self._report(self._request(ending))
+        request = self._request(ending)
+        if (server := self._server_to_run_ahead(request)) is not None:
+            assert self._task.workflow is not None
+            now = self._task.started_at + (time.monotonic_ns() - began) // 1000
+            if await server.run_ahead(self._task.workflow.run_id, request, now):
+                request = None
+        is_settled = await self._report(request)
         self._is_reported = True
         # Otherwise it stays held, or the lease would hand it back as a task that never arrived.
         if self._is_over or (is_settled and not self._has_slot):
@@ -140,6 +149,14 @@ class Attempt(Context):
         return api.RespondActivityTaskFailedRequest(
             **sender, failure=ending, last_heartbeat_details=self._reported
         )
+
+    def _server_to_run_ahead(self, request: Any) -> "Server | None":
+        owner = self._task.workflow
+        if owner and type(request) is api.RespondActivityTaskCompletedRequest:
+            for server in () if self.stop_reason else self._slots.servers.values():
+                if server.can_run_ahead(self._task, owner.run_id):
+                    return server
+        return None
 
     def _log(self, failure: Failure) -> None:
         task = self._task

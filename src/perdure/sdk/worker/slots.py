@@ -12,6 +12,7 @@ from perdure.sdk.worker.heartbeats import Heartbeats
 from perdure.sdk.worker.lease import Lease
 from perdure.sdk.worker.polling import Poller
 from perdure.sdk.worker.processes import Processes
+from perdure.sdk.workflow.serving import Server
 
 
 class Slots:
@@ -22,7 +23,9 @@ class Slots:
         activities: dict[str, AnyActivity],
         size: int,
         processes: int,
+        servers: dict[str, Server],
     ) -> None:
+        self.servers = servers  # of the worker's workflows
         self.lease = lease
         self.activities = activities
         self.loop = asyncio.get_running_loop()

@@ -93,7 +93,9 @@ class Worker:
         await contracts.register(self._connection, self._activities)
         await self._lease.begin()
         for queue, activities in self._activities.items():
-            slots = Slots(self._lease, queue, activities, self._concurrency, self._processes)
+            slots = Slots(
+                self._lease, queue, activities, self._concurrency, self._processes, self._servers
+            )
             slots.poller.poll_soon()
             self._slots.append(slots)
         for queue in self._workflows:

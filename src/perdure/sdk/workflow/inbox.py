@@ -42,8 +42,10 @@ class Inbox:
         self.admitted: dict[str, update.Request] = {}  # by a reset, and not yet accepted
         self.messages: list[Message] = []
         self.running_updates = 0
+        self.is_in_use = False  # a signal or an update has come, so more may at any moment
 
     def signal(self, name: str, input: Payloads) -> None:
+        self.is_in_use = True
         self.signals[name].append(input)
         self._run.loop.call_soon(_look_at_conditions)
 
@@ -91,7 +93,7 @@ class Inbox:
 
     def offer(self, request: update.Request, message_id: str, event_id: int) -> None:
         """A new update, which the workflow may refuse."""
-        id = request.meta.update_id
+        id, self.is_in_use = request.meta.update_id, True
         try:
             decode, _, validate = _find(self.updates, "update", request.input.name)
             args = decode(request.input.args)

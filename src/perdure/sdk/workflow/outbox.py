@@ -80,12 +80,16 @@ class Outbox:
         return True
 
     def match(self, event: HistoryEvent) -> None:
-        step = self.sent.popleft() if self.sent else None
+        step = self.sent[0] if self.sent else None
         if step is None or step.event_type != event.event_type or not step.matches(event):
             raise mismatch(event, step)
+        self.take_as_matched(step, event.event_id)
+
+    def take_as_matched(self, step: Step, event_id: int) -> None:
+        self.sent.popleft()
         if step.lane:
-            step.event_id = event.event_id
-            self.open[step.event_id] = step
+            step.event_id = event_id
+            self.open[event_id] = step
 
 
 def mismatch(event: HistoryEvent | None, step: Step | None) -> NonDeterministic:

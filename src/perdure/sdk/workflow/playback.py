@@ -7,13 +7,16 @@ then its updates one by one, then the local activities that ended in it, in thei
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.protocol.v1 import Message
 from temporalio.api.update.v1 import Request
 from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedRequest
 
+from perdure.core.time import Instant
 from perdure.sdk.workflow import markers
+from perdure.sdk.workflow.calls import ActivityCall
 from perdure.sdk.workflow.events import COMMAND_EVENTS, HANDLERS
 from perdure.sdk.workflow.outbox import mismatch
 from perdure.sdk.workflow.run import Run
@@ -23,6 +26,8 @@ _TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _MARKER = EventType.EVENT_TYPE_MARKER_RECORDED
 _ACCEPTED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED
 _CONTINUED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW
+# A task's end; an activity's scheduling, start and end; the next task's scheduling and start.
+_EVENTS_PER_STEP = 6
 
 
 def catch_up(run: Run, events: Sequence[HistoryEvent]) -> Iterator[None]:
@@ -60,6 +65,7 @@ def check_all_matched(run: Run) -> None:
 def _begin_task(run: Run, event: HistoryEvent, is_replaying: bool) -> None:
     check_all_matched(run)
     run.task_event, run.task_id, run.is_replaying = event, event.event_id, is_replaying
+    run.foreseen_time = 0
 
 
 def _replay_task(run: Run, commands: list[HistoryEvent]) -> None:
@@ -115,6 +121,24 @@ def run_task(run: Run, event: HistoryEvent, messages: Iterable[Message]) -> None
                 run.enter(run.settle)
 
 
+def can_run_ahead(run: Run, activity_id: str) -> bool:
+    """Whether the activity's completion is all that the run's next task is likely to bring."""
+    call = run.lone_call
+    is_alone = call is not None and call.id == activity_id and not run.outbox.open
+    return is_alone and not run.inbox.is_in_use and not run.local_calls
+
+
+def run_ahead(run: Run, result: Payloads, now: Instant) -> None:
+    """The task that the lone call's completion will start, before the engine has its events."""
+    call = run.lone_call
+    assert call is not None
+    run.outbox.take_as_matched(call, run.task_id + 2)
+    run.task_id += _EVENTS_PER_STEP
+    run.foreseen_time, run.has_asked = now, False
+    call.end(result)
+    run.enter(run.settle)
+
+
 def fill(run: Run, request: RespondWorkflowTaskCompletedRequest) -> None:
     """End the open task, putting its commands in the request."""
     commands, inbox = request.commands, run.inbox
@@ -122,6 +146,7 @@ def fill(run: Run, request: RespondWorkflowTaskCompletedRequest) -> None:
         commands.extend(run.notes)
         request.messages.extend(inbox.messages)
         run.notes, inbox.messages = [], []
+    step = None
     for step in run.outbox.take(run.closing):
         if step.event_type == _CONTINUED:
             inbox.hand_over(
@@ -130,3 +155,4 @@ def fill(run: Run, request: RespondWorkflowTaskCompletedRequest) -> None:
         commands.append(step.command)
         if step.message is not None:
             request.messages.append(step.message)
+    run.lone_call = step if type(step) is ActivityCall and len(commands) == 1 else None

@@ -13,6 +13,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.command.v1 import Command
 from temporalio.api.history.v1 import HistoryEvent
 
+from perdure.core.time import Instant, timestamp
 from perdure.sdk.durations import to_span
 from perdure.sdk.functions import Workflow
 from perdure.sdk.workflow import endings, guard, sites, watchdog
@@ -34,6 +35,10 @@ class Run:
     task_event: HistoryEvent  # the start of the latest workflow task, which tells the time
     seed: str
     task_id = 0  # that event's id
+    # In a task that the worker runs ahead of its events, its time, and whether the code has asked.
+    foreseen_time: Instant = 0
+    has_asked = False
+    lone_call: Call | None = None  # the activity, if that was the last task's only command
     is_replaying = False
     is_read_only = False
     cancel_requested = False
@@ -88,11 +93,19 @@ class Run:
         return self._random
 
     def now(self) -> Timestamp:
-        return self.task_event.event_time
+        self.has_asked = True
+        return timestamp(self.foreseen_time) or self.task_event.event_time
+
+    def should_continue_as_new(self) -> bool:
+        self.has_asked = True
+        return self.task_event.workflow_task_started_event_attributes.suggest_continue_as_new
 
     def elapsed(self) -> float:
         now, began = self.now(), self.first_event.event_time
         return now.seconds - began.seconds + (now.nanos - began.nanos) / 1e9
+
+    def is_closed(self) -> bool:
+        return self.closing is not None and self.closing.is_sent
 
     def check_writable(self) -> None:
         if self.is_read_only:

@@ -16,6 +16,8 @@ from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as T
 
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.failures import headline
+from perdure.core.time import Instant
+from perdure.protocol import messages
 from perdure.sdk import failures, tracing
 from perdure.sdk.connection import Connection
 from perdure.sdk.errors import Stuck, for_logs
@@ -86,6 +88,43 @@ class Server:
             self._waiting[run_id] = deque((task,))
             self.running.add(self._loop.create_task(self._serve(run_id)))
 
+    def can_run_ahead(self, task: messages.Task, run_id: str) -> bool:
+        run = self._cache.get(run_id)
+        if run is None or self._is_stopping or run.workflow.name in self._stuck_types:
+            return False
+        return playback.can_run_ahead(run, task.id)
+
+    async def run_ahead(
+        self, run_id: str, report: api.RespondActivityTaskCompletedRequest, now: Instant
+    ) -> bool:
+        """Give the run its activity's result, and commit that with the run's answer to it.
+
+        If this gives False, the result must still be reported. A real task then follows.
+        """
+        run, is_kept = self._cache.pop(run_id), False
+        waiting = self._waiting[run_id] = deque()
+        try:
+            seen = run.task_id
+            playback.run_ahead(run, report.result, now)
+            step = messages.CompleteStep(report, self._answer(run), seen)
+            if run.has_asked:
+                step.told_time, step.told_to_continue = now, run.should_continue_as_new()
+            is_kept = self._take_reply(run, await self._connection.send(step), waiting)
+        except Exception as error:  # the real task will meet any bug again, and report it
+            if isinstance(error, Stuck):
+                self._stuck_types.add(run.workflow.name)
+            return False
+        finally:
+            if is_kept:
+                self._cache[run_id] = run
+            else:
+                self._discard(run)
+            if waiting:
+                self.running.add(self._loop.create_task(self._serve(run_id)))
+            else:
+                del self._waiting[run_id]
+        return True
+
     def stop(self) -> None:
         self._is_stopping = True
         self._completion = self._parting_completion
@@ -121,7 +160,8 @@ class Server:
         """Gives the run back if it is fit to keep."""
         began, is_query, is_kept = self._loop.time(), task.HasField("query"), False
         previous = task.previous_started_event_id
-        if run is not None and run.task_id != previous:
+        # A query can be overtaken by a step that ran ahead. The later state answers it as well.
+        if run is not None and (run.task_id < previous if is_query else run.task_id != previous):
             self._discard(run)
             run = None
         try:
@@ -187,15 +227,8 @@ class Server:
         return self._locals[run]
 
     async def _complete(self, task: Task, run: Run, waiting: deque[Task]) -> bool:
-        request = api.RespondWorkflowTaskCompletedRequest.FromString(self._completion)
+        request = self._answer(run)
         request.task_token = task.task_token
-        playback.fill(run, request)
-        if spans := tracing.spans():
-            spans.pass_on(run, request.commands)
-        is_closed = run.closing is not None and run.closing.is_sent
-        if run.outbox.is_cut_short or (run.local_calls and not is_closed):
-            request.force_create_new_workflow_task = True
-            request.return_new_workflow_task |= bool(self._locals.get(run))
         for id, query in task.queries.items():
             request.query_results[id].CopyFrom(run.inbox.answer(query))
         try:
@@ -205,13 +238,29 @@ class Server:
             if isinstance(refusal, InvalidArgument) and str(refusal) != "UnhandledCommand":
                 raise
             return False
-        if spans and is_closed:
+        return self._take_reply(run, reply, waiting)
+
+    def _answer(self, run: Run) -> api.RespondWorkflowTaskCompletedRequest:
+        request = api.RespondWorkflowTaskCompletedRequest.FromString(self._completion)
+        playback.fill(run, request)
+        if spans := tracing.spans():
+            spans.pass_on(run, request.commands)
+        if run.outbox.is_cut_short or (run.local_calls and not run.is_closed()):
+            request.force_create_new_workflow_task = True
+            request.return_new_workflow_task |= bool(self._locals.get(run))
+        return request
+
+    def _take_reply(
+        self, run: Run, reply: api.RespondWorkflowTaskCompletedResponse, waiting: deque[Task]
+    ) -> bool:
+        """Gives whether the run is worth keeping."""
+        if run.is_closed() and (spans := tracing.spans()):
             spans.note_close(run)
         run.task_id = reply.reset_history_event_id or run.task_id
         if reply.HasField("workflow_task"):
             waiting.append(reply.workflow_task)
             return bool(self._settings.cache or run.local_calls)
-        return not (is_closed or run.local_calls)
+        return not (run.is_closed() or run.local_calls)
 
     async def _report_bug(self, task: Task, error: Exception) -> None:
         name, id = task.workflow_type.name, task.workflow_execution.workflow_id

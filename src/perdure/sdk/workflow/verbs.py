@@ -152,10 +152,7 @@ class WorkflowInfo:
 def workflow_info() -> WorkflowInfo:
     run = current_run("perdure.workflow_info()")
     started = run.first_event.workflow_execution_started_event_attributes
-    task, last = (
-        run.task_event.workflow_task_started_event_attributes,
-        started.last_completion_result,
-    )
+    last = started.last_completion_result
     return WorkflowInfo(
         id=run.id,
         run_id=run.run_id,
@@ -167,7 +164,7 @@ def workflow_info() -> WorkflowInfo:
         parent_id=started.parent_workflow_execution.workflow_id or None,
         last_result=run.workflow.signature.result(values.first(last)) if last.payloads else None,
         history_length=run.task_id,
-        should_continue_as_new=task.suggest_continue_as_new,
+        should_continue_as_new=run.should_continue_as_new(),
         cancel_requested=run.cancel_requested,
         running_updates=run.inbox.running_updates,
         is_replaying=run.is_replaying,
