@@ -90,9 +90,9 @@ class Server:
 
     def can_run_ahead(self, task: messages.Task, run_id: str) -> bool:
         run = self._cache.get(run_id)
-        if run is None or self._is_stopping or run.workflow.name in self._stuck_types:
+        if run is None or run_id in self._waiting or self._is_stopping:
             return False
-        return playback.can_run_ahead(run, task.id)
+        return run.workflow.name not in self._stuck_types and playback.can_run_ahead(run, task.id)
 
     async def run_ahead(
         self, run_id: str, report: api.RespondActivityTaskCompletedRequest, now: Instant
