@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core.errors import NotFound, WrongState
+from perdure.core.errors import NotFound, Unanswered, WrongState
 from perdure.core.workflow.events import name_of
 from perdure.core.workflow.state import Status, Workflow
 from perdure.protocol import messages
@@ -106,13 +106,13 @@ class Workflows(Feature):
             namespace=NAMESPACE, execution={"workflow_id": id}, query={"query_type": name}
         )
         if self.world.elapsed > self.world.trouble_until:
-            await self.world.call(request, WrongState)
+            await self.world.call(request, WrongState, Unanswered)
         else:  # nobody waits for it, since a lost query takes long to expire
             self.world.spawn(self._ask(id, request))
 
     async def _ask(self, id, request):
-        reply = await self.world.call(request, WrongState)
-        assert isinstance(reply, WrongState) or value_of(reply.query_result) == id
+        reply = await self.world.call(request, WrongState, Unanswered)
+        assert isinstance(reply, Exception) or value_of(reply.query_result) == id
 
     async def _read(self, id, _name):
         self._seen.append((None, await self._history(id)))
