@@ -29,14 +29,13 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--systems", nargs="+", choices=SYSTEMS, default=installed, metavar="NAME", help="to run")
-    add("--workloads", nargs="+", choices=[*WORKLOADS, "backlog"], default=["job"], help="to run")
+    add("--workloads", nargs="+", choices=WORKLOADS, default=["job"], help="to run")
     add("--seconds", type=float, default=5, help="length of each measurement")
     add("--rounds", type=int, default=3, help="figures are medians of this many rounds")
-    add("--backlog-size", type=int, default=1_000_000, help="activities that backlog queues")
     add("--json", type=Path, metavar="FILE", help="save the medians and every round")
     options = parser.parse_args()
-    if min(options.seconds, options.rounds, options.backlog_size) <= 0:
-        parser.error("--seconds, --rounds and --backlog-size must be above zero")
+    if min(options.seconds, options.rounds) <= 0:
+        parser.error("--seconds and --rounds must be above zero")
     return options
 
 
@@ -79,14 +78,10 @@ def main() -> None:
     tables = []
 
     for workload in options.workloads:
-        if workload != "backlog":
-            rounds = trials.rounds(workload, options)
-            medians = {system: median(figures) for system, figures in rounds.items()}
-            saved[workload] = {"medians": medians, "rounds": rounds}
-            tables += report.workload_tables(workload, medians)
-        elif figures := trials.run("backlog", options.backlog_size, options.seconds):
-            saved[workload] = {"size": options.backlog_size, **figures}
-            tables.append(report.backlog_table(options.backlog_size, figures))
+        rounds = trials.rounds(workload, options)
+        medians = {system: median(figures) for system, figures in rounds.items()}
+        saved[workload] = {"medians": medians, "rounds": rounds}
+        tables += report.workload_tables(workload, medians)
 
     console.print("", *tables)
     console.print(f"{cores} cores, Python {python}. The disk syncs in {sync_ms:.3g} ms.")

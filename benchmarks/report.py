@@ -9,7 +9,6 @@ from rich.table import Column, Table
 from benchmarks.measure import WORKLOADS, Figures
 from benchmarks.systems import PEERS
 
-BACKLOG_LIMIT_MB = 200
 BEST_PEER = "best peer"
 HEADINGS = {
     "per_second": "Per second",
@@ -79,19 +78,6 @@ def workload_tables(workload: str, systems: dict[str, Figures]) -> Iterator[Tabl
             ratios.add_row(target.system, heading, target.peer, f"{measured:.3g}x", *verdicts)
     if ratios.rows:
         yield ratios
-
-
-def backlog_table(size: int, figures: Figures) -> Table:
-    peak = figures["peak_mb"]
-    rows = table(
-        f"backlog: {size:,} activities", "Figure", Column("Value", justify="right"), "Target"
-    )
-    rows.add_row("Queued per second", number(figures["queued_per_second"]))
-    rows.add_row("Server's peak MB, once queued", number(figures["queued_peak_mb"]))
-    rows.add_row("Drained per second", number(figures["drained_per_second"]))
-    verdict = f"< {BACKLOG_LIMIT_MB} {outcome(peak < BACKLOG_LIMIT_MB)}"
-    rows.add_row("Server's peak MB, draining too", number(peak), verdict)
-    return rows
 
 
 def table(title: str, *columns: str | Column) -> Table:
