@@ -9,6 +9,9 @@ import os
 import random
 import signal
 import statistics
+import subprocess
+import sys
+import threading
 import time
 import warnings
 from collections import defaultdict
@@ -42,7 +45,17 @@ class Site:
         self._programs = programs
 
     def start_worker(self):
-        self.worker = self._programs.worker("tests.faults.orders", Place(self.url))
+        place, self.has_connected = Place(self.url), threading.Event()
+        self.worker = self._programs.worker("tests.faults.orders", place, stderr=subprocess.PIPE)
+        log = (self.worker.stderr, self.has_connected)
+        threading.Thread(target=_pass_on, args=log, daemon=True).start()
+
+
+def _pass_on(log, has_connected):
+    for line in log:
+        sys.stderr.write(line)
+        if " on queue " in line:
+            has_connected.set()
 
 
 class Cluster(ExitStack):
@@ -73,6 +86,7 @@ class Cluster(ExitStack):
     def kill_worker(self, site, _seconds):
         assert site.worker.poll() is None, "a worker has exited by itself"
         site.worker.kill()
+        site.worker.wait()
         site.start_worker()
 
     def stop_worker(self, site, seconds):
@@ -143,6 +157,8 @@ async def inflict(cluster, load):
     await flowing(load)
     schedule = itertools.islice(itertools.chain.from_iterable(rounds), FAULTS or len(faults))
     for number, fault in enumerate(schedule):
+        # A worker whose server has never answered takes it for a wrong address, and exits.
+        await eventually(lambda: all(site.has_connected.is_set() for site in cluster.sites))
         if FAULTS and number % 4 == 0:  # what the machine's own load adds to each figure
             delays[NO_FAULT].append(await flowing(load))
         await asyncio.sleep(chance.uniform(0, 0.3))
