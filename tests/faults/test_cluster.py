@@ -15,7 +15,7 @@ import threading
 import time
 import warnings
 from collections import defaultdict
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
 
 import pytest
 
@@ -52,10 +52,11 @@ class Site:
 
 
 def _pass_on(log, has_connected):
-    for line in log:
-        sys.stderr.write(line)
-        if " on queue " in line:
-            has_connected.set()
+    with suppress(ValueError):  # the pipe is closed when the test ends
+        for line in log:
+            sys.stderr.write(line)
+            if " on queue " in line:
+                has_connected.set()
 
 
 class Cluster(ExitStack):
