@@ -19,6 +19,7 @@ IN_WORDS = {
     "*/15 9-17 * * MON-FRI": "Every 15 minutes of hour 9\N{EN DASH}17 on Mon\N{EN DASH}Fri (UTC)",
     "5 * * * *": "At minute 5 of every hour (UTC)",
     "CRON_TZ=Asia/Tokyo 30 6,18 1 JAN,JUL *": "At 06:30, 18:30 on day 1 in Jan, Jul (Asia/Tokyo)",
+    "@monthly": "At 00:00 on day 1 of each month (UTC)",
     "*/10 * * * * * *": "Every 10 seconds (UTC)",
     "@every 90m/5m": "Every 1h 30m, offset by 5m",
 }

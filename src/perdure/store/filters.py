@@ -67,7 +67,7 @@ def possible_statuses(node: query.Node | None) -> set[Any]:
             return set().union(*map(possible_statuses, operands))
         case query.Comparison() if node.field.name == "ExecutionStatus":
             if node.operator in ("=", "in"):
-                return set(node.values)
+                return set(STATUSES).intersection(node.values)
             if node.operator == "!=":
                 return set(STATUSES).difference(node.values)
     return set(STATUSES)

@@ -75,7 +75,7 @@ export const limitActions = (limit: Limit): (Action | false)[] => [
   },
   {
     label: "Edit",
-    title: "Save limit",
+    title: "Edit limit",
     icon: PenLine,
     explain: `This rule for ${limit.name} takes the place of the code's, until it is cleared.`,
     fields: ruleFields(limit),

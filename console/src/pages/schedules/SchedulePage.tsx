@@ -123,7 +123,7 @@ function Schedule({ id, schedule, info }: Description & { id: string }) {
                 "On overlap": enumWords(policies.overlapPolicy, "POLICY"),
                 "Catches up for": duration(spanMillis(policies.catchupWindow)),
                 "Pauses on failure": policies.pauseOnFailure ? "Yes" : "No",
-                Jitter: spec.jitter && duration(spanMillis(spec.jitter)),
+                Jitter: spanMillis(spec.jitter) > 0 && duration(spanMillis(spec.jitter)),
                 From: spec.startTime && dateTime(millis(spec.startTime)),
                 Until: spec.endTime && dateTime(millis(spec.endTime)),
                 Note: !state.paused && state.notes,
