@@ -70,7 +70,9 @@ function calendarText(calendar: Calendar): string {
   const days = [
     of("dayOfWeek").length < 7 && `on ${listed(of("dayOfWeek"), WEEKDAYS)}`,
     of("dayOfMonth").length < 31 && `on day ${listed(of("dayOfMonth"))}`,
-    of("month").length < 12 ? `in ${listed(of("month"), MONTHS)}` : of("dayOfMonth").length < 31 && "of each month",
+    of("month").length < 12
+      ? `in ${listed(of("month"), MONTHS)}`
+      : of("dayOfMonth").length < 31 && "of each month",
     of("year").length > 0 && `in ${listed(of("year"))}`,
   ].filter(Boolean);
   return [time, ...days].join(" ");
