@@ -154,3 +154,16 @@ async def test_worker_processes_share_the_work_and_stop_on_sigterm(place, client
     for worker in workers:
         worker.terminate()
     assert [worker.wait(30) for worker in workers] == [0, 0]
+
+
+@perdure.workflow
+async def idle() -> None:
+    pass
+
+
+async def test_a_worker_of_workflows_that_has_stopped_is_missed_at_once(embedded):
+    async with Worker(embedded, [idle]):
+        await embedded.run(idle)
+    await embedded.start(idle)
+    waiting = await anext(embedded.list())
+    assert waiting.reason == "no worker is polling queue 'default'"

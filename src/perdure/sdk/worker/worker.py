@@ -149,8 +149,11 @@ class Worker:
                 namespace=self._connection.namespace,
                 worker_instance_key=str(self._lease.key),
                 sticky_task_queue=sticky,
+                identity=self.identity,
+                task_queue=queue,
+                task_queue_types=["TASK_QUEUE_TYPE_WORKFLOW"],
             )
-            for sticky in self._servers or [""]
+            for sticky, queue in [*zip(self._servers, self._workflows, strict=False)] or [("", "")]
         ]
         with suppress(Refusal, TimeoutError):  # then the polls have failed too
             async with asyncio.timeout(_STOPPING_SECONDS):
