@@ -15,6 +15,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def run(main: Coroutine[Any, Any, None]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     gc.freeze()  # imported modules never become garbage, so collections can skip them
+    gc.set_threshold(20_000)  # above what calls in flight hold, which is not garbage either
     uvloop.run(main)
 
 

@@ -3,10 +3,13 @@
 A step runs inside a batch's transaction and returns the reply, or a Watch or Poll to wait. It
 may run again if the batch fails, so it must change nothing but the batch. If it raises a
 refusal, what it has put is undone; if it returns one, that is kept.
+
+The steps of the busiest calls are structs, not closures. The cycle collector's work grows with the
+objects that calls in flight hold, and it does not track these.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from msgspec import Struct
 
@@ -23,7 +26,7 @@ Step: TypeAlias = Callable[[Batch], Any]
 Target: TypeAlias = tuple[type[Record], Any] | tuple[type[Record], str, str]
 
 
-class Watch(Struct):
+class Watch(Struct, gc=False):
     """Run `check` whenever the record may have changed, until it returns a reply."""
 
     kind: type[Record]
@@ -33,7 +36,7 @@ class Watch(Struct):
     limit: Span = MINUTE
 
 
-class Poll(Struct):
+class Poll(Struct, gc=False):
     """Wait for up to `most` tasks. `deliver` turns them, or none, into the reply."""
 
     queue: QueueKey
@@ -47,19 +50,14 @@ class Poll(Struct):
         return self.deliver(batch, [])
 
 
-class Operation:
-    __slots__ = ("call", "deadline", "ends_work", "size", "step", "target", "waits_for")
-    call: Call
-
-    def __init__(
-        self, step: Step, target: Target | None = None, size: int = 0, ends_work: bool = False
-    ) -> None:
-        self.step = step
-        self.target = target
-        self.size = size  # bytes of payload, to bound batches and the queue
-        self.ends_work = ends_work  # a worker's call, which is let in however many callers wait
-        self.waits_for: Watch | Poll | None = None
-        self.deadline: Instant = 0
+class Operation(Struct, eq=False):
+    step: Step
+    target: Target | None = None
+    size: int = 0  # bytes of payload, to bound batches and the queue
+    ends_work: bool = False  # a worker's call, which is let in however many callers wait
+    call: Call = cast(Call, None)  # set when it is submitted
+    waits_for: Watch | Poll | None = None
+    deadline: Instant = 0
 
 
 class Read(Struct):

@@ -17,24 +17,19 @@ from perdure.sdk.workflow import loop
 
 Decoder: TypeAlias = Callable[[Payload], Any]
 
-_JSON = {"encoding": b"json/plain"}
-_NULL = {"encoding": b"binary/null"}
-_BYTES = {"encoding": b"binary/plain"}
-
 _to_json = msgspec.json.Encoder(enc_hook=conversions.to_builtins).encode
 
 
 def add(payloads: Payloads, value: Any, what: str) -> Payload:
-    add_payload = payloads.payloads.add
     if value is None:
-        return add_payload(metadata=_NULL)
+        return _add(payloads, b"binary/null", b"")
     if isinstance(value, bytes | bytearray | memoryview):
-        return add_payload(metadata=_BYTES, data=bytes(value))
+        return _add(payloads, b"binary/plain", bytes(value))
     if isinstance(value, Message):
-        name = value.DESCRIPTOR.full_name.encode()
         text = json_format.MessageToJson(value, indent=None)
-        metadata = {"encoding": b"json/protobuf", "messageType": name}
-        return add_payload(metadata=metadata, data=text.encode())
+        payload = _add(payloads, b"json/protobuf", text.encode())
+        payload.metadata["messageType"] = value.DESCRIPTOR.full_name.encode()
+        return payload
     try:
         data = _to_json(value)
         if b"null" in data:  # which is what msgspec writes for NaN and infinity
@@ -44,7 +39,13 @@ def add(payloads: Payloads, value: Any, what: str) -> Payload:
             msgspec.json.encode(value, enc_hook=conversions.refuse_secrets)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
         raise BadValue(f"{what} cannot be encoded: {error}") from None
-    return add_payload(metadata=_JSON, data=data)
+    return _add(payloads, b"json/plain", data)
+
+
+def _add(payloads: Payloads, encoding: bytes, data: bytes) -> Payload:
+    payload = payloads.payloads.add(data=data)
+    payload.metadata["encoding"] = encoding
+    return payload
 
 
 def encode(value: Any, what: str, most: int = limits.PAYLOAD_BYTES) -> Payloads:
@@ -117,7 +118,7 @@ def _decode_other(
     raise error
 
 
-_NOTHING = Payload(metadata=_NULL)
+_NOTHING = _add(Payloads(), b"binary/null", b"")
 _cached_decoder = functools.lru_cache(maxsize=256)(decoder)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Struct
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.activity import rows
@@ -106,22 +107,21 @@ def _why_still_open(batch: Batch, activity: Activity) -> messages.Outcome:
     return _outcome(activity, diagnosis.in_batch(batch).of(activity))
 
 
-def _watch(
-    activity: Activity,
-    reply: Callable[[Batch, Activity], Any],
-    otherwise: Callable[[Batch, Activity], Any],
-) -> Watch:
-    key, id = activity.key, activity.id
+_Answer = Callable[[Batch, Activity], Any]
 
-    def current(batch: Batch) -> Activity:
-        found = batch.get(Activity, key)
+
+class _OnActivity(Struct, gc=False):
+    key: int
+    id: str
+    answer: _Answer
+
+    def __call__(self, batch: Batch) -> Any:
+        found = batch.get(Activity, self.key)
         if found is None:
-            raise NotFound(f"activity not found for ID: {id}; it was deleted")
-        return found
+            raise NotFound(f"activity not found for ID: {self.id}; it was deleted")
+        return self.answer(batch, found)
 
-    return Watch(
-        Activity,
-        key,
-        lambda batch: reply(batch, current(batch)),
-        lambda batch: otherwise(batch, current(batch)),
-    )
+
+def _watch(activity: Activity, reply: _Answer, otherwise: _Answer) -> Watch:
+    key, id = activity.key, activity.id
+    return Watch(Activity, key, _OnActivity(key, id, reply), _OnActivity(key, id, otherwise))

@@ -45,7 +45,7 @@ def start_activity(request: StartActivityExecutionRequest) -> Operation:
 @serves(messages.RunActivity)
 def run_activity(request: messages.RunActivity) -> Operation:
     start = _Start(request.start)
-    return start.operation(lambda batch: activity_reads.outcome(start.apply(batch)[0]))
+    return start.operation(start.run)
 
 
 class _Shape(NamedTuple):
@@ -82,6 +82,9 @@ class _Start:
 
     def operation(self, step: Any) -> Operation:
         return Operation(step, (Activity, self._shape.namespace, self._id), self._brief.size())
+
+    def run(self, batch: Batch) -> Any:
+        return activity_reads.outcome(self.apply(batch)[0])
 
     def apply(self, batch: Batch) -> tuple[Activity, bool]:
         """The run that answers this start, and whether it is new."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Struct
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
@@ -83,12 +84,15 @@ def respond_completed(request: api.RespondActivityTaskCompletedRequest) -> Opera
     result = request.result.SerializeToString()
     if len(result) > value_limit():
         return _fail_as_too_large(address, "Complete result", reply)
-    return _report(
-        address,
-        lambda activity, pickup, now: attempts.complete(activity, pickup, result, identity, now),
-        reply,
-        len(result),
-    )
+    return _report(address, _Complete(result, identity), reply, len(result))
+
+
+class _Complete(Struct, gc=False):
+    result: bytes
+    identity: str
+
+    def __call__(self, activity: Activity, pickup: int, now: Instant) -> Activity:
+        return attempts.complete(activity, pickup, self.result, self.identity, now)
 
 
 @serves(api.RespondActivityTaskFailedRequest, api.RespondActivityTaskFailedByIdRequest)
@@ -144,13 +148,19 @@ def _fail_as_too_large(address: lookup.Address, what: str, reply: Any) -> Operat
     return _report(address, rule, reply, 0)
 
 
-def _report(address: lookup.Address, rule: Rule, reply: Any, size: int) -> Operation:
-    def step(batch: Batch) -> Any:
-        activity = address.find(batch)
-        activities.save(batch, activity, rule(activity, address.pickup, batch.now))
-        return reply
+class _Report(Struct, gc=False):
+    address: lookup.Address
+    rule: Rule
+    reply: Any
 
-    return Operation(step, address.target, size, ends_work=True)
+    def __call__(self, batch: Batch) -> Any:
+        activity = self.address.find(batch)
+        activities.save(batch, activity, self.rule(activity, self.address.pickup, batch.now))
+        return self.reply
+
+
+def _report(address: lookup.Address, rule: Rule, reply: Any, size: int) -> Operation:
+    return Operation(_Report(address, rule, reply), address.target, size, ends_work=True)
 
 
 _RESPONSES: dict[type, Any] = {

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import Struct
+
 from perdure.core import limits
 from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
@@ -21,31 +23,41 @@ _MOST_DRIFT = SECOND  # between the time that the workflow was told and the engi
 
 @serves(messages.CompleteStep)
 def complete_step(request: messages.CompleteStep) -> Operation:
-    report, answer, most_bytes = request.report, request.answer, value_limit()
+    report, most_bytes = request.report, value_limit()
     address = lookup.ByToken(report.namespace, report.task_token)
     identity = limits.check_text("identity", report.identity)
-    workflow_tasks.check_completion(answer)
+    workflow_tasks.check_completion(request.answer)
     result = report.result.SerializeToString()
     limits.check_size("the activity's result", len(result), most_bytes)
+    step = _Step(request, address, identity, result, most_bytes)
+    return Operation(step, address.target, len(result) + request.answer.ByteSize(), ends_work=True)
 
-    def step(batch: Batch) -> Any:
-        activity = address.find(batch)
+
+class _Step(Struct, gc=False):
+    request: messages.CompleteStep
+    address: lookup.ByToken
+    identity: str
+    result: bytes
+    most_bytes: int
+
+    def __call__(self, batch: Batch) -> Any:
+        request, activity = self.request, self.address.find(batch)
         run = Run(batch, _as_foreseen(batch, activity, request))
         now, run.now = run.now, request.told_time or run.now
-        completed = attempts.complete(activity, address.pickup, result, identity, run.now)
-        steps.record_close(run, activity, completed)
-        should_continue = tasks.start(run, identity, batch.settings.suggest_continue_at)
+        after = attempts.complete(
+            activity, self.address.pickup, self.result, self.identity, run.now
+        )
+        steps.record_close(run, activity, after)
+        should_continue = tasks.start(run, self.identity, batch.settings.suggest_continue_at)
         if request.told_time and should_continue != request.told_to_continue:
             raise WrongState("the workflow should now continue as new")
         run.now, task = max(now, run.now), run.state.task
         assert task is not None
         try:
-            done = completion.complete(run, task, answer, most_bytes)
+            completed = completion.complete(run, task, request.answer, self.most_bytes)
         except BadCommand as bad:
             raise WrongState(str(bad)) from None
-        return workflow_tasks.saved(batch, run, answer, done)
-
-    return Operation(step, address.target, len(result) + answer.ByteSize(), ends_work=True)
+        return workflow_tasks.saved(batch, run, request.answer, completed)
 
 
 def _as_foreseen(batch: Batch, activity: Activity, request: messages.CompleteStep) -> Workflow:
