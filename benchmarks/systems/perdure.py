@@ -28,11 +28,11 @@ FUNCTIONS = {"job": step, "pipeline": pipeline}
 
 
 @contextmanager
-def perdure_server(directory: Path) -> Iterator[tuple[str, int]]:
+def perdure_server(directory: Path, http_port: int | None = None) -> Iterator[tuple[str, int]]:
     """Yield the address and process id of a fresh server."""
     port = free_port()
     command = [sys.executable, "-m", "perdure", "serve", "--db", directory / "perdure.db"]
-    with serving([*command, "--port", port, "--http-port", "off"], port) as pid:
+    with serving([*command, "--port", port, "--http-port", http_port or "off"], port) as pid:
         yield f"{HOST}:{port}", pid
 
 
