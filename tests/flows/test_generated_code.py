@@ -11,8 +11,19 @@ from perdure.flows.document import walk
 from perdure.protocol import flows
 from perdure.sdk.worker import catalogue
 from perdure.sdk.worker.contracts import describe_all
-from tests.flows.random_flows import Maker
-from tests.flows.support import KNOWN, Jobs, analysed, assign, begin, document, echo, send, step
+from tests.flows.random_flows import PIECES, Maker
+from tests.flows.support import (
+    KNOWN,
+    Jobs,
+    analysed,
+    assign,
+    begin,
+    call,
+    document,
+    echo,
+    send,
+    step,
+)
 from tests.flows.test_reading import EXAMPLES
 
 
@@ -53,6 +64,40 @@ async def test_a_random_flow_does_what_it_says_and_no_more(embedded, first_seed,
             except perdure.Failed as failure:
                 outcome = "fails", failure.message
             assert (outcome, sorted(jobs.log)) == (expected, sorted(maker.log)), seed
+
+
+def shape_of(code):
+    """With every text emptied, and every name the same."""
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = ""
+        elif isinstance(node, ast.Name):
+            node.id = ""
+    return ast.dump(tree)
+
+
+@pytest.mark.parametrize("is_commented", [False, True])
+def test_no_name_changes_the_program(is_commented):
+    def named(text):
+        retry = {"nonRetryable": [text]}
+        steps = [
+            call(text, "a", external=True, queue=text, input={text: repr(text)}, retry=retry),
+            step("signal", "b", signal=text),
+            step("try", "c", errors=[text], steps=[step("fail", message="''", errorType=text)]),
+        ]
+        steps = [one | {"comment": is_commented} for one in steps]
+        return code_of(reading.read(document(*steps, inputs=[{"name": "v", "default": text}])))
+
+    plain = shape_of(named("plain"))
+    for piece in set(PIECES) - {"\0"}:  # which no name can hold
+        assert shape_of(named(f"a{piece}b")) == plain, piece
+
+
+def test_arguments_in_another_language_go_by_their_numbers():
+    numbered = {key: key for key in sorted(str(number) for number in range(1, 12))}
+    code = code_of(reading.read(document(call("go", external=True, input=numbered))))
+    assert "await perdure.run(go, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)" in code
 
 
 def test_a_commented_step_is_commented_out():

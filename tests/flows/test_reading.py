@@ -1,10 +1,12 @@
 import json
+import math
 
 import pytest
 
 from perdure.flows import reading
 from perdure.flows.document import json_schema
 from perdure.flows.problems import BadFlow
+from tests.flows.random_flows import Maker
 from tests.flows.support import assign, call, document, step
 from tests.sdk.support import ROOT
 
@@ -23,6 +25,23 @@ def test_a_file_from_windows_reads_the_same(encoding):
     assert reading.read(text.encode(encoding)) == clean
 
 
+def test_a_file_edited_by_hand_reads_the_same():
+    edited = r"""// Greets.
+    {"steps": [  /* the "only" step */
+      {"id": "a", "type": "call", "retry": {"maxAttempts": 4.0,}, // for now
+       "label": "http://a \" /* b */ ,]", "onError": {}},
+    ], "name": "test", "format": 1, // done
+    }"""
+    clean = step("call", "a", label='http://a " /* b */ ,]', retry={"maxAttempts": 4})
+    assert json.loads(reading.write(reading.read(edited))) == json.loads(document(clean))
+
+
+def test_writing_loses_nothing():
+    for seed in range(20):
+        flow = reading.read(json.dumps(Maker(seed).flow()[0]))
+        assert reading.read(reading.write(flow)) == flow, seed
+
+
 def nested(depth):
     return step("if", f"if{depth}", condition="True", then=[nested(depth - 1)] if depth else [])
 
@@ -30,13 +49,14 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (b"", "not JSON, at line 1, column 1"),
-        (b'{"format": 1,\n}', "line 2, column 1: a comma comes before the closing bracket"),
-        (b'{// mine\n"format": 1}', "JSON has no comments"),
+        (b"", "it is empty"),
+        (b'{/* a\nb */ "format": 1 "name": "a"}', "line 2, column 18: Expecting ',' delimiter"),
+        (b'{"format": 1 /* }', "it ends too early"),
+        ("{“format”: 1}", r"column 2: .* double quotes, at '\\u201c'"),
         ('{"name": "café"}'.encode("cp1252"), "save it as UTF-8"),
         (b'{"name": "\\ud800"}', "not valid Unicode"),
         (b"[" * 100_000, "nested too deeply"),
-        (b'{"format": NaN}', "not a number"),
+        (document(call("f", "a", heartbeat=math.nan)), "'a', field 'heartbeat': .* not a number"),
         (b"[]", "Expected `object`"),
         (b'{"name": "a"}', "field 'format': it is missing"),
         (b'{"format": 2, "novelty": 1}', "from a newer Perdure"),
@@ -44,7 +64,9 @@ def nested(depth):
             b'{"steps": [{"id": "a", "value": "1", "value": "2"}]}',
             "'a', field 'value': it is given",
         ),
-        (document(step("dance", "a")), "step 'a', field 'type': Invalid value 'dance'"),
+        (document(step("dance", "a")), "step 'a', field 'type': it cannot be 'dance'"),
+        (document(call("f", "a", mode="Async")), "field 'mode': .* did you mean 'async'"),
+        (document(call("f", "a", lable="")), "no such field; did you mean 'label'"),
         (document(step("timer", "a", seconds=5)), "step 'a', field 'seconds': .* in quotes"),
         (document(step("timer", "a\n")), "field 'id': an id is made of"),
         (document(step("timer", "a"), step("timer", "a")), "step 'a', field 'id': two steps"),

@@ -35,7 +35,7 @@ def refuse(**fields):
 
 async def test_inputs_go_to_their_parameters_by_name(embedded, jobs):
     order = call("order", input={"note": "'soon'", "item": "thing"})
-    order["output"] = {"whole": "result", "count": "result.count"}
+    order["output"] = {"count": "result.count", "whole": "result"}
     inputs = [{"name": "extra", "default": [1]}, {"name": "thing", "type": "string"}]
     result = await run(
         embedded, order, give("[whole.item, count, extra]"), inputs=inputs, given={"thing": "tea"}
@@ -156,6 +156,8 @@ def forever(first, then):
         ([echo("'a'", into="x"), give("x * 1000000000000")], "expected a number"),
         ([give("len(range(1000000000000))")], "at most 100,000 numbers"),
         ([give("len(join(range(99999), str(range(99999))))")], "too large"),
+        ([give("1e308 * 10")], "Out of range float"),
+        ([give("[float('nan')]")], "Out of range float"),
         ([give("round(1, -1000000000)")], "at most 100 digits"),
     ],
 )

@@ -56,6 +56,7 @@ class Walker:
         self.step: Step | None = None
         self.is_muted = False  # in a commented step
         self.result: Value | None = None  # what `result` means, in an output mapping
+        self.mapped: set[str] = set()  # the other variables of that mapping
         self._errors = 0
         self._schemas: dict[int, Type] = {}
 
@@ -93,6 +94,8 @@ class Walker:
             return self.result
         if self.is_muted and not names.variable_trouble(name):
             return Value(name)
+        if name in self.mapped:
+            raise BadExpression(f"{name!r} is set by this same mapping; use a later Assign step")
         if name not in self.scope.certain:
             raise BadExpression(self.why_unset(name, "variable", '; text goes in quotes: "{}"'))
         if self.found.types[name].kind == "handle":

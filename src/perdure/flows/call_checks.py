@@ -79,7 +79,8 @@ def _check_activity(
 def _arguments(walker: Walker, step: d.Call | d.Child, contract: Contract | None) -> list[Value]:
     given = {name: walker.value(f"input.{name}", text) for name, text in step.input.items()}
     if contract is None:
-        return list(given.values())
+        is_external = isinstance(step, d.Call) and step.external
+        return _by_position(walker, given) if is_external else list(given.values())
     arguments: list[Value | None] = []
     for parameter in contract.parameters:
         field, value = f"input.{parameter.name}", given.pop(parameter.name, None)
@@ -88,10 +89,10 @@ def _arguments(walker: Walker, step: d.Call | d.Child, contract: Contract | None
         elif value and (why := types.misfit(value.type, walker.type_of(parameter.schema))):
             walker.report(field, f"{parameter.name!r} {why}")
         arguments.append(value)
-    for name, value in given.items():
-        if contract.takes_more:
-            arguments.append(value)
-        else:
+    if contract.takes_more:
+        arguments += _by_position(walker, given)
+    else:
+        for name in given:
             advice = walker.suggest(name, (parameter.name for parameter in contract.parameters))
             walker.report(f"input.{name}", f"{contract.name} has no input {name!r}{advice}")
     # An activity fills in its last defaults itself. Any before a given argument hold its place.
@@ -106,17 +107,30 @@ def _arguments(walker: Walker, step: d.Call | d.Child, contract: Contract | None
     return [argument or Value("...") for argument in arguments]
 
 
+def _by_position(walker: Walker, given: dict[str, Value]) -> list[Value]:
+    """Their names give their order, since a tool that saves JSON may reorder an object's keys."""
+    positions = [str(number + 1) for number in range(len(given))]
+    if given.keys() == set(positions):
+        return [given[position] for position in positions]
+    if len(given) > 1:
+        why = f"these arguments are passed by position, so name them 1 to {len(given)}"
+        walker.report(f"input.{min(given.keys() - positions)}", why)
+    return list(given.values())
+
+
 def result_name(step: d.Invocation) -> str:
     """The variable that takes the whole result. No user's variable begins with `_`."""
-    for name, text in list(step.output.items())[:1]:
+    for name, text in step.output.items():
         if text.strip() == "result":
             return names.variable(name)
     return f"_{step.id.replace('-', '_')}_result"
 
 
 def map_output(walker: Walker, step: d.Call | d.Child, result: Type) -> None:
-    """Each expression can use `result`, and the variables that are mapped before it."""
-    walker.result = Value(result_name(step), result)
+    """No expression can read what another sets, so the order of the mapping means nothing."""
+    walker.result, walker.mapped = Value(result_name(step), result), set(step.output)
     for name, text in step.output.items():
+        walker.mapped.remove(name)
         walker.assign(f"output.{name}", name, walker.value(f"output.{name}", text).type)
-    walker.result = None
+        walker.mapped.add(name)
+    walker.result, walker.mapped = None, set()

@@ -40,7 +40,7 @@ export function CallProperties(props: StepProps) {
         {isCall && step.activity && !contract && (
           <YesNo
             label="In Another Language"
-            hint="Its arguments are not checked, and are passed in the order below."
+            hint="Its arguments are not checked, and are passed by their numbers."
             {...bind("external")}
           />
         )}

@@ -18,6 +18,7 @@ export function Mapping(props: MappingProps) {
   const { field, value = {}, onChange, except = [], also, canAdd = true } = props;
   const rows = Object.entries(value);
   const noun = field === "input" ? "Argument" : "Variable";
+  const position = rows.filter(([name]) => !except.includes(name)).length + 1;
   const set = (changed: [string, string][]) => onChange(Object.fromEntries(changed));
   // Two rows cannot share a key. With a space after it, the checks report the second.
   const free = (name: string, row = -1): string =>
@@ -56,7 +57,7 @@ export function Mapping(props: MappingProps) {
           onClick={() =>
             set([
               ...rows,
-              field === "input" ? [free(`arg${rows.length + 1}`), ""] : [free(""), "result"],
+              field === "input" ? [free(String(position)), ""] : [free(""), "result"],
             ])
           }
         >

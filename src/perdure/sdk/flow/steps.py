@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Iterator, Sequence
 from typing import TypeVar
 
-import msgspec
+from temporalio.api.common.v1 import Payloads
 
+from perdure.sdk import values
 from perdure.sdk.flow import functions, trace
 
 T = TypeVar("T")
@@ -15,7 +16,8 @@ _SHOWN_BYTES = 400
 
 
 def _measured(value: object) -> bytes:
-    encoded = msgspec.json.encode(value)
+    """As the SDK encodes it. A result that it refused, such as NaN, would block the run."""
+    encoded = values.add(Payloads(), value, "a value").data or b"null"
     functions.check_size(len(encoded))
     trace.current.get().spend(len(encoded))
     return encoded
@@ -37,8 +39,8 @@ def note(id: str, value: T) -> T:
     return value
 
 
-def items(id: str, values: list[T]) -> Iterator[T]:
-    for value in functions.a_list(values):
+def items(id: str, listed: list[T]) -> Iterator[T]:
+    for value in functions.a_list(listed):
         yield note(id, value)
 
 
