@@ -1,6 +1,7 @@
 import { ChevronRight, type LucideIcon } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "react-router";
+import { namespace } from "../api/client";
 import { Notice } from "../ui/States";
 
 interface BarProps {
@@ -15,6 +16,8 @@ export const Bar = ({ title, up: [label, to], status, children }: BarProps) => (
   <header className="flow-bar row">
     <title>{`${title} · Perdure`}</title>
     <nav className="crumbs" aria-label="Breadcrumbs">
+      <Link to="/">{namespace}</Link>
+      <ChevronRight />
       <Link to={to}>{label}</Link>
       <ChevronRight />
     </nav>

@@ -28,17 +28,7 @@ _STRING = r'("(?:[^"\\]|\\.)*+"?)'
 _COMMENT = re.compile(rf"{_STRING}|//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[]}}])", re.DOTALL)
 # In a written step, what it is comes first, and the steps inside it come last.
-_FIRST = (
-    "type",
-    "id",
-    "label",
-    "description",
-    "comment",
-    "activity",
-    "external",
-    "flow",
-    "version",
-)
+_FIRST = ("type", "id", "label", "description", "comment", "activity", "flow", "version")
 _BRANCHES = ("steps", "then", "else", "catch", "onTimeout")
 
 
@@ -175,9 +165,7 @@ def _locate(error: str, data: Any) -> Problem:
         message = f"there is no such field{advice}" if is_unknown else "it is missing"
     elif message.startswith("Invalid") and isinstance(data, str):
         allowed = (about.get("enum", ()) for name, about in _properties() if name == fields[-1])
-        advice = did_you_mean(
-            data.lower(), (word for words in allowed for word in words if word != data)
-        )
+        advice = did_you_mean(data.lower(), sorted(set().union(*allowed) - {data}))
         message = f"it cannot be {data[:100]!r}{advice}"
     elif "matching regex" in message:
         message = "an id is made of letters, digits, - and _"

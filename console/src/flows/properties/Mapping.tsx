@@ -55,10 +55,7 @@ export function Mapping(props: MappingProps) {
         <button
           className="link row"
           onClick={() =>
-            set([
-              ...rows,
-              field === "input" ? [free(String(position)), ""] : [free(""), "result"],
-            ])
+            set([...rows, field === "input" ? [free(String(position)), ""] : [free(""), "result"]])
           }
         >
           <Plus /> Add {noun.toLowerCase()}
