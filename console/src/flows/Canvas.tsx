@@ -42,6 +42,12 @@ export function Canvas({ flow, marks, selected, gestures }: CanvasProps) {
     if (!node?.matches(":hover")) node?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }, [selected]);
 
+  useLayoutEffect(() => {
+    // Not :has() in the style sheet, which would restyle every node at each edit.
+    document.body.classList.add("has-canvas");
+    return () => document.body.classList.remove("has-canvas");
+  }, []);
+
   const [zoom, setZoom] = useState(1);
   const drawnAt = useRef(zoom);
   useLayoutEffect(() => {

@@ -1,9 +1,12 @@
 // The generated code, with the selected step's lines marked.
 
-import { memo, useEffect, useRef } from "react";
+import { memo, useEffect, useMemo, useRef, useState } from "react";
 import { CopyButton } from "../ui/Code";
 import type { Checked } from "./api";
 
+const LINE_PX = 19; // as in panes.css
+const SPARE_LINES = 20;
+const ALL_DRAWN = 200; // up to here, so that the browser can find and select text
 const KEYWORDS =
   "import|from|async|def|await|return|raise|if|else|for|in|while|try|except|as|and|or|not|is|pass|nonlocal";
 const TOKEN = new RegExp(
@@ -42,14 +45,19 @@ interface PythonProps {
   onSelect: (id: string) => void;
 }
 
+/** Only the lines in view are drawn, since an edit of a long flow shifts thousands of them. */
 export function Python({ checked, selected = "", onSelect }: PythonProps) {
   const view = useRef<HTMLPreElement>(null);
+  const lines = useMemo(() => checked.code.split("\n"), [checked.code]);
+  const [top, setTop] = useState(0);
+  const from = lines.length > ALL_DRAWN ? Math.max(top - SPARE_LINES, 0) : 0;
+  const to = lines.length > ALL_DRAWN ? top + innerHeight / LINE_PX + SPARE_LINES : lines.length;
   const [first, last] = Object.hasOwn(checked.lines, selected) ? checked.lines[selected]! : [0, 0];
   useEffect(() => {
-    const line = view.current!.querySelector<HTMLElement>(".is-on");
     const { scrollTop, clientHeight } = view.current!;
-    if (line && (line.offsetTop < scrollTop || line.offsetTop > scrollTop + clientHeight - 80)) {
-      view.current!.scrollTop = line.offsetTop - clientHeight / 3;
+    const y = first * LINE_PX;
+    if (first && (y < scrollTop + LINE_PX || y > scrollTop + clientHeight - 80)) {
+      view.current!.scrollTop = y - clientHeight / 3;
     }
   }, [first]);
   return (
@@ -58,15 +66,19 @@ export function Python({ checked, selected = "", onSelect }: PythonProps) {
         ref={view}
         tabIndex={0}
         aria-label="Python"
+        onScroll={({ currentTarget }) => setTop(Math.floor(currentTarget.scrollTop / LINE_PX))}
         onClick={({ target }) => {
           const line = (target as Element).closest<HTMLElement>("[data-line]")?.dataset.line;
           const id = stepAt(checked, Number(line));
           if (id) onSelect(id);
         }}
       >
-        {checked.code.split("\n").map((text, n) => (
-          <Line key={n} text={text} at={n + 1} isOn={first <= n + 1 && n + 1 <= last} />
-        ))}
+        <code style={{ height: lines.length * LINE_PX, paddingTop: from * LINE_PX }}>
+          {lines.slice(from, to).map((text, n) => {
+            const at = from + n + 1;
+            return <Line key={at} text={text} at={at} isOn={first <= at && at <= last} />;
+          })}
+        </code>
       </pre>
       <CopyButton text={checked.code} label="Copy the code" />
     </div>
