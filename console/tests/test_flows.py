@@ -227,3 +227,8 @@ def test_an_edit_among_300_steps_touches_only_its_own_node(page, place):
 
     expect(page.get_by_label("This step in Python")).to_contain_text("# Halfway")
     assert page.evaluate("[...touched].map((node) => node?.dataset.step)") == ["v150"]
+
+    press(page, "Python")
+    expect(page.locator(".flow-python .is-on").last).to_contain_text("v150: int = ")
+    expect(page.locator(".flow-python .is-on").last).to_be_in_viewport()
+    assert page.locator("[data-line]").count() < 150

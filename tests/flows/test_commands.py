@@ -1,5 +1,10 @@
 import json
+import re
+import subprocess
 
+import httpx
+
+import perdure
 from tests.flows.support import call, document
 from tests.sdk.support import ROOT
 
@@ -24,11 +29,25 @@ def test_check_names_the_file_step_and_field(programs, tmp_path):
     assert not (tmp_path / "perdure.db").exists()
 
 
-def test_compile_prints_a_workflow(programs, tmp_path):
-    file = EXAMPLES / "research.flow.json"
-    status, output = flow(programs, tmp_path, "compile", file, "-m", ACTIVITIES)
-    assert status == 0
-    assert "async def research(topic: str, sources: int = 3) -> dict[str, Any]:" in output
+def test_the_compiled_code_runs_as_a_module(programs, tmp_path, embedded_place):
+    file = EXAMPLES / "notify.flow.json"
+    (tmp_path / "own.py").write_text(flow(programs, tmp_path, "compile", file, "-m", ACTIVITIES)[1])
+    programs.worker(tmp_path / "own.py", embedded_place, ACTIVITIES)
+
+    with embedded_place.connect_sync() as client:
+        notify = perdure.remote("notify", kind="workflow").options(queue="flows")
+        assert client.run(notify) == {"sent": True, "receipt": "message to ada@example.org"}
+
+
+def test_design_serves_the_examples_with_a_worker(programs, tmp_path):
+    command = "flow", "design", EXAMPLES, "--port", "0", "--no-browser"
+    designer = programs.start("-m", "perdure", *command, cwd=tmp_path, stdout=subprocess.PIPE)
+    origin = re.search(r"http://127.0.0.1:\d+", designer.stdout.readline())[0]
+
+    reply = httpx.post(f"{origin}/api/v1/perdure/GetCatalogue", json={"namespace": "default"})
+
+    assert sorted(one["name"] for one in reply.json()["flows"]) == ["notify", "research"]
+    assert reply.json()["hasFlowWorker"]
 
 
 def test_publish_and_run_on_a_worker(programs, tmp_path, embedded_place):

@@ -96,8 +96,8 @@ def test_no_name_changes_the_program(is_commented):
 
 def test_arguments_in_another_language_go_by_their_numbers():
     numbered = {key: key for key in sorted(str(number) for number in range(1, 12))}
-    code = code_of(reading.read(document(call("go", external=True, input=numbered))))
-    assert "await perdure.run(go, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)" in code
+    code = code_of(reading.read(document(call("GoOn", external=True, input=numbered))))
+    assert "await perdure.run(go_on, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)" in code
 
 
 def test_a_commented_step_is_commented_out():

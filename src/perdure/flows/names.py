@@ -42,7 +42,8 @@ class Namer:
         self._next: dict[str, int] = {}
 
     def new(self, wish: str, fallback: str) -> str:
-        base = re.sub(r"[^a-z0-9]+", "_", wish.lower())[:48].lstrip("_0123456789").rstrip("_")
+        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", wish).lower()
+        base = re.sub(r"[^a-z0-9]+", "_", words)[:48].lstrip("_0123456789").rstrip("_")
         name = base = base or fallback
         if name in self._taken:
             name = base = f"{base}_{fallback}"

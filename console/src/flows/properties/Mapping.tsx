@@ -13,6 +13,12 @@ interface MappingProps {
   canAdd?: boolean;
 }
 
+/** Arguments that are named by position close up when one is removed. */
+function renumbered(rows: [string, string][]): [string, string][] {
+  let position = 0;
+  return rows.map(([name, text]) => [/^\d+$/.test(name) ? String(++position) : name, text]);
+}
+
 /** Rows of a name and an expression. */
 export function Mapping(props: MappingProps) {
   const { field, value = {}, onChange, except = [], also, canAdd = true } = props;
@@ -44,7 +50,7 @@ export function Mapping(props: MappingProps) {
             <button
               className="icon-button"
               aria-label={`Remove ${name}`}
-              onClick={() => set(rows.toSpliced(n, 1))}
+              onClick={() => set(renumbered(rows.toSpliced(n, 1)))}
             >
               <X />
             </button>

@@ -54,8 +54,8 @@ export function RetryOptions({ retry, onChange }: RetryProps) {
         />
         <Names
           label="Errors Not to Retry"
-          placeholder="ValueError"
-          hint="Types, with commas"
+          placeholder="None"
+          hint="Such as KeyError, ValueError"
           {...bind("nonRetryable")}
         />
       </div>
