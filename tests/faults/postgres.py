@@ -43,8 +43,10 @@ class CrashablePostgres(ExitStack):
 
     def _run(self, program, *arguments, check=True):
         command = [postgres_binaries() / program, "--pgdata", self._data, *arguments]
+        if self._user:  # Popen's `user` would fork, and gRPC's fork handlers can abort the child
+            command[:0] = ["setpriv", "--reuid", self._user]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        subprocess.run(command, check=check, user=self._user, cwd=self._disk, **quiet)
+        subprocess.run(command, check=check, cwd=self._disk, **quiet)
 
     def start(self):
         """Returns once it has recovered, and takes connections."""
