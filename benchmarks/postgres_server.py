@@ -16,6 +16,15 @@ SETTINGS = {
     "synchronous_commit": "on",
     "shared_buffers": "512MB",
 }
+# PostgreSQL and PgBouncer refuse to run as root. Popen's `user` would fork, and if gRPC is in use,
+# its fork handlers can abort the child.
+_IS_ROOT = os.geteuid() == 0
+AS_POSTGRES = ["setpriv", "--reuid=postgres", "--regid=postgres", "--init-groups"] * _IS_ROOT
+
+
+def give_to_postgres(directory: Path) -> None:
+    if _IS_ROOT:
+        shutil.chown(directory, "postgres")
 
 
 def postgres_binaries() -> Path | None:
@@ -32,19 +41,16 @@ def postgres_server(directory: Path, durable: bool = True) -> Iterator[tuple[str
     binaries = postgres_binaries()
     if binaries is None:
         raise RuntimeError("PostgreSQL is not installed. Run: apt-get install postgresql")
-    # PostgreSQL refuses to run as root.
-    user = "postgres" if os.geteuid() == 0 else None
-    if user:
-        shutil.chown(directory, user)
+    give_to_postgres(directory)
     initdb = [binaries / "initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8"]
     initdb += ["--locale=C", "--no-sync", directory]
-    subprocess.run(initdb, check=True, user=user, cwd=directory, stdout=subprocess.DEVNULL)
+    subprocess.run([*AS_POSTGRES, *initdb], check=True, cwd=directory, stdout=subprocess.DEVNULL)
 
     port = free_port()
     command = [binaries / "postgres", "-D", directory, "-p", port]
     command += [f"--{name}={value}" for name, value in SETTINGS.items()]
     command += [] if durable else ["--fsync=off", "--shared_buffers=64MB"]
-    with serving(command, port, user=user, cwd=directory) as pid:
+    with serving([*AS_POSTGRES, *command], port, cwd=directory) as pid:
         url = f"postgresql://postgres@{HOST}:{port}/postgres"
         until_succeeds([binaries / "pg_isready", "--dbname", url])
         yield url, pid

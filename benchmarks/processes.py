@@ -31,14 +31,13 @@ def serving(
     port: int,
     *,
     env: Mapping[str, str] | None = None,
-    user: str | None = None,
     cwd: os.PathLike[str] | None = None,
 ) -> Iterator[int]:
     """Run a server for the length of the block. Yields its process id once `port` accepts."""
     words = [str(word) for word in command]
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         server = subprocess.Popen(
-            words, stdout=log, stderr=log, env={**os.environ, **(env or {})}, user=user, cwd=cwd
+            words, stdout=log, stderr=log, env={**os.environ, **(env or {})}, cwd=cwd
         )
         try:
             deadline = time.monotonic() + START_SECONDS

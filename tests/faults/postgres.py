@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from benchmarks.postgres_server import SETTINGS, postgres_binaries
+from benchmarks.postgres_server import AS_POSTGRES, SETTINGS, give_to_postgres, postgres_binaries
 from benchmarks.processes import HOST, free_port, until_succeeds
 
 _DISK_SIZE = "768m"
@@ -18,7 +18,6 @@ class CrashablePostgres(ExitStack):
     def __init__(self):
         super().__init__()
         self.port = free_port()
-        self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
 
     def url(self, port=None):
         return f"postgresql://postgres@{HOST}:{port or self.port}/postgres"
@@ -31,8 +30,7 @@ class CrashablePostgres(ExitStack):
             self.has_own_disk = not subprocess.run(mount, capture_output=True).returncode
             if self.has_own_disk:
                 stack.callback(subprocess.run, ["umount", self._disk], check=True)
-            if self._user:
-                shutil.chown(self._disk, self._user)
+            give_to_postgres(self._disk)
             # With small segments, a full disk soon stops the write-ahead log too.
             options = ["--username=postgres", "--auth=trust", "--no-sync", "--wal-segsize=1"]
             self._run("initdb", *options, "--encoding=UTF8", "--locale=C")
@@ -42,9 +40,7 @@ class CrashablePostgres(ExitStack):
         return self
 
     def _run(self, program, *arguments, check=True):
-        command = [postgres_binaries() / program, "--pgdata", self._data, *arguments]
-        if self._user:  # Popen's `user` would fork, and gRPC's fork handlers can abort the child
-            command[:0] = ["setpriv", "--reuid", self._user]
+        command = [*AS_POSTGRES, postgres_binaries() / program, "--pgdata", self._data, *arguments]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         subprocess.run(command, check=check, cwd=self._disk, **quiet)
 

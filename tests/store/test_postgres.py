@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import perdure
+from benchmarks.postgres_server import AS_POSTGRES
 from benchmarks.processes import HOST, free_port, serving
 from perdure.core.errors import BadDatabase, Error, Unavailable
 from perdure.core.time import SECOND
@@ -56,7 +57,7 @@ def pooler():
             "auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\n"
             "server_round_robin = 1\n"
         )
-        with serving([program, settings], port, user="postgres" if os.geteuid() == 0 else None):
+        with serving([*AS_POSTGRES, program, settings], port):
             yield f"postgresql://postgres@{HOST}:{port}/postgres"
 
 
