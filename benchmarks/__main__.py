@@ -14,14 +14,15 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks import report
-from benchmarks.measure import WORKLOADS, Figures, disk_sync_ms
+from benchmarks import chart, report
+from benchmarks.measure import IDLE, WORKLOADS, Figures, disk_sync_ms
 from benchmarks.postgres_server import postgres_binaries
 from benchmarks.systems import SYSTEMS
 
 
 def parse_options() -> argparse.Namespace:
     installed = [name for name in SYSTEMS if "postgres" not in name or postgres_binaries()]
+    workloads = [*WORKLOADS, IDLE]
     parser = argparse.ArgumentParser(
         "benchmarks/run",
         description=__doc__,
@@ -29,10 +30,11 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--systems", nargs="+", choices=SYSTEMS, default=installed, metavar="NAME", help="to run")
-    add("--workloads", nargs="+", choices=WORKLOADS, default=["job"], help="to run")
+    add("--workloads", nargs="+", choices=workloads, default=workloads, help="to run")
     add("--seconds", type=float, default=5, help="length of each measurement")
     add("--rounds", type=int, default=3, help="figures are medians of this many rounds")
     add("--json", type=Path, metavar="FILE", help="save the medians and every round")
+    add("--chart", type=Path, metavar="FILE", help="draw the medians, as a PNG")
     options = parser.parse_args()
     if min(options.seconds, options.rounds) <= 0:
         parser.error("--seconds and --rounds must be above zero")
@@ -87,6 +89,10 @@ def main() -> None:
     console.print(f"{cores} cores, Python {python}. The disk syncs in {sync_ms:.3g} ms.")
     if options.json:
         options.json.write_text(json.dumps(saved, indent=2) + "\n")
+    if options.chart:
+        chart.draw(
+            {name: saved[name]["medians"] for name in WORKLOADS if name in saved}, options.chart
+        )
     if trials.failed:
         sys.exit("Failed, and left out of the figures:\n  " + "\n  ".join(trials.failed))
 

@@ -28,6 +28,7 @@ class Workload:
 
 
 WORKLOADS = {"job": Workload(steps=1, callers=64), "pipeline": Workload(steps=STEPS, callers=32)}
+IDLE = "idle"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,17 @@ async def measure(system: Running, workload: Workload, seconds: float) -> Figure
     for name, used in before.items():
         figures[name] = (cpu_seconds(watched[name]) - used) / done * 1000
     return figures
+
+
+async def measure_idle(system: Running, began: float, seconds: float) -> Figures:
+    """From a server's launch to its first job's result. Then its cost, with a worker waiting."""
+    await system.call(0)
+    figures = {"start_s": time.perf_counter() - began}
+    await asyncio.sleep(WARM_UP_SECONDS)
+    before = cpu_seconds(system.server_pid)
+    await asyncio.sleep(2 * seconds)
+    figures["idle_cpu_percent"] = (cpu_seconds(system.server_pid) - before) / (2 * seconds) * 100
+    return figures | {"idle_mb": psutil.Process(system.server_pid).memory_info().rss / 1e6}
 
 
 async def together(count: int, task: Callable[[], Awaitable[None]]) -> None:

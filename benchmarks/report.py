@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich import box
 from rich.table import Column, Table
 
-from benchmarks.measure import WORKLOADS, Figures
+from benchmarks.measure import IDLE, WORKLOADS, Figures
 from benchmarks.systems import PEERS
 
 BEST_PEER = "best peer"
@@ -15,6 +15,9 @@ HEADINGS = {
     "p50_ms": "p50 ms",
     "server_cpu_ms": "Server CPU ms",
     "total_cpu_ms": "Total CPU ms",
+    "start_s": "Start to first result, s",
+    "idle_mb": "MB",
+    "idle_cpu_percent": "CPU %",
 }
 
 
@@ -27,7 +30,6 @@ class Target:
     figure: str
     peer: str
     ratio: float
-    stretch: float | None = None
 
     @property
     def is_floor(self) -> bool:
@@ -40,42 +42,43 @@ class Target:
             return None
         return systems[self.system][self.figure] / (max if self.is_floor else min)(theirs)
 
-    def verdict(self, measured: float, bound: float | None) -> str:
-        if bound is None:
-            return ""
-        met = measured >= bound if self.is_floor else measured <= bound
-        return f"{'>=' if self.is_floor else '<='} {bound:g}x {outcome(met)}"
+    def verdict(self, measured: float) -> str:
+        met = measured >= self.ratio if self.is_floor else measured <= self.ratio
+        return f"{'>=' if self.is_floor else '<='} {self.ratio:g}x {outcome(met)}"
 
 
 TARGETS = [
-    Target("job", "perdure-embedded", "per_second", "restate", 3, stretch=4),
-    Target("job", "perdure-served", "per_second", "restate", 1.5, stretch=2),
+    Target("job", "perdure-embedded", "per_second", "restate", 4),
+    Target("job", "perdure-postgres", "per_second", "restate", 4),
+    Target("job", "perdure-served", "per_second", "restate", 2),
     Target("job", "perdure-embedded", "p50_ms", BEST_PEER, 0.5),
     Target("job", "perdure-temporal-sdk", "per_second", "temporal", 3),
     Target("job", "perdure-temporal-sdk", "server_cpu_ms", "temporal", 0.1),
     Target("job", "perdure-postgres", "per_second", "dbos-postgres", 10),
-    Target("job", "perdure-postgres", "per_second", "restate", 4),
-    Target("pipeline", "perdure-postgres", "per_second", "dbos-postgres", 10),
-    Target("pipeline", "perdure-embedded", "per_second", "restate", 1, stretch=2),
+    Target("pipeline", "perdure-embedded", "per_second", "restate", 2),
     Target("pipeline", "perdure-served", "per_second", "restate", 1),
     Target("pipeline", "perdure-embedded", "p50_ms", BEST_PEER, 0.5),
     Target("pipeline", "perdure-temporal-sdk", "per_second", "temporal", 2),
+    Target("pipeline", "perdure-postgres", "per_second", "dbos-postgres", 10),
+    Target(IDLE, "perdure-served", "idle_mb", "temporal", 0.5),
 ]
 
 
 def workload_tables(workload: str, systems: dict[str, Figures]) -> Iterator[Table]:
-    title = f"{workload}: rate and CPU with {WORKLOADS[workload].callers} callers, p50 with one"
-    figures = table(title, "System", *(Column(text, justify="right") for text in HEADINGS.values()))
+    title = f"{IDLE}: a server with a worker waiting"
+    if workload != IDLE:
+        title = f"{workload}: rate and CPU with {WORKLOADS[workload].callers} callers, p50 with one"
+    names = [name for name in HEADINGS if any(name in medians for medians in systems.values())]
+    figures = table(title, "System", *(Column(HEADINGS[name], justify="right") for name in names))
     for system, medians in systems.items():
-        figures.add_row(system, *(number(medians.get(name)) for name in HEADINGS))
+        figures.add_row(system, *(number(medians.get(name)) for name in names))
     yield figures
 
-    ratios = table(f"{workload}: targets", "System", "Figure", "Over", "Ratio", "Target", "Stretch")
+    ratios = table(f"{workload}: targets", "System", "Figure", "Over", "Ratio", "Target")
     for target in TARGETS:
         if target.workload == workload and (measured := target.measured(systems)) is not None:
-            verdicts = (target.verdict(measured, bound) for bound in (target.ratio, target.stretch))
-            heading = HEADINGS[target.figure]
-            ratios.add_row(target.system, heading, target.peer, f"{measured:.3g}x", *verdicts)
+            heading, verdict = HEADINGS[target.figure], target.verdict(measured)
+            ratios.add_row(target.system, heading, target.peer, f"{measured:.3g}x", verdict)
     if ratios.rows:
         yield ratios
 

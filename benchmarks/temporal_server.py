@@ -1,5 +1,6 @@
 """Temporal's own server, tuned so that a comparison with it is fair. Standard library only."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,7 +37,7 @@ SETTINGS = {
 ENVIRONMENT = {
     "TEMPORAL_VERSION_CHECK_DISABLED": "1",
     # Collecting garbage less often trades memory for about a tenth of the server's CPU.
-    "GOGC": "400",
+    "GOGC": os.environ.get("GOGC", "400"),
 }
 
 

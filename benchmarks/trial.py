@@ -4,21 +4,28 @@ To profile a system, run this directly: python -m benchmarks.trial SYSTEM WORKLO
 """
 
 import json
+import os
 import pkgutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import uvloop
 
-from benchmarks.measure import WORKLOADS, Figures, measure
+from benchmarks.measure import IDLE, WORKLOADS, Figures, measure, measure_idle
 from benchmarks.systems import SYSTEMS
 
 
 async def trial(system: str, workload: str, seconds: float) -> Figures:
+    if workload == IDLE:
+        os.environ["GOGC"] = "100"  # Go's default: Temporal is not to trade memory for speed here
     start = pkgutil.resolve_name(f"benchmarks.systems.{SYSTEMS[system].start}")
     with tempfile.TemporaryDirectory() as directory:
-        async with start(workload, Path(directory)) as running:
+        began = time.perf_counter()
+        async with start("job" if workload == IDLE else workload, Path(directory)) as running:
+            if workload == IDLE:
+                return await measure_idle(running, began, seconds)
             return await measure(running, WORKLOADS[workload], seconds)
 
 

@@ -13,14 +13,15 @@ class System:
     workloads: tuple[str, ...] = ("job", "pipeline")
 
 
+_OF_SERVERS = ("job", "pipeline", "idle")
 SYSTEMS = {
     "perdure-embedded": System("perdure:embedded"),
-    "perdure-served": System("perdure:served"),
+    "perdure-served": System("perdure:served", _OF_SERVERS),
     "perdure-temporal-sdk": System("perdure:under_temporal_sdk"),
     "perdure-postgres": System("perdure:on_postgres"),
-    "temporal": System("temporal:dev_server"),
+    "temporal": System("temporal:dev_server", _OF_SERVERS),
     "dbos-sqlite": System("dbos:on_sqlite"),
     "dbos-postgres": System("dbos:on_postgres"),
-    "restate": System("restate:single_node"),
+    "restate": System("restate:single_node", _OF_SERVERS),
 }
 PEERS = tuple(name for name in SYSTEMS if not name.startswith("perdure"))

@@ -7,7 +7,7 @@ from typing import Any
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.errors import Error, Unavailable
-from perdure.protocol import frames, messages
+from perdure.protocol import messages
 from perdure.protocol.calls import NOBODY, Call, Transport
 from perdure.protocol.link import Link
 from perdure.server import access
@@ -25,14 +25,18 @@ class Desk:
         self._link = Link(transport, unclaimed=lambda call: self._hand_back(call.reply))
 
     async def call(
-        self, request: Any, patience: float | None, authorization: Callable[[], str | None]
+        self,
+        request: Any,
+        patience: float | None,
+        authorization: Callable[[], str | None],
+        size: int = 0,
     ) -> Any:
-        """The caller's header is looked up only if keys are enforced."""
+        """The caller's header is looked up only if keys are enforced. `size` is in bytes."""
         gate, allowed = self.gate, request
         keys_then = gate.changed
         if gate.is_enforced:
             allowed = (await gate.admit(authorization())).permit(request)
-        answer = self._link.call(allowed, patience, len(frames.entry(0, request)[2]))
+        answer = self._link.call(allowed, patience, size)
         try:
             reply = await answer
             if keys_then.is_set():  # a long poll can outlast its key

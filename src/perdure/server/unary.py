@@ -51,7 +51,7 @@ def _handler(desk: Desk, method: MethodDescriptor) -> Callable[[bytes, Any], Awa
             except DecodeError as error:
                 raise InvalidArgument(f"malformed request: {error}") from None
             patience = _patience(context.time_remaining(), is_task_poll)
-            reply = await desk.call(request, patience, lambda: authorization(context))
+            reply = await desk.call(request, patience, lambda: authorization(context), len(body))
         except Refusal as refusal:
             reply = refusal.with_traceback(None)
             refuse(context, refusal)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
+from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.workflowservice.v1 import ShutdownWorkerRequest
 
 from perdure.core.errors import InvalidArgument, Refusal
@@ -151,7 +152,7 @@ class Worker:
                 sticky_task_queue=sticky,
                 identity=self.identity,
                 task_queue=queue,
-                task_queue_types=["TASK_QUEUE_TYPE_WORKFLOW"],
+                task_queue_types=[TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW],
             )
             for sticky, queue in [*zip(self._servers, self._workflows, strict=False)] or [("", "")]
         ]

@@ -102,7 +102,9 @@ class App:
             message = match.request(query, body)
         else:
             message = await asyncio.to_thread(match.request, query, body)
-        reply = asyncio.ensure_future(self._desk.call(message, _patience(request), authorization))
+        reply = asyncio.ensure_future(
+            self._desk.call(message, _patience(request), authorization, len(body))
+        )
         leaving = asyncio.ensure_future(_until_gone(request))
         try:
             await asyncio.wait((reply, leaving), return_when=asyncio.FIRST_COMPLETED)
