@@ -68,6 +68,10 @@ class Queue(Record, frozen=True):
         soonest = now + math.ceil(_gap(in_force)) if in_force else now
         return replace(queue, next_start_at=min(self.next_start_at, soonest))
 
+    def left_by(self, identity: str) -> "Queue":
+        others = {name: seen for name, seen in self.pollers.items() if name != identity}
+        return replace(self, pollers=others)
+
     def is_attended(self, now: Instant) -> bool:
         """For a sticky queue: whether its worker seems to be there still."""
         return now - max(self.pollers.values(), default=0) < _SIGHTING_INTERVAL + 2 * MINUTE

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
 from perdure.core.lease import Lease
+from perdure.core.queue import Queue
+from perdure.core.workflow.state import WORKFLOW_QUEUE
 from perdure.engine import activities
 from perdure.engine.batch import Batch
 
@@ -35,4 +37,7 @@ def end(batch: Batch, lease: Lease, begun: Collection[bytes] | None = None) -> N
         has_begun = begun is None or activity.token() in begun
         rule = attempts.lose_worker if has_begun else attempts.hand_back
         activities.save(batch, activity, rule(activity, batch.now))
+    for name in lease.workflows:
+        if queue := batch.get(Queue, (lease.namespace, name, WORKFLOW_QUEUE)):
+            batch.put(queue.left_by(lease.identity))
     batch.remove(lease)

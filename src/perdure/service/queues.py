@@ -1,6 +1,5 @@
 """Task queues: who polls them, their backlog, and their rate limit."""
 
-from msgspec.structs import replace
 from temporalio.api.enums.v1 import RateLimitSource
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueueConfig, TaskQueueStats
 from temporalio.api.workflowservice import v1 as api
@@ -47,8 +46,7 @@ def shut_down_worker(request: api.ShutdownWorkerRequest) -> Operation:
         for kind in request.task_queue_types:
             queue = batch.get(Queue, (request.namespace, name, kind))
             if queue is not None and request.identity in queue.pollers:
-                others = {who: at for who, at in queue.pollers.items() if who != request.identity}
-                batch.put(replace(queue, pollers=others))
+                batch.put(queue.left_by(request.identity))
         return api.ShutdownWorkerResponse()
 
     return Operation(step, ends_work=True)

@@ -8,7 +8,6 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
-from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.workflowservice.v1 import ShutdownWorkerRequest
 
 from perdure.core.errors import InvalidArgument, Refusal
@@ -150,11 +149,8 @@ class Worker:
                 namespace=self._connection.namespace,
                 worker_instance_key=str(self._lease.key),
                 sticky_task_queue=sticky,
-                identity=self.identity,
-                task_queue=queue,
-                task_queue_types=[TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW],
             )
-            for sticky, queue in [*zip(self._servers, self._workflows, strict=False)] or [("", "")]
+            for sticky in self._servers or [""]
         ]
         with suppress(Refusal, TimeoutError):  # then the polls have failed too
             async with asyncio.timeout(_STOPPING_SECONDS):
