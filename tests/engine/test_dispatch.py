@@ -3,6 +3,7 @@
 from temporalio.api.enums.v1 import TaskQueueType, TimeoutType
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.store import Store
 from tests.engine.native import NativeWorker
 from tests.harness import NAMESPACE, QUEUE, Task, every, poll_request, start_request
 
@@ -154,3 +155,20 @@ def test_a_pollers_rate_leaves_with_the_poller(engine, clock):
     clock.advance(600)
     engine.start()
     assert NativeWorker(engine).poll().done
+
+
+def test_a_rate_limited_queue_reads_only_the_tasks_that_may_start(engine, clock, monkeypatch):
+    limit_rate(engine, 1)
+    for n in range(30):
+        engine.start(str(n))
+    worker, asked, backlog = NativeWorker(engine), [], Store.backlog
+
+    def watched(store, queue, limit):
+        asked.append(limit)
+        return backlog(store, queue, limit)
+
+    monkeypatch.setattr(Store, "backlog", watched)
+    for n in range(3):
+        assert [task.id for task in worker.take(most=100)] == [str(n)]
+        clock.advance(1)
+    assert asked == [1, 1, 1]

@@ -52,8 +52,14 @@ class Dispatcher:
     def _serve(
         self, batch: Batch, queue: QueueKey, fresh: list[Place], replies: dict[Operation, Any]
     ) -> None:
-        polls = self._live_polls(batch, queue, replies)
-        room = min(sum(poll.most for poll in polls.values()), _MOST_TASKS)
+        # Only what may start now is looked at, however many polls and tasks wait.
+        most = len(fresh) if queue in batch.cache.empty_queues else _MOST_TASKS
+        if not most:
+            return
+        state = batch.get(Queue, queue) if queue in self._waiting.pollers else None
+        most = most if state is None else state.admit(most, batch.now)[1]
+        polls = self._live_polls(batch, queue, most + 1, replies)  # a spare shows that some wait
+        room = min(sum(poll.most for poll in polls.values()), most, _MOST_TASKS)
         stored, is_all = self._backlog(batch, queue, room)
         places = sorted(stored + fresh)
         claims.preload(batch, places[:room])
@@ -61,10 +67,7 @@ class Dispatcher:
             self._stirred[queue] = batch.now + MILLISECOND
             batch.cache.empty_queues.discard(queue)
             return
-        wanted = min(room, len(places))
-        state = batch.get(Queue, queue) if wanted else None
-        allowed = wanted if state is None else state.admit(wanted, batch.now)[1]
-        taken = self._deal(batch, places[:allowed], polls, replies)
+        taken = self._deal(batch, places[:room], polls, replies)
         if state is not None and taken and state.rate() is not None:
             state = state.admit(taken, batch.now)[0]
             batch.put(state)
@@ -76,10 +79,12 @@ class Dispatcher:
             self._stirred[queue] = state.opens_at() if state else 0
 
     def _live_polls(
-        self, batch: Batch, queue: QueueKey, replies: dict[Operation, Any]
+        self, batch: Batch, queue: QueueKey, most: int, replies: dict[Operation, Any]
     ) -> dict[Operation, Poll]:
-        live = {}
+        live: dict[Operation, Poll] = {}
         for operation, poll in self._waiting.pollers.get(queue, {}).items():
+            if len(live) == most:
+                break
             if operation in replies:
                 continue
             lease = poll.worker.lease
