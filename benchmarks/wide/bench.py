@@ -47,9 +47,11 @@ class Bench:
         """A client, and a worker on it if there are functions to run."""
         client = await self.stack.enter_async_context(perdure.connect(self.url))
         if functions:
-            worker = perdure.Worker(client, functions, grace=0, **options)
-            await self.stack.enter_async_context(worker)
+            await self.work(client, *functions, **options)
         return client
+
+    async def work(self, client: perdure.Client, *functions: object, **options: Any) -> None:
+        await self.stack.enter_async_context(perdure.Worker(client, functions, grace=0, **options))
 
     def begin(self) -> None:
         self._cpu_before = _cpu_of_others() + time.process_time()
@@ -144,6 +146,13 @@ class Countdown:
         self._left -= 1
         if not self._left:
             self.finished.set()
+
+    def activity(self) -> Any:
+        @perdure.activity(name="counted")
+        async def counted(_: int) -> None:
+            self.tick()
+
+        return counted
 
 
 def memory_mb(pid: int, field: str = "VmHWM") -> float:

@@ -6,6 +6,7 @@ from typing import Any
 
 import perdure
 from benchmarks.systems.perdure import step
+from benchmarks.wide import seeding
 from benchmarks.wide.bench import JOBS, Bench, Countdown, adding, expect, repeat, scenario
 
 FAILURES = 4
@@ -122,6 +123,20 @@ async def queues(bench: Bench) -> None:
     client = await bench.client(*steps)
     calls = [adding(client, one) for one in steps]
     await bench.time(lambda number: calls[number % bench.size](number), bench.scaled(JOBS))
+
+
+@scenario("queue-rate", 100, "free slots")
+async def queue_rate(bench: Bench) -> None:
+    """A backlog leaves a queue at 500 a second, so only the CPU time says anything."""
+    count = bench.scaled(1000)
+    left = Countdown(count)
+    await seeding.store_open(bench.url, queued := left.activity(), count + bench.size)
+    client = await bench.client()
+    await client.limit_queue(per_second=500)
+    bench.begin()
+    await bench.work(client, queued, concurrency=bench.size)
+    await left.finished.wait()
+    bench.end(count)
 
 
 @scenario("limit-full-key", 10_000, "waiting", baseline="limit")

@@ -6,7 +6,6 @@ from typing import Any
 
 import apsw
 
-import perdure
 from benchmarks.postgres_server import postgres_server
 from benchmarks.systems.perdure import step
 from benchmarks.wide import seeding
@@ -17,16 +16,20 @@ SYNC_SECONDS = 0.005
 PAGE = 50
 
 
+def _use_postgres(bench: Bench) -> None:
+    bench.url, _ = bench.stack.enter_context(postgres_server(bench.directory))
+
+
+@scenario("postgres-backlog", 5000, "queued", on_postgres=True)
 @scenario("backlog", 100_000, "queued")
-async def backlog(bench: Bench) -> None:
+async def backlog(bench: Bench, on_postgres: bool = False) -> None:
+    """On SQLite it is served, to show the server's memory."""
+    if on_postgres:
+        _use_postgres(bench)
     left = Countdown(bench.size)
-
-    @perdure.activity(name="queued")
-    async def queued(_: int) -> None:
-        left.tick()
-
-    await seeding.store_open(bench.url, queued, bench.size)
-    bench.serve()
+    await seeding.store_open(bench.url, queued := left.activity(), bench.size)
+    if not on_postgres:
+        bench.serve()
     bench.begin()
     await bench.client(queued)
     await left.finished.wait()
@@ -92,7 +95,7 @@ async def two_processes(bench: Bench, both: bool) -> None:
     client = await bench.client()
     await start_worker(bench, client)
     if both:
-        await bench.stack.enter_async_context(perdure.Worker(client, [far_step]))
+        await bench.work(client, far_step)
     await bench.time(adding(client, far_step), bench.size)
 
 
@@ -120,7 +123,7 @@ async def slow_disk(bench: Bench) -> None:
 @scenario("postgres-full", 100_000, "stored", baseline="postgres", is_full=True)
 @scenario("postgres", 1000, "jobs", is_full=False)
 async def postgres(bench: Bench, is_full: bool) -> None:
-    bench.url, _ = bench.stack.enter_context(postgres_server(bench.directory))
+    _use_postgres(bench)
     if is_full:
         await seeding.store_closed_on_postgres(bench.url, bench.size)
         await bench.time_jobs(await bench.client(step))

@@ -113,7 +113,7 @@ async def replay(bench: Bench) -> None:
     async with perdure.Worker(client, [long, step]):
         handle = await client.start(long, bench.size)
         await handle
-    await bench.stack.enter_async_context(perdure.Worker(client, [long], cache=0))
+    await bench.work(client, long, cache=0)
 
     async def call(_: int) -> None:
         expect(await handle.query(total), bench.size)
