@@ -167,3 +167,22 @@ async def test_a_worker_of_workflows_that_has_stopped_is_missed_at_once(embedded
     await embedded.start(idle)
     waiting = await anext(embedded.list())
     assert waiting.reason == "no worker is polling queue 'default'"
+
+
+async def test_a_worker_that_holds_many_attempts_hears_of_each_cancel(client):
+    running = []
+
+    @perdure.activity
+    async def endless() -> None:
+        running.append(True)
+        await asyncio.Future()
+
+    async with Worker(client, [endless], concurrency=200, grace=0):
+        handles = await asyncio.gather(*(client.start(endless) for _ in range(200)))
+        await eventually(lambda: len(running) == 200)
+        for handle in handles[:20]:
+            await handle.cancel()
+        for handle in handles[:20]:
+            with pytest.raises(perdure.Cancelled):
+                await handle.result(timeout=20)
+        assert await client.count("ExecutionStatus = 'Running'") == 180

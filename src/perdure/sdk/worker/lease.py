@@ -13,6 +13,10 @@ from perdure.sdk.connection import Connection
 from perdure.sdk.errors import StopReason
 
 _FAREWELL_SECONDS = 3
+# A renewal costs the engine time for each held attempt, and each notice causes a renewal. So a
+# worker that holds many rests after a notice, and hears of the next ones together.
+_REST_SECONDS_PER_ATTEMPT = 0.0001
+_LONGEST_REST_SECONDS = 1
 
 
 class Held(Protocol):
@@ -72,8 +76,12 @@ class Lease:
 
     async def _keep(self) -> None:
         while not self.connection.is_closed:
+            notices = self._notices
             try:
                 await self._renew(persist=True)
+                if self._notices != notices:
+                    rest = len(self.held) * _REST_SECONDS_PER_ATTEMPT
+                    await asyncio.sleep(min(rest, _LONGEST_REST_SECONDS))
             except Refusal as refusal:
                 self.connection.warn(Lease, "cannot renew the worker's lease: %s", refusal)
                 await asyncio.sleep(1)
