@@ -42,7 +42,7 @@ async def flaky(number: int) -> int:
 
 
 @scenario("limit", 2000, "jobs", baseline="jobs", function=limited)
-@scenario("process-activities", 300, "jobs", function=in_process)
+@scenario("process-activities", 200, "jobs", function=in_process)
 @scenario("sync-activities", 2000, "jobs", function=in_thread)
 @scenario("jobs", 2000, "jobs", function=step)
 async def plain(bench: Bench, function: Any) -> None:
@@ -52,11 +52,11 @@ async def plain(bench: Bench, function: Any) -> None:
 
 
 @scenario("payload-2mb-served", 10, "jobs", length=2_000_000, served=True)
-@scenario("payload-100kb-served", 200, "jobs", length=100_000, served=True)
-@scenario("payload-100b-served", 2000, "jobs", length=100, served=True)
+@scenario("payload-100kb-served", 100, "jobs", length=100_000, served=True)
+@scenario("payload-100b-served", 1000, "jobs", length=100, served=True)
 @scenario("payload-2mb", 10, "jobs", length=2_000_000)
-@scenario("payload-100kb", 200, "jobs", length=100_000)
-@scenario("payload-100b", 2000, "jobs", length=100)
+@scenario("payload-100kb", 100, "jobs", length=100_000)
+@scenario("payload-100b", 1000, "jobs", length=100)
 async def payloads(bench: Bench, length: int, served: bool = False) -> None:
     """The text is both the input and the result."""
     if served:
@@ -69,7 +69,7 @@ async def payloads(bench: Bench, length: int, served: bool = False) -> None:
     await bench.time(call, bench.size, callers=min(64, 16_000_000 // length))
 
 
-@scenario("sync-client", 1000, "jobs")
+@scenario("sync-client", 500, "jobs")
 async def sync_client(bench: Bench) -> None:
     """Sixteen threads, as in a web server, with the worker on the same server."""
     bench.serve()
@@ -87,7 +87,7 @@ async def sync_client(bench: Bench) -> None:
     bench.end(bench.size)
 
 
-@scenario("retry-storm", 500, "jobs at once", "attempt")
+@scenario("retry-storm", 300, "jobs at once", "attempt")
 async def retry_storm(bench: Bench) -> None:
     call = adding(await bench.client(flaky), flaky)
     await bench.time(call, bench.size, callers=bench.size, units=FAILURES + 1)
@@ -115,6 +115,32 @@ async def heartbeats(bench: Bench) -> None:
     bench.begin()
     await done.finished.wait()
     bench.end(bench.size * BEATS)
+
+
+@scenario("cancels", 1000, "running", "cancel")
+async def cancels(bench: Bench) -> None:
+    """One after another, on a worker that holds many attempts."""
+    running, count = Countdown(bench.size), min(bench.scaled(300), bench.size - 1)
+
+    @perdure.activity(name="endless")
+    async def endless() -> None:
+        running.tick()
+        await asyncio.Future()
+
+    client = await bench.client(endless, concurrency=bench.size)
+    await repeat(lambda n: client.start(endless.options(id=str(n))), bench.size, STARTERS)
+    await running.finished.wait()
+    await bench.time(lambda n: client.handle(str(n), kind="activity").cancel(), count, callers=1)
+
+
+@scenario("waiters", 1000, "waiting callers", baseline="jobs")
+async def waiters(bench: Bench) -> None:
+    """Times other jobs, while these callers wait for results that are a day away."""
+    client = await bench.client(step)
+    for _ in range(bench.size):
+        bench.stack.callback(asyncio.create_task(client.run(step.options(delay=86_400), 0)).cancel)
+    await client.run(step, 0)  # behind them all
+    await bench.time_jobs(client)
 
 
 @scenario("queues", 100, "queues")
