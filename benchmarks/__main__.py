@@ -8,7 +8,6 @@ import json
 import os
 import platform
 import statistics
-import subprocess
 import sys
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from benchmarks import chart, report
 from benchmarks.measure import IDLE, WORKLOADS, Figures, disk_sync_ms
 from benchmarks.postgres_server import postgres_binaries
 from benchmarks.systems import SYSTEMS
+from benchmarks.trials import Trials
 
 
 def parse_options() -> argparse.Namespace:
@@ -39,32 +39,6 @@ def parse_options() -> argparse.Namespace:
     if min(options.seconds, options.rounds) <= 0:
         parser.error("--seconds and --rounds must be above zero")
     return options
-
-
-class Trials:
-    """Runs each trial in a fresh process. One that fails is noted, and the others go on."""
-
-    def __init__(self) -> None:
-        self.failed: list[str] = []
-
-    def run(self, module: str, *arguments: object) -> Figures | None:
-        words = [f"benchmarks.{module}", *map(str, arguments)]
-        label = " ".join(words)
-        print(label, file=sys.stderr)
-        child = subprocess.run([sys.executable, "-m", *words], stdout=subprocess.PIPE, text=True)
-        if child.returncode:
-            self.failed.append(label)
-            return None
-        return json.loads(child.stdout.splitlines()[-1])
-
-    def rounds(self, workload: str, options: argparse.Namespace) -> dict[str, list[Figures]]:
-        systems = [name for name in options.systems if workload in SYSTEMS[name].workloads]
-        rounds: dict[str, list[Figures]] = {}
-        # Systems take turns, so that a noisy minute costs each of them one round at most.
-        for system in systems * options.rounds:
-            if figures := self.run("trial", system, workload, options.seconds):
-                rounds.setdefault(system, []).append(figures)
-        return rounds
 
 
 def median(rounds: list[Figures]) -> Figures:

@@ -15,10 +15,10 @@ import uvloop
 from rich.console import Console
 from rich.table import Column, Table
 
-from benchmarks.__main__ import Trials
 from benchmarks.measure import Figures
 from benchmarks.postgres_server import postgres_binaries
 from benchmarks.report import number, table
+from benchmarks.trials import Trials
 from benchmarks.wide import soak
 from benchmarks.wide.trial import SCENARIOS
 
