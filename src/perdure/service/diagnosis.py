@@ -4,15 +4,23 @@ import difflib
 
 from temporalio.api.failure.v1 import Failure
 
+from perdure import query
 from perdure.core import failures, gates
 from perdure.core.activity.state import ACTIVITY_QUEUE, PAUSED, SCHEDULED, Activity
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
 from perdure.core.record import QueueKey
 from perdure.core.time import SECOND, Instant
-from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
+from perdure.core.workflow.state import WORKFLOW_QUEUE, Child, Status, Workflow
 from perdure.engine import Batch, Reader
 from perdure.protocol.messages import Wait
+
+_MOST_DESCENDANTS = 20
+_OTHER_KIND = {
+    ACTIVITY_QUEUE: (WORKFLOW_QUEUE, "activities", "a workflow"),
+    WORKFLOW_QUEUE: (ACTIVITY_QUEUE, "workflows", "an activity"),
+}
+_IS_OPEN = query.Comparison(query.Field("ExecutionStatus", "Keyword"), "=", (Status.RUNNING.value,))
 
 
 class Diagnosis:
@@ -45,6 +53,27 @@ class Diagnosis:
         return Wait("failing", f"attempt {activity.attempt - 1} failed with {error[:300]}{after}")
 
     def of_workflow(self, workflow: Workflow) -> Wait | None:
+        """Its own trouble, or else that of one of its nearest descendants."""
+        family = [workflow]
+        for member in family:
+            if wait := self._of_run(member):
+                whose = "" if member is workflow else f"its child {member.type} (id {member.id}): "
+                return Wait(wait.kind, whose + wait.text)
+            family += self._children(member, _MOST_DESCENDANTS + 1 - len(family))
+        return None
+
+    def _children(self, parent: Workflow, most: int) -> list[Workflow]:
+        if parent.closed_at or not (parent.children and most):
+            return []
+        ids = tuple(child.id for child in self._reader.load_all(Child, parent.key)[:most])
+        if not ids:
+            return []
+        named = query.Comparison(query.Field("WorkflowId", "Keyword"), "in", ids)
+        where = query.All((named, _IS_OPEN))
+        rows = self._reader.page(Workflow, parent.namespace, where, None, most)
+        return [row.record for row in rows if row.record and row.record.parent]
+
+    def _of_run(self, workflow: Workflow) -> Wait | None:
         if workflow.closed_at:
             return None
         if workflow.backing_off:
@@ -52,11 +81,15 @@ class Diagnosis:
                 "delayed", f"it starts in {(workflow.begins_at - self._now) / SECOND:.0f} s"
             )
         queue = (workflow.namespace, workflow.queue, WORKFLOW_QUEUE)
-        if workflow.task is not None and (wait := self._of_name(queue, workflow.type)):
-            return wait
+        wait = None if workflow.task is None else self._of_name(queue, workflow.type)
         if workflow.task_failure:
-            error = failures.headline(Failure.FromString(workflow.task_failure))
-            return Wait("blocked", f"it is blocked by {error[:1000]}")
+            error = failures.headline(Failure.FromString(workflow.task_failure))[:1000]
+            if wait is None:
+                return Wait("blocked", f"it is blocked by {error}")
+            if wait.kind == "no_worker":
+                return Wait(wait.kind, f"{wait.text}; it was blocked by {error}")
+        if wait is not None:
+            return wait
         for step in (
             self._reader.activities_of(workflow.key, True, 0, "") if workflow.activities else ()
         ):
@@ -76,13 +109,20 @@ class Diagnosis:
             return Wait("rate_limited", f"the rate limit of queue {name!r} is zero")
         if queue.recent_pollers(self._now):
             return None  # workers on Temporal's SDKs do not say what they know
-        here = [lease.names(queue_type) for lease in self._leases if lease.namespace == namespace]
+        leases = [lease for lease in self._leases if lease.namespace == namespace]
+        here = [lease.names(queue_type) for lease in leases]
         known = {type for serves in here for type in serves.get(name, ())}
         if type in known:
             return None
         elsewhere = next((q for serves in here for q in serves if type in serves[q]), None)
         hint = f"; a worker on queue {elsewhere!r} has it" if elsewhere else ""
+        other_type, kind, other_kind = _OTHER_KIND[queue_type]
+        others = {type for lease in leases for type in lease.names(other_type).get(name, ())}
+        if type in others:
+            hint = hint or f"; it is known as {other_kind}"
         if not known:
+            if others:
+                hint = f" for {kind}{hint or f'; give {type} to a worker'}"
             return Wait("no_worker", f"no worker is polling queue {name!r}{hint}")
         if close := difflib.get_close_matches(type, known, n=1):
             hint = hint or f"; did you mean {close[0]!r}?"

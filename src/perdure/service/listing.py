@@ -18,6 +18,7 @@ from perdure.protocol.messages import Kind
 from perdure.service import lookup
 
 _PAGE_TOKEN = struct.Struct(">qqq")
+_STATUSES = sorted({*activity.STATUS_NAMES.values(), *workflow.STATUS_NAMES.values()})
 
 
 def _fields(keywords: str, numbers: str = "") -> dict[str, query.Field]:
@@ -41,7 +42,9 @@ class Listing:
     fields: dict[str, query.Field]
     statuses: dict[int, str]
 
-    def filter(self, reader: Reader, namespace: str, text: str) -> query.Filter:
+    def filter(
+        self, reader: Reader, namespace: str, text: str, strict: bool = False
+    ) -> query.Filter:
         custom = lookup.read_namespace(reader, namespace).search_attributes
         if not text.strip():
             return query.Filter()
@@ -53,19 +56,22 @@ class Listing:
             raise InvalidArgument(f"invalid query: {error}") from None
         if parsed.group_by and parsed.group_by.name != "ExecutionStatus":
             raise InvalidArgument("invalid query: counts can be grouped only by ExecutionStatus")
-        return replace(parsed, where=parsed.where and self._number_statuses(parsed.where))
+        return replace(parsed, where=parsed.where and self._number_statuses(parsed.where, strict))
 
-    def _number_statuses(self, node: query.Node) -> query.Node:
-        """Statuses are stored as numbers. An unknown name matches nothing, as in Temporal."""
+    def _number_statuses(self, node: query.Node, strict: bool) -> query.Node:
+        """Statuses are stored as numbers. In Temporal's API an unknown name matches nothing."""
         match node:
             case query.Not(operand):
-                return query.Not(self._number_statuses(operand))
+                return query.Not(self._number_statuses(operand, strict))
             case query.All(operands) | query.Any(operands):
-                return type(node)(tuple(map(self._number_statuses, operands)))
+                return type(node)(tuple(self._number_statuses(one, strict) for one in operands))
         if node.field.name != "ExecutionStatus":
             return node
         if node.operator not in ("=", "!=", "in", "is_null"):
             raise InvalidArgument("invalid query: ExecutionStatus takes only =, != and IN")
+        if strict and (unknown := [name for name in node.values if name not in _STATUSES]):
+            known = ", ".join(_STATUSES)
+            raise InvalidArgument(f"invalid query: unknown status {unknown[0]!r:.100}; use {known}")
         numbers = {name: number for number, name in self.statuses.items()}
         return replace(node, values=tuple(numbers.get(str(name), 0) for name in node.values))
 
@@ -99,13 +105,15 @@ SYSTEM_ATTRIBUTES = {
 Search = tuple[Listing, query.Filter]
 
 
-def searches(reader: Reader, namespace: str, text: str, kind: Kind | None) -> list[Search]:
+def searches(
+    reader: Reader, namespace: str, text: str, kind: Kind | None, strict: bool = True
+) -> list[Search]:
     """Without a kind, one for each kind that the filter fits."""
     found, refusals = [], []
     for listing in (ACTIVITIES, WORKFLOWS):
         if kind in (None, listing.kind):
             try:
-                found.append((listing, listing.filter(reader, namespace, text)))
+                found.append((listing, listing.filter(reader, namespace, text, strict)))
             except InvalidArgument as refusal:
                 refusals.append(refusal)
     if not found:

@@ -40,7 +40,7 @@ def list_workflows(request: api.ListWorkflowExecutionsRequest) -> Read:
 
 
 def _page(reader: Reader, of: Listing, request: Any) -> tuple[list[Listed], bytes]:
-    wanted = listing.searches(reader, request.namespace, request.query, of.kind)
+    wanted = listing.searches(reader, request.namespace, request.query, of.kind, strict=False)
     rows, token = listing.page(
         reader, request.namespace, wanted, request.next_page_token, request.page_size
     )
