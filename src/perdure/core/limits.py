@@ -28,6 +28,8 @@ def check_text(what: str, text: str) -> str:
     """A short text that may be empty, such as an identity."""
     try:
         size = len(text.encode())
+    except AttributeError:
+        raise InvalidArgument(f"{what} must be a str, not {text!r:.100}") from None
     except UnicodeEncodeError:
         raise InvalidArgument(f"{what} is not valid Unicode: it has a lone surrogate") from None
     if size > NAME_BYTES:

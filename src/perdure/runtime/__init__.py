@@ -12,6 +12,9 @@ from perdure.store import POSTGRES_SCHEMES
 
 DEFAULT_URL = "perdure.db"
 _SERVER_URL = re.compile(r"grpc(s?)://(\[[0-9a-fA-F:]+\]|[\w.-]+)(?::(\d{1,5}))?/?")
+# These would otherwise be taken for the names of files.
+_NEARLY_A_SERVER = re.compile(r"\s*grpcs?(:|//)", re.IGNORECASE)
+_NEARLY_POSTGRES = re.compile(r"postgres(ql)?(:(?!//)|//|\+\w+:)|(host|dbname)=")
 
 __all__ = ["Embedded", "Remote", "Tls", "default_url", "transport_for"]
 
@@ -33,6 +36,12 @@ def transport_for(
         return Remote(Endpoint(f"{host}:{port or 7233}", api_key, tls))
     if isinstance(url, str) and re.fullmatch(r"[\w.-]+:\d+", text):
         raise InvalidArgument(f"{text} looks like a server's address; write grpc://{text}")
+    if isinstance(url, str) and _NEARLY_A_SERVER.match(text):
+        raise InvalidArgument("a server's URL is grpc://host:port, or grpcs://host:port for TLS")
+    if isinstance(url, str) and _NEARLY_POSTGRES.match(text):
+        raise InvalidArgument("PostgreSQL's URL is postgresql://user@host/database")
+    if text.startswith("sqlite:"):
+        raise InvalidArgument("for SQLite, give the file's path alone, such as perdure.db")
     if not text or ("://" in text and not text.startswith(POSTGRES_SCHEMES)):
         # Only the scheme is repeated, since the rest may hold a password.
         given = f"this {text.partition('://')[0]}:// URL" if text else "an empty URL"

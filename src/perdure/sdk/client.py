@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
 from types import TracebackType
-from typing import Any, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
@@ -23,10 +23,10 @@ from perdure.sdk import labels, options, starting, tracing, values
 from perdure.sdk.codec import Codec, find_codec
 from perdure.sdk.codec_connection import CodecConnection
 from perdure.sdk.completion import Completion
-from perdure.sdk.connection import Connection
+from perdure.sdk.connection import FIRST_WAIT_SECONDS, Connection
 from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.functions import Function, check_function
-from perdure.sdk.handle import FIRST_WAIT_SECONDS, Handle
+from perdure.sdk.handle import Handle
 from perdure.sdk.limit import LimitInfo
 from perdure.sdk.options import DEFAULT_QUEUE
 from perdure.sdk.schedule import Schedule, action_for
@@ -86,6 +86,13 @@ class Client:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         await asyncio.to_thread(self._connection.close)
+
+    if not TYPE_CHECKING:  # so that type checkers still report the mistake
+
+        def __enter__(self, *_):
+            raise TypeError("write `async with perdure.connect()`, or use perdure.connect_sync()")
+
+        __exit__ = __enter__
 
     async def run(self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Start it and wait for its result. It goes on even if this caller does not."""
@@ -150,7 +157,7 @@ class Client:
         self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: Any = Any
     ) -> Handle[Any]:
         """Work that was started earlier, by any program. `kind` is for an id that both have."""
-        decode = values.decoder(returns, f"the result of {id}")
+        decode = values.decoder(returns, f"the result of {check_name('the id', id)}")
         return Handle(self._connection, id, run_id, decode, _checked(kind))
 
     def completion(
@@ -203,7 +210,7 @@ class Client:
         return handle
 
     def schedule_handle(self, id: str) -> ScheduleHandle:
-        return ScheduleHandle(self._connection, id)
+        return ScheduleHandle(self._connection, check_name("the schedule's id", id))
 
     def schedules(self, filter: str = "") -> AsyncIterator[ScheduleSummary]:
         return list_schedules(self._connection, filter)

@@ -15,6 +15,9 @@ from perdure.protocol.link import Link
 
 log = logging.getLogger("perdure")
 
+# How long a wait lasts before it first says why, and then between reminders.
+FIRST_WAIT_SECONDS = 3
+LATER_WAIT_SECONDS = 30
 # A server that has never answered is more likely a wrong address than a restart.
 _FIRST_CONTACT_SECONDS = 1
 _REPEAT_WARNING_SECONDS = 30

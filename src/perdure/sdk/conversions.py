@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from pathlib import PurePath
 from typing import Any, get_args, get_origin
 
@@ -35,7 +35,8 @@ def to_builtins(value: Any) -> Any:
         return str.__str__(value)
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
-    raise TypeError(f"a {kind.__qualname__} cannot be sent; {_SUPPORTED}")
+    advice = "is an `await` missing?" if isinstance(value, Awaitable) else _SUPPORTED
+    raise TypeError(f"a {kind.__qualname__} cannot be sent; {advice}")
 
 
 def from_builtins(annotation: Any, value: Any) -> Any:

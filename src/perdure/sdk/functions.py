@@ -4,7 +4,6 @@ import functools
 import inspect
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import (
-    TYPE_CHECKING,
     Any,
     ClassVar,
     Concatenate,
@@ -24,9 +23,7 @@ from perdure.sdk import activity_context, limit, options
 from perdure.sdk.options import ActivityOptions, WorkflowOptions
 from perdure.sdk.signature import Signature
 from perdure.sdk.workflow import loop
-
-if TYPE_CHECKING:
-    from perdure.sdk.workflow.messages import Signal
+from perdure.sdk.workflow.messages import Signal
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -143,12 +140,12 @@ class Workflow(Function[P, R]):
         return self._with(changes)
 
     @overload
-    def with_signal(self, signal: "Signal[None]", /) -> Self: ...
+    def with_signal(self, signal: Signal[None], /) -> Self: ...
     @overload
-    def with_signal(self, signal: "Signal[T]", value: T, /) -> Self: ...
-    def with_signal(self, signal: "Signal[Any]", value: Any = None, /) -> Self:
+    def with_signal(self, signal: Signal[T], value: T, /) -> Self: ...
+    def with_signal(self, signal: Signal[Any], value: Any = None, /) -> Self:
         """Starting this signals the id's open run, first starting one if there is none."""
-        return self._with({"signal": (signal.name, signal._encode(value))})
+        return self._with({"signal": (Signal._checked(signal).name, signal._encode(value))})
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         caller = "client" if loop.running() is None else "perdure"

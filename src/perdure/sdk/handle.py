@@ -10,10 +10,11 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.errors import InvalidArgument, WrongState
+from perdure.core.limits import check_name
 from perdure.core.time import SECOND
 from perdure.protocol import messages
 from perdure.sdk import failures, options, values
-from perdure.sdk.connection import Connection, unique_id
+from perdure.sdk.connection import FIRST_WAIT_SECONDS, LATER_WAIT_SECONDS, Connection, unique_id
 from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.errors import for_logs
 from perdure.sdk.options import EditableOptions
@@ -26,10 +27,6 @@ from perdure.sdk.workflow.outside import Outside
 R = TypeVar("R")
 T = TypeVar("T")
 Out = TypeVar("Out")
-
-# How long a wait lasts before it first says why, and then between reminders.
-FIRST_WAIT_SECONDS = 3
-_LATER_WAIT_SECONDS = 30
 
 
 class Handle(Generic[R]):
@@ -117,7 +114,7 @@ class Handle(Generic[R]):
                 topic = (outcome.type, wait.kind)
                 text = "still waiting for %s (id %s): %s"
                 self._connection.warn(topic, text, outcome.type, self.id, for_logs(wait.text))
-            outcome = await self._ask(outcome.run_id, _LATER_WAIT_SECONDS)
+            outcome = await self._ask(outcome.run_id, LATER_WAIT_SECONDS)
         if outcome.status != Status.COMPLETED:
             failure = Failure.FromString(outcome.value)
             raise failures.to_error(
@@ -162,8 +159,7 @@ class Handle(Generic[R]):
 
     async def attempts(self) -> list[Attempt]:
         """The first 5 and the latest 20 attempts that failed, and the one after them."""
-        if await self._workflow():
-            raise TypeError(f"{self.id} is a workflow; ask handle.activity(id).attempts()")
+        await self._refuse_if_workflow("attempts")
         address = self._connection.namespace, self.id, self.run_id or ""
         request = messages.GetAttempts(*address, self._owner.id if self._owner else "")
         return [Attempt.of(entry) for entry in (await self._connection.call(request)).entries]
@@ -186,15 +182,11 @@ class Handle(Generic[R]):
 
     async def pause(self, reason: str = "") -> None:
         """Start no more attempts. A running one is asked to stop, and counts as failed."""
-        if workflow := await self._workflow():
-            await workflow.pause(reason)
-            return
+        await self._refuse_if_workflow("pause")
         await self._control(api.PauseActivityExecutionRequest, reason=reason)
 
     async def unpause(self) -> None:
-        if workflow := await self._workflow():
-            await workflow.unpause()
-            return
+        await self._refuse_if_workflow("unpause")
         await self._control(api.UnpauseActivityExecutionRequest)
 
     async def reset(
@@ -236,8 +228,7 @@ class Handle(Generic[R]):
         options.check(changes, options.MASK_PATHS)
         if not changes:
             raise TypeError("update_options() needs at least one option")
-        if await self._workflow():
-            raise TypeError(f"{self.id} is a workflow; use handle.activity(id).update_options()")
+        await self._refuse_if_workflow("update_options")
         await self._control(
             api.UpdateActivityExecutionOptionsRequest,
             activity_options=options.to_options(changes).to_proto(),
@@ -275,10 +266,14 @@ class Handle(Generic[R]):
     def activity(self, id: str, *, returns: Any = Any) -> "Handle[Any]":
         """One of this workflow's activities. `describe()` lists the open ones."""
         run_id = self.run_id if self._first_run_id is None else None
-        decode = values.decoder(returns, f"the result of {id}")
+        decode = values.decoder(returns, f"the result of {check_name('the id', id)}")
         handle: Handle[Any] = Handle(self._connection, id, run_id, decode, "activity")
         handle._owner = self._as_workflow()
         return handle
+
+    async def _refuse_if_workflow(self, verb: str) -> None:
+        if await self._workflow():
+            raise TypeError(f"{self.id} is a workflow; use handle.activity(id).{verb}()")
 
     def _refuse_if_owned(self, verb: str) -> None:
         if self._owner is not None:

@@ -43,7 +43,7 @@ class Retry:
         most = self.max_attempts
         if most is not None and (type(most) is not int or not 1 <= most < 2**31):
             raise InvalidArgument(f"max_attempts is 1 or more, or None for no limit; not {most!r}")
-        if not self.backoff >= 1:
+        if not (isinstance(self.backoff, int | float) and self.backoff >= 1):
             raise InvalidArgument(f"backoff must be 1 or more, and is {self.backoff!r}")
         read_retry_policy(self.policy().to_proto())
 
@@ -125,9 +125,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
     for name, value in given.items():
         if name not in known:
-            close = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
-            advice = f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
-            raise TypeError(f"there is no option {name!r}; {advice}")
+            raise TypeError(f"there is no option {name!r}; {_instead_of(name, list(known))}")
         allowed = _CHOICES.get(name, ())
         if name == "if_exists" and "cron" in known:
             allowed += ("replace",)
@@ -152,6 +150,15 @@ def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
             raise TypeError(
                 f"retry takes a perdure.Retry, such as Retry(max_attempts=3); not {value!r}"
             )
+
+
+def _instead_of(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.6)
+    if name in ("timeout", "time_limit") and "start_to_close" in known:
+        return "use start_to_close for one attempt, or schedule_to_close for all of them"
+    if name in Retry.__dataclass_fields__ and "retry" in known:
+        return f"write retry=perdure.Retry({name}=...)"
+    return f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
 
 
 def summary_payload(text: str) -> Payload:

@@ -96,7 +96,9 @@ class Signature:
         try:
             bound = inspect.Signature(self._parameters).bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(f"{self._name}(): {error}") from None
+            is_stray = kwargs.keys() - {parameter.name for parameter in self._parameters}
+            advice = f". Options go in {self._name}.options(...)" if is_stray else ""
+            raise TypeError(f"{self._name}(): {error}{advice}") from None
         if self._has_rest:
             return list(bound.args)
         given = [n for n, p in enumerate(self._parameters, 1) if p.name in bound.arguments]

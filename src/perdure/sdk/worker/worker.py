@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from temporalio.api.workflowservice.v1 import ShutdownWorkerRequest
 
@@ -28,6 +28,7 @@ log = logging.getLogger("perdure.worker")
 
 _STOPPING_SECONDS = 5
 _SILENT_SECONDS = 1
+_ASYNC_ONLY = "Beside a program that has no event loop, run `perdure worker MODULE`."
 
 
 class Worker:
@@ -59,7 +60,7 @@ class Worker:
         flows: bool = False,
     ) -> None:
         if not isinstance(client, Client):
-            raise TypeError("a Worker's first argument is a client from perdure.connect()")
+            raise TypeError(f"a Worker's first argument is a client from connect(). {_ASYNC_ONLY}")
         self._processes = (os.cpu_count() or 1) if processes is None else processes
         for name, count in (("concurrency", concurrency), ("processes", self._processes)):
             if type(count) is not int or count < 1:
@@ -101,6 +102,13 @@ class Worker:
         for queue in self._workflows:
             self._serve_workflows(queue, served[1][queue])
         return self
+
+    if not TYPE_CHECKING:  # so that type checkers still report the mistake
+
+        def __enter__(self, *_):
+            raise TypeError(f"write `async with perdure.Worker(...)`. {_ASYNC_ONLY}")
+
+        __exit__ = __enter__
 
     def _serve_workflows(self, queue: str, names: list[str]) -> None:
         guard.install()

@@ -14,13 +14,14 @@ import random
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
 
-from perdure.sdk.workflow import sites
+from perdure.sdk.workflow import sites, unawaited
 from perdure.sdk.workflow.loop import MOVE_IT, running
 
 _CLOCK = "It gives another time on replay; use perdure.now()."
@@ -132,6 +133,8 @@ def _prepare() -> None:
             original = vars(owner)[name] = getattr(owner, name)
             _twins[id(original)] = twin = _checking(original, what, advice)
             _swaps.append((vars(owner), name, original, twin))
+    warn = getattr(warnings, unawaited.HOOK)
+    _swaps.append((vars(warnings), unawaited.HOOK, warn, unawaited.blocking(warn)))
     # datetime is written in C, and its attributes can be set only this way.
     [methods] = gc.get_referents(vars(datetime))
     methods.update({name: _ClockMethod(methods[name]) for name in ("now", "utcnow")})

@@ -79,7 +79,7 @@ class External:
         command = Command(command_type=CommandType.COMMAND_TYPE_SIGNAL_EXTERNAL_WORKFLOW_EXECUTION)
         target = command.signal_external_workflow_execution_command_attributes
         target.namespace, target.execution.workflow_id = run.namespace, self.id
-        target.signal_name = signal.name
+        target.signal_name = Signal._checked(signal).name
         target.input.CopyFrom(signal._encode(value))
         notice = Notice(run, command, _SIGNAL_INITIATED, f"sends {signal.name} to {self.id}")
         notice.signal, notice.size = signal.name, target.input.ByteSize()

@@ -1,7 +1,9 @@
 """The signals, queries and updates that reach a run."""
 
 import asyncio
+import difflib
 import inspect
+import logging
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextvars import Context
@@ -26,7 +28,10 @@ from perdure.sdk.workflow.steps import Step
 if TYPE_CHECKING:
     from perdure.sdk.workflow.run import Run
 
+log = logging.getLogger("perdure.workflow")
+
 UNREAD_SIGNALS = "perdure-unread-signals"
+_MOST_NAMES_COMPARED = 20  # a workflow with more makes them up as it goes
 _STACK_TRACE = "__stack_trace"  # the query behind `temporal workflow stack`
 
 # Decodes the request into arguments; handles it; and validates it, if there is a validator.
@@ -37,6 +42,7 @@ class Inbox:
     def __init__(self, run: "Run") -> None:
         self._run = run
         self.signals: defaultdict[str, deque[Payloads]] = defaultdict(deque)
+        self._asked_for: set[str] = set()
         self.queries: dict[str, Callable[..., Any]] = {}
         self.updates: dict[str, UpdateHandler] = {}
         self.admitted: dict[str, update.Request] = {}  # by a reset, and not yet accepted
@@ -46,8 +52,27 @@ class Inbox:
 
     def signal(self, name: str, input: Payloads) -> None:
         self.is_in_use = True
+        if name not in self.signals:
+            self._warn_if_mistyped(name)
         self.signals[name].append(input)
         self._run.loop.call_soon(_look_at_conditions)
+
+    def ask_for(self, name: str) -> deque[Payloads]:
+        if name not in self._asked_for:
+            self._asked_for.add(name)
+            if name not in self.signals and len(self.signals) <= _MOST_NAMES_COMPARED:
+                for other, unread in self.signals.items():
+                    if unread and other not in self._asked_for:
+                        self._warn_if_mistyped(other)
+        return self.signals[name]
+
+    def _warn_if_mistyped(self, name: str) -> None:
+        """Only a warning, since a signal may come before the workflow asks for it."""
+        if self._run.is_replaying or len(self.signals) > _MOST_NAMES_COMPARED:
+            return
+        if close := difflib.get_close_matches(name, self._asked_for, n=1):
+            text = "%s got the signal %r, which it has not asked for; did you mean %r?"
+            log.warning(text, self._run.id, name, close[0])
 
     def hand_over(self, header: Header) -> None:
         """Signals that this run never read go to the one that continues it."""

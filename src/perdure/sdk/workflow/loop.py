@@ -148,11 +148,8 @@ def refuse_client() -> None:
         loop.refuse("a client was used", advice)
 
 
-def current_run(what: str) -> "Run":
+def current_run(what: str, advice: str = "") -> "Run":
     loop = asyncio._get_running_loop()
     if type(loop) is not Loop:
-        raise RuntimeError(
-            f"{what} works only inside a workflow. From outside, use a client: "
-            "await client.run(f, ...)"
-        )
+        raise RuntimeError(f"{what} works only inside a workflow. {advice}".strip())
     return loop.run

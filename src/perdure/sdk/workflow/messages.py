@@ -30,6 +30,13 @@ class Message:
     def __repr__(self) -> str:
         return f"<{type(self).__name__.lower()} {self.name}>"
 
+    @classmethod
+    def _checked(cls, given: object) -> Self:
+        if not isinstance(given, cls):
+            name = repr(given) if isinstance(given, str) else "name"
+            raise TypeError(f"this takes a perdure.{cls.__name__}({name}), not {given!r}")
+        return given
+
     # Python notes the types in brackets only after __init__.
     @functools.cached_property
     def _types(self) -> tuple[Any, ...]:
@@ -55,7 +62,7 @@ class Signal(Message, Generic[T]):
 
     async def receive(self, timeout: Duration | None = None) -> T:
         """The next one. Raises `TimeoutError` if none comes in time."""
-        waiting = current_run("Signal.receive()").inbox.signals[self.name]
+        waiting = current_run("Signal.receive()").inbox.ask_for(self.name)
         if not self._is_ready(waiting):
             await until(lambda: self._is_ready(waiting), timeout)
         value: T = self._decode_input(values.first(waiting.popleft()))

@@ -1,6 +1,8 @@
 """A client's calls about one workflow, behind `Handle`."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from temporalio.api.common.v1 import Payloads, WorkflowExecution
@@ -9,11 +11,12 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import failures as engine_failures
-from perdure.core.errors import NotFound, WrongState
+from perdure.core.errors import NotFound, Refusal, WrongState
 from perdure.protocol import messages
 from perdure.protocol.resuming import Resumed, ResumeWorkflow
 from perdure.sdk import failures, values
-from perdure.sdk.connection import Connection, unique_id
+from perdure.sdk.connection import FIRST_WAIT_SECONDS, LATER_WAIT_SECONDS, Connection, unique_id
+from perdure.sdk.errors import for_logs
 from perdure.sdk.views import Description, Status
 from perdure.sdk.workflow import history
 from perdure.sdk.workflow.messages import Query, Signal, Update
@@ -45,22 +48,30 @@ class Outside:
         return await self._connection.call(request_type(**fields))
 
     async def signal(self, signal: Signal[Any], value: Any) -> None:
-        input = _checked(signal, Signal)._encode(value)
+        input = Signal._checked(signal)._encode(value)
         await self._call(api.SignalWorkflowExecutionRequest, signal_name=signal.name, input=input)
 
     async def query(self, query: Query[Any], args: Sequence[Any]) -> Any:
-        name, input = _checked(query, Query).name, Payloads()
+        name, input = Query._checked(query).name, Payloads()
         for value in args:
             values.add(input, value, f"an argument of {query!r}")
         asked = {"query_type": name, "query_args": input}
-        reply = await self._call(api.QueryWorkflowRequest, query=asked)
+        with self._explaining(f"the query {name}", "no worker has answered; is one running?"):
+            reply = await self._call(api.QueryWorkflowRequest, query=asked)
         return query._decode_result(values.first(reply.query_result))
 
     async def update(self, update: Update[Any, Any], value: Any, id: str | None) -> Any:
         request = {
             "meta": {"update_id": id or unique_id(), "identity": self._connection.identity},
-            "input": {"name": _checked(update, Update).name, "args": update._encode(value)},
+            "input": {"name": Update._checked(update).name, "args": update._encode(value)},
         }
+        with self._explaining(f"the update {update.name}"):
+            outcome = await self._outcome_of_update(update.name, request)
+        if outcome.HasField("failure"):
+            raise failures.to_error(outcome.failure, update.name, self.id, 1, 0)
+        return update._decode_result(values.first(outcome.success))
+
+    async def _outcome_of_update(self, name: str, request: dict[str, Any]) -> Any:
         policy = {"lifecycle_stage": _COMPLETED}
         while True:
             reply = await self._call(
@@ -69,28 +80,43 @@ class Outside:
             if reply.stage >= _ACCEPTED:
                 break
             text = "still waiting for a worker to take the update %s of %s"
-            self._connection.warn((Update, update.name), text, update.name, self.id)
+            self._connection.warn((Update, name), text, name, self.id)
         accepted = {"update_ref": reply.update_ref, "wait_policy": policy}
         while not reply.HasField("outcome"):
             reply = await self._call(api.PollWorkflowExecutionUpdateRequest, **accepted)
-        if reply.outcome.HasField("failure"):
-            raise failures.to_error(reply.outcome.failure, update.name, self.id, 1, 0)
-        return update._decode_result(values.first(reply.outcome.success))
+        return reply.outcome
+
+    @contextmanager
+    def _explaining(self, what: str, otherwise: str = "") -> Iterator[None]:
+        """Logs why, if the block lasts. A quick one costs only a timer."""
+
+        async def explain() -> None:
+            with suppress(Refusal):  # the call itself reports it
+                while True:
+                    if why := await self._trouble(self._execution.run_id) or otherwise:
+                        text = "still waiting for %s of %s: %s"
+                        self._connection.warn(what, text, what, self.id, for_logs(why))
+                    await asyncio.sleep(LATER_WAIT_SECONDS)
+
+        loop = asyncio.get_running_loop()
+        pending: list[asyncio.TimerHandle | asyncio.Task[None]] = [
+            loop.call_later(FIRST_WAIT_SECONDS, lambda: pending.append(loop.create_task(explain())))
+        ]
+        try:
+            yield
+        finally:
+            pending[-1].cancel()
+
+    async def _trouble(self, run_id: str) -> str | None:
+        request = messages.AwaitWorkflow(self._connection.namespace, self.id, run_id)
+        wait = (await self._connection.call(request, _NO_WAIT)).wait
+        return wait.text if wait else None
 
     async def cancel(self, reason: str) -> None:
         await self._call(api.RequestCancelWorkflowExecutionRequest, reason=reason)
 
     async def terminate(self, reason: str) -> None:
         await self._call(api.TerminateWorkflowExecutionRequest, reason=reason)
-
-    async def pause(self, reason: str) -> None:
-        await self._call(api.PauseWorkflowExecutionRequest, reason=reason, **self._flat_address())
-
-    async def unpause(self) -> None:
-        await self._call(api.UnpauseWorkflowExecutionRequest, **self._flat_address())
-
-    def _flat_address(self) -> dict[str, str]:
-        return {"workflow_id": self.id, "run_id": self._execution.run_id}
 
     async def delete(self) -> None:
         await self._call(api.DeleteWorkflowExecutionRequest)
@@ -120,11 +146,8 @@ class Outside:
         page = await self._call(
             api.GetWorkflowExecutionHistoryRequest, execution=run, maximum_page_size=1
         )
-        trouble = None
-        if reply.pending_workflow_task.attempt > 1:
-            request = messages.AwaitWorkflow(self._connection.namespace, self.id, run.run_id)
-            wait = (await self._connection.call(request, _NO_WAIT)).wait
-            trouble = wait and wait.text
+        is_retried = reply.pending_workflow_task.attempt > 1
+        trouble = await self._trouble(run.run_id) if is_retried else None
         return Description.of_workflow(reply, page.history.events[0], trouble)
 
     async def watch(self) -> AsyncIterator[Description]:
@@ -164,10 +187,3 @@ class Outside:
                 elif hasattr(about, "failure"):
                     raise failures.to_error(about.failure, name, id, attempt, about.retry_state)
         raise NotFound(f"{self.id} closed with no outcome of an activity {id!r}")
-
-
-def _checked(message: Any, kind: type) -> Any:
-    if not isinstance(message, kind):
-        name = kind.__name__
-        raise TypeError(f"{name.lower()}() takes a perdure.{name}({message!r}), not {message!r}")
-    return message

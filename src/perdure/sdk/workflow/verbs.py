@@ -32,7 +32,7 @@ def run(
     function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
 ) -> Coroutine[object, None, R]:
     """Run an activity or a child workflow, and give its result."""
-    current = current_run("perdure.run()")
+    current = current_run("perdure.run()", "Elsewhere, write: await client.run(f, ...)")
     check_function(function, "run")
     return _run(current, function, args, kwargs, _site() if current.is_replaying else None)
 
@@ -41,7 +41,7 @@ def start(
     function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
 ) -> Coroutine[object, None, StepHandle[R]]:
     """Start an activity or a child workflow, and give a handle to await later."""
-    current = current_run("perdure.start()")
+    current = current_run("perdure.start()", "Elsewhere, write: await client.start(f, ...)")
     check_function(function, "start")
     return _start(current, function, args, kwargs, _site() if current.is_replaying else None)
 
@@ -78,6 +78,10 @@ async def _start(
         if call.start.error is not None:
             raise call.start.error
     return StepHandle(call)
+
+
+# Their coroutines carry these names into the message about a forgotten await.
+_run.__qualname__, _start.__qualname__ = "perdure.run", "perdure.start"
 
 
 def now() -> datetime:

@@ -20,13 +20,15 @@ def _seconds(duration: Duration, name: str) -> float:
 
 async def sleep(duration: Duration) -> None:
     """A durable timer, which takes no worker's time."""
-    current_run("perdure.sleep()")
+    current_run("perdure.sleep()", "Elsewhere, write: await asyncio.sleep(...)")
     await asyncio.sleep(_seconds(duration, "the sleep"))
 
 
 async def until(condition: Callable[[], object], timeout: Duration | None = None) -> None:
     """Returns at a moment when the condition is true, or raises `TimeoutError`."""
     run = current_run("perdure.until()")
+    if not callable(condition):
+        raise TypeError("perdure.until() takes a function: until(lambda: x > 0), not until(x > 0)")
     if condition():
         return
     waiter = run.loop.create_future()
