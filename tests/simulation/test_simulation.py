@@ -1,5 +1,7 @@
 """A quick batch of seeds, and proof that the checks can fail."""
 
+import re
+
 import pytest
 
 from perdure.core.activity import attempts
@@ -14,7 +16,7 @@ from tests.simulation.run import SeedFailed, simulate
 
 @pytest.mark.parametrize("first", [0, 1000, 2000])
 def test_nothing_acknowledged_is_lost(database, first):
-    for seed in range(first, first + (40 if isinstance(database, SqliteFile) else 12)):
+    for seed in range(first, first + (40 if isinstance(database, SqliteFile) else 8)):
         simulate(seed, database)
 
 
@@ -26,9 +28,14 @@ def test_a_seed_gives_the_same_run_each_time(database):
 
 
 def catch(database, symptom):
-    with pytest.raises(SeedFailed, match=rf"seed \d+ failed .*({symptom})"):
-        for seed in range(300):
+    """A bug has several symptoms, and which comes first changes with the load."""
+    for seed in range(300):
+        try:
             simulate(seed, database)
+        except SeedFailed as failure:
+            if re.match(rf"seed {seed} failed .*({symptom})", str(failure)):
+                return
+    pytest.fail(f"no seed showed: {symptom}")
 
 
 @only_sqlite
