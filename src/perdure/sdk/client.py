@@ -49,7 +49,7 @@ def connect(
     tls: runtime.Tls | None = None,
     codec: Codec | str | None = None,
 ) -> "Client":
-    """A client of a SQLite file or of `grpc://host:port`, to use with `async with`.
+    """A client of a SQLite file, `postgresql://...` or `grpc://host:port`, for `async with`.
 
     The URL defaults to `PERDURE_URL`, then `perdure.db`. While the server is away, a call is sent
     again for `retry_for`; waits for a result go on until it returns. `api_key` defaults to
