@@ -1,12 +1,14 @@
 """What happens to a run that asks for too much."""
 
+from itertools import pairwise
+
 import pytest
 from temporalio.api.failure.v1 import Failure
 
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.workflow import outside
-from tests.engine.workflows import Flow, activity, finish, give_up, timer
+from tests.engine.workflows import Flow, activity, child, finish, give_up, timer
 from tests.harness import payloads
 
 
@@ -79,3 +81,20 @@ def test_signal_past_the_limit_is_refused(flow, monkeypatch):
 
     with pytest.raises(InvalidArgument, match="limit for signal events"):
         flow.signal()
+
+
+def test_a_wide_fan_out_is_stored_in_small_chunks_and_reads_back_whole(flow, database):
+    flow.step(*(child(f"child-{number}") for number in range(300)))
+
+    history = flow.history()
+    assert [event.event_id for event in history] == list(range(1, len(history) + 1))
+    started = [
+        event.child_workflow_execution_started_event_attributes
+        for event in history
+        if event.HasField("child_workflow_execution_started_event_attributes")
+    ]
+    assert [one.workflow_execution.workflow_id for one in started] == [
+        f"child-{number}" for number in range(300)
+    ]
+    ends = [0, *(end for (end,) in database.sql("SELECT last_id FROM history ORDER BY last_id"))]
+    assert max(later - earlier for earlier, later in pairwise(ends)) == 128

@@ -1,6 +1,7 @@
 """A draft of a workflow's record, with the events that are being added to it."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ from perdure.core.workflow.state import (
 NORMAL = TaskQueueKind.TASK_QUEUE_KIND_NORMAL
 STICKY = TaskQueueKind.TASK_QUEUE_KIND_STICKY
 _LONGEST_TAIL = 8 * 1024
+# Reading one event parses its whole chunk, and a fan-out does that for each child.
+_CHUNK_EVENTS = 128
 
 
 class Run:
@@ -144,12 +147,12 @@ class Run:
         self.records.put(Effect(key, self.now, state.namespace, source, **what))
 
     def end_chunk(self) -> None:
-        """Move the tail to a row of its own, so that the next event begins a new tail."""
+        """Move the tail to rows of its own, so that the next event begins a new tail."""
         state = self.state
         self.extend_tail()
         if state.tail:
-            key = ("history", state.key, state.next_event_id - 1)
-            self.records.put(Chunk(key, state.tail_from, state.tail))
+            for first_id, last_id, encoded in _split(state):
+                self.records.put(Chunk(("history", state.key, last_id), first_id, encoded))
             state.tail, state.tail_from = b"", state.next_event_id
 
     def extend_tail(self) -> None:
@@ -175,6 +178,17 @@ class Run:
         else:
             self.records.put(state)
         return state
+
+
+def _split(state: Workflow) -> Iterator[tuple[int, int, bytes]]:
+    """The tail in pieces, each with its first and last event's id."""
+    if state.next_event_id - state.tail_from <= _CHUNK_EVENTS:
+        yield state.tail_from, state.next_event_id - 1, state.tail
+        return
+    tail = History.FromString(state.tail).events
+    for start in range(0, len(tail), _CHUNK_EVENTS):
+        piece = tail[start : start + _CHUNK_EVENTS]
+        yield piece[0].event_id, piece[-1].event_id, History(events=piece).SerializeToString()
 
 
 def queue_fields(queue: str, sticky: str = "") -> dict[str, Any]:
