@@ -9,7 +9,7 @@ from benchmarks.wide.bench import Bench, adding, expect, scenario
 from benchmarks.wide.elsewhere import far_step, start_worker
 
 WINDOW = 500  # steps
-FANNED_STEPS = 6000
+FANNED_STEPS = 4000
 REPLAYED_STEPS = 10_000
 
 add = perdure.Signal[int]("add")
@@ -26,8 +26,14 @@ async def chain(steps: int) -> int:
 
 
 @perdure.workflow
-async def fan(width: int) -> int:
-    return sum(await asyncio.gather(*(perdure.run(step, 0) for _ in range(width))))
+async def child(number: int) -> int:
+    return number + 1
+
+
+@perdure.workflow
+async def fan(width: int, of_children: bool) -> int:
+    branch = child if of_children else step
+    return sum(await asyncio.gather(*(perdure.run(branch, 0) for _ in range(width))))
 
 
 @perdure.workflow
@@ -73,12 +79,13 @@ async def pipelines_apart(bench: Bench) -> None:
     await bench.time(adding(client, far_pipeline, STEPS), bench.size, callers=32, units=STEPS)
 
 
-@scenario("fan-out", 200, "steps at once", "step")
-async def fan_out(bench: Bench) -> None:
-    client = await bench.client(fan, step)
+@scenario("fan-out-children", 200, "children at once", "child", of_children=True)
+@scenario("fan-out", 200, "steps at once", "step", of_children=False)
+async def fan_out(bench: Bench, of_children: bool) -> None:
+    client = await bench.client(fan, step, child)
 
     async def call(_: int) -> None:
-        expect(await client.run(fan, bench.size), bench.size)
+        expect(await client.run(fan, bench.size, of_children), bench.size)
 
     count = max(bench.scaled(FANNED_STEPS) // bench.size, 1)
     await bench.time(call, count, callers=1, units=bench.size)
@@ -129,10 +136,12 @@ async def timers_firing(bench: Bench) -> None:
 
 @scenario("updates", 150, "messages", "message", verb="update")
 @scenario("queries", 300, "messages", "message", verb="query")
+@scenario("signal-burst", 300, "signals at once", "signal", verb="signal", at_once=True)
 @scenario("signals", 300, "messages", "message", verb="signal")
-async def messages(bench: Bench, verb: str) -> None:
-    """One after another, to one workflow."""
+async def messages(bench: Bench, verb: str, at_once: bool = False) -> None:
+    """All go to one workflow."""
     handle = await (await bench.client(counter)).start(counter)
     arguments = {"signal": (add, 1), "query": (total,), "update": (add_now, 1)}[verb]
-    await bench.time(lambda _: getattr(handle, verb)(*arguments), bench.size, callers=1)
+    callers = bench.size if at_once else 1
+    await bench.time(lambda _: getattr(handle, verb)(*arguments), bench.size, callers)
     expect(await handle.query(total), 0 if verb == "query" else bench.size + 1)
