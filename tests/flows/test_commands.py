@@ -40,7 +40,7 @@ def test_the_compiled_code_runs_as_a_module(programs, tmp_path, embedded_place):
 
 
 def test_design_serves_the_examples_with_a_worker(programs, tmp_path):
-    command = "flow", "design", EXAMPLES, "--port", "0", "--no-browser"
+    command = "flow", "design", EXAMPLES, "--http-port", "0", "--no-browser"
     designer = programs.start("-m", "perdure", *command, cwd=tmp_path, stdout=subprocess.PIPE)
     origin = re.search(r"http://127.0.0.1:\d+", designer.stdout.readline())[0]
 

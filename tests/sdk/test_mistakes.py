@@ -5,6 +5,8 @@ import re
 import pytest
 
 import perdure
+from perdure.runtime import Embedded
+from perdure.server import Server
 from tests.sdk.jobs import square
 
 
@@ -44,6 +46,13 @@ def test_a_mistyped_url_is_not_taken_for_a_file(url, advice):
 async def test_a_slip_comes_with_advice(embedded, slip, advice):
     with pytest.raises((TypeError, ValueError, RuntimeError), match=re.escape(advice)):
         await slip(embedded)
+
+
+async def test_the_consoles_port_is_told_from_the_grpc_port():
+    async with Server(Embedded(":memory:"), port=0, http_port=0) as server:
+        with pytest.raises(perdure.Unavailable, match="not a gRPC port"):
+            async with perdure.connect(server.http_url.replace("http", "grpc")):
+                pass
 
 
 async def test_with_is_told_from_async_with(embedded):

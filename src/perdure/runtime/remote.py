@@ -147,6 +147,8 @@ class _Stream:
                 hint = "is `perdure serve` running?"
                 if _SIGNS_OF_TLS.search(cause):
                     hint = "with TLS, it needs a grpcs:// URL and the right certificates."
+                elif "Failed parsing HTTP/2" in cause:
+                    hint = "that is not a gRPC port; use the server's --port, 7233 by default."
                 error = Unavailable(f"cannot reach {where}; {hint} {cause}")
         except ValueError as failure:  # the channel was closed first, or a frame is malformed
             error = Unavailable(f"the connection to {where} ended: {failure}")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from perdure.cli.commands.options import Database, Namespace
+from perdure.cli.commands.options import ConsolePort, Database, Namespace
 
 app = App(name="flow", help="Design, check, compile, publish and run flows.")
 
@@ -121,7 +121,7 @@ def run(
 def design(
     *paths: str,
     db: Database = "perdure.db",
-    port: Annotated[int, Parameter(env_var="PERDURE_HTTP_PORT")] = 8233,
+    port: ConsolePort = 8233,
     no_browser: bool = False,
 ) -> None:
     """Open the designer, with a server on loopback and a worker in one process.
@@ -132,8 +132,6 @@ def design(
         Modules with activities, flow files, or folders of both. New flows are published.
     db
         The database.
-    port
-        The console's port. 0 picks a free one.
     no_browser
         Only print the address.
     """

@@ -18,3 +18,11 @@ LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     Parameter(env_var="PERDURE_LOG_LEVEL", help="The least severe messages that are logged."),
 ]
+ConsolePort = Annotated[
+    int,
+    Parameter(
+        name=("--port", "--http-port"),
+        env_var="PERDURE_HTTP_PORT",
+        help="The console's port, on this machine only. 0 picks a free one.",
+    ),
+]

@@ -1,16 +1,10 @@
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from perdure.cli.commands.options import Database
+from perdure.cli.commands.options import ConsolePort, Database
 
 
 def ui(
     *,
     db: Database = "perdure.db",
-    port: Annotated[
-        int, Parameter(name=("--port", "--http-port"), env_var="PERDURE_HTTP_PORT")
-    ] = 8233,
+    port: ConsolePort = 8233,
     no_browser: bool = False,
 ) -> None:
     """Open the console on an application's database, beside the running application.
@@ -19,8 +13,6 @@ def ui(
     ----------
     db
         The database.
-    port
-        The port, on this machine only. 0 picks a free one.
     no_browser
         Only print the address.
     """
