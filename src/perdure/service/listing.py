@@ -18,7 +18,9 @@ from perdure.protocol.messages import Kind
 from perdure.service import lookup
 
 _PAGE_TOKEN = struct.Struct(">qqq")
-_STATUSES = sorted({*activity.STATUS_NAMES.values(), *workflow.STATUS_NAMES.values()})
+_STATUSES = sorted(
+    {*activity.STATUS_NAMES.values(), *workflow.STATUS_NAMES.values()} - {"Unspecified"}
+)
 
 
 def _fields(keywords: str, numbers: str = "") -> dict[str, query.Field]:
