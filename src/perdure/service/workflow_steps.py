@@ -26,7 +26,7 @@ def complete_step(request: messages.CompleteStep) -> Operation:
     report, most_bytes = request.report, value_limit()
     address = lookup.ByToken(report.namespace, report.task_token)
     identity = limits.check_text("identity", report.identity)
-    workflow_tasks.check_completion(request.answer)
+    limits.check_text("identity", request.answer.identity)
     result = report.result.SerializeToString()
     limits.check_size("the activity's result", len(result), most_bytes)
     step = _Step(request, address, identity, result, most_bytes)

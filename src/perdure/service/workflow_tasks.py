@@ -61,14 +61,8 @@ def _view(batch: Batch, record: Record) -> api.PollWorkflowTaskQueueResponse:
     return workflow_views.task(batch, record, is_cached=bool(record.task.sticky))
 
 
-def check_completion(request: api.RespondWorkflowTaskCompletedRequest) -> None:
-    limits.check_text("sticky task queue", request.sticky_attributes.worker_task_queue.name)
-    limits.check_text("identity", request.identity)
-
-
 @serves(api.RespondWorkflowTaskCompletedRequest)
 def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Operation:
-    check_completion(request)
     most_bytes = value_limit()
 
     def respond(batch: Batch, workflow: Workflow, task: Task) -> Any:
@@ -124,7 +118,6 @@ def _next_task(
 
 @serves(api.RespondWorkflowTaskFailedRequest)
 def respond_failed(request: api.RespondWorkflowTaskFailedRequest) -> Operation:
-    limits.check_text("identity", request.identity)
     failure = request.failure if request.HasField("failure") else None
     if failure is not None and (
         failure.ByteSize() > limits.PAYLOAD_BYTES or failures.is_too_deep(failure)
@@ -147,6 +140,7 @@ def respond_failed(request: api.RespondWorkflowTaskFailedRequest) -> Operation:
 
 def _response(request: Any, respond: Callable[[Batch, Workflow, Task], Any]) -> Operation:
     run_id, pickup = ids.read_task_token(request.task_token, b"w")
+    limits.check_text("identity", request.identity)
     key = ids.key_of(run_id)
 
     def step(batch: Batch) -> Any:

@@ -1,15 +1,20 @@
 """A worker's completion of a task: its commands, then what was buffered, then the next task."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+from temporalio.api.command.v1 import Command
 from temporalio.api.enums.v1 import CommandType
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from temporalio.api.failure.v1 import Failure, ServerFailureInfo
 from temporalio.api.protocol.v1 import Message
+from temporalio.api.taskqueue.v1 import StickyExecutionAttributes
 from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedRequest as Request
 
+from perdure.core import limits
 from perdure.core.errors import InvalidArgument
-from perdure.core.time import MINUTE, SECOND
+from perdure.core.time import MINUTE, SECOND, Span
 from perdure.core.workflow import closing, commands, queries, tasks, updates
 from perdure.core.workflow.commands import Answer, BadCommand
 from perdure.core.workflow.run import Run
@@ -41,23 +46,22 @@ def has_heartbeated_too_long(run: Run, task: Task, request: Request) -> bool:
 
 def complete(run: Run, task: Task, request: Request, most_bytes: int) -> Completed:
     state, is_forced = run.state, request.force_create_new_workflow_task
-    if any(command.command_type in _CLOSING for command in request.commands[:-1]):
-        raise InvalidArgument("invalid command sequence: a command follows the closing one")
-    messages = {message.id: message for message in request.messages}
-    sticky = request.sticky_attributes
-    state.sticky = sticky.worker_task_queue.name
-    timeout = sticky.schedule_to_start_timeout.seconds * SECOND
-    timeout += sticky.schedule_to_start_timeout.nanos // 1000
-    state.sticky_timeout = min(timeout, 30 * MINUTE) if timeout > 0 else _DEFAULT_STICKY_TIMEOUT
+    asked = list(request.commands)
+    for command in asked[:-1]:
+        if command.command_type in _CLOSING:
+            raise InvalidArgument("invalid command sequence: a command follows the closing one")
+    messages = {message.id: message for message in request.messages} if request.messages else {}
+    state.sticky, state.sticky_timeout = _sticky(request.sticky_attributes.SerializeToString())
     if state.queries:
         queries.take_answers(run, request.query_results)
     # Rejections have no command. They go first, since a closing command would drop their updates.
-    for id in [id for id, message in messages.items() if updates.is_rejection(message)]:
-        _take(run, messages.pop(id))
+    for id in list(messages):
+        if updates.is_rejection(messages[id]):
+            _take(run, messages.pop(id))
     if task.speculative and _leaves_no_trace(run, request):
         completed = Completed([], state.previous_started_id)
     else:
-        completed = Completed(_apply(run, task, request, messages, most_bytes), 0)
+        completed = Completed(_apply(run, task, request, asked, messages, most_bytes), 0)
     for message in () if state.closed_at else messages.values():
         _take(run, message)
     if state.updates and not is_forced:
@@ -74,6 +78,16 @@ def complete(run: Run, task: Task, request: Request, most_bytes: int) -> Complet
     return completed
 
 
+@functools.lru_cache(maxsize=1024)
+def _sticky(encoded: bytes) -> tuple[str, Span]:
+    """The worker's own queue, and how long a task waits there."""
+    limits.check_size("the sticky attributes", len(encoded), 4 * limits.NAME_BYTES)
+    sticky = StickyExecutionAttributes.FromString(encoded)
+    name = limits.check_text("sticky task queue", sticky.worker_task_queue.name)
+    timeout = sticky.schedule_to_start_timeout.ToMicroseconds()
+    return name, min(timeout, 30 * MINUTE) if timeout > 0 else _DEFAULT_STICKY_TIMEOUT
+
+
 def _leaves_no_trace(run: Run, request: Request) -> bool:
     # The worker has also seen the last task's command events, and must be able to see them again.
     seen = run.state.next_event_id - run.state.previous_started_id - 2
@@ -87,7 +101,12 @@ def _leaves_no_trace(run: Run, request: Request) -> bool:
 
 
 def _apply(
-    run: Run, task: Task, request: Request, messages: dict[str, Message], most_bytes: int
+    run: Run,
+    task: Task,
+    request: Request,
+    asked: list[Command],
+    messages: dict[str, Message],
+    most_bytes: int,
 ) -> list[int]:
     state = run.state
     run.store_task()
@@ -97,25 +116,31 @@ def _apply(
         scheduled_event_id=task.scheduled_id,
         started_event_id=task.started_id,
         identity=request.identity,
-        binary_checksum=request.binary_checksum,
+        **_about_the_worker(request),
     )
-    about = event.workflow_task_completed_event_attributes
-    for name in _COPIED:
-        if request.HasField(name):  # type: ignore[arg-type]
-            getattr(about, name).CopyFrom(getattr(request, name))
-    if request.HasField("worker_version_stamp"):
-        about.worker_version.CopyFrom(request.worker_version_stamp)
-    elif build_id := request.binary_checksum or request.deployment_options.build_id:
-        about.worker_version.build_id = build_id  # where SDKs look for it on replay
     state.previous_started_id = task.started_id
     answer = Answer(run, event.event_id, request.identity, most_bytes)
-    for command in request.commands:
+    for command in asked:
         if command.command_type == _PROTOCOL_MESSAGE:
             id = command.protocol_message_command_attributes.message_id
             _take(run, messages.pop(id, Message(id=id)))
         else:
             commands.apply(answer, command)
     return answer.eager
+
+
+def _about_the_worker(request: Request) -> dict[str, Any]:
+    has: Callable[[Any], bool] = request.HasField
+    fields = {name: getattr(request, name) for name in filter(has, _COPIED)}
+    if build_id := request.binary_checksum:
+        fields["binary_checksum"] = build_id
+    elif has("deployment_options"):
+        build_id = request.deployment_options.build_id
+    if has("worker_version_stamp"):
+        fields["worker_version"] = request.worker_version_stamp
+    elif build_id:
+        fields["worker_version"] = {"build_id": build_id}  # where SDKs look for it on replay
+    return fields
 
 
 def _take(run: Run, message: Message) -> None:

@@ -27,7 +27,13 @@ _NAMES = {number: name for name, (number, _) in _KINDS.items()}
 def add(history: History, id: int, at: Instant, name: str, fields: dict[str, Any]) -> HistoryEvent:
     kind, attributes = _KINDS[name]
     time = {"seconds": at // SECOND, "nanos": at % SECOND * 1000}
-    return history.events.add(event_id=id, event_time=time, event_type=kind, **{attributes: fields})
+    event: dict[str, Any] = {
+        "event_id": id,
+        "event_time": time,
+        "event_type": kind,
+        attributes: fields,
+    }
+    return history.events.add(**event)
 
 
 def name_of(event: HistoryEvent) -> str:

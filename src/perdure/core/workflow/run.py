@@ -1,6 +1,5 @@
 """A draft of a workflow's record, with the events that are being added to it."""
 
-import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ from temporalio.api.history.v1 import History, HistoryEvent
 from perdure.core import limits
 from perdure.core.queue import Queue
 from perdure.core.records import Records
-from perdure.core.time import Instant, Span, duration
+from perdure.core.time import SECOND, Instant, Span
 from perdure.core.workflow import events, large_values
 from perdure.core.workflow.state import (
     BUFFERED,
@@ -36,7 +35,7 @@ class Run:
 
     def __init__(self, records: Records, state: Workflow) -> None:
         self.records = records
-        self.state = copy.copy(state)
+        self.state = replace(state)
         self.now = max(records.now, state.updated_at)
         self._new = History()
 
@@ -55,20 +54,23 @@ class Run:
     def receive(self, name: str, /, at: Instant = 0, links: Any = (), **fields: Any) -> int:
         """An event from outside. Gives its id, or BUFFERED."""
         state = self.state
-        self.make_task_real()
+        if state.task is not None:
+            self.make_task_real()
         is_buffered = state.task is not None and state.task.started_at
-        if is_buffered:
-            event = events.add(History(), 0, at or self.now, name, fields)
-        else:
-            event = self.write(name, at, **fields)
+        id = 0 if is_buffered else state.next_event_id
+        event = events.add(
+            History() if is_buffered else self._new, id, at or self.now, name, fields
+        )
         if links:
             event.links.extend(links)
-        if is_buffered:
+        if not is_buffered:
+            state.next_event_id += 1
+        else:
             if len(encoded := event.SerializeToString()) > limits.PAYLOAD_BYTES:
                 large_values.put_aside(self.records, state, event)
                 encoded = event.SerializeToString()
             state.buffer += (encoded,)
-        return event.event_id or BUFFERED
+        return id or BUFFERED
 
     def make_task_real(self) -> None:
         """An unstored task's events claim the next ids, so another event cannot pass them."""
@@ -98,7 +100,7 @@ class Run:
         sticky = self.live_sticky()
         fields = {
             "task_queue": queue_fields(state.queue, sticky),
-            "start_to_close_timeout": duration(state.task_time_allowed()),
+            "start_to_close_timeout": _duration_fields(state.task_time_allowed()),
             "attempt": state.task_attempt,
         }
         id, unstored = state.next_event_id, b""
@@ -195,6 +197,10 @@ def queue_fields(queue: str, sticky: str = "") -> dict[str, Any]:
     if sticky:
         return {"name": sticky, "kind": STICKY, "normal_name": queue}
     return {"name": queue, "kind": NORMAL}
+
+
+def _duration_fields(span: Span) -> dict[str, int]:
+    return {"seconds": span // SECOND, "nanos": span % SECOND * 1000}
 
 
 def _is_outcome(event: HistoryEvent) -> bool:

@@ -18,6 +18,7 @@ from perdure.core.time import Span
 from perdure.core.workflow import events
 from perdure.core.workflow.run import NORMAL, Run
 
+_NO_BRIEF = Brief()
 _EVENTS = {
     Phase.COMPLETED: "activity_task_completed",
     Phase.FAILED: "activity_task_failed",
@@ -27,10 +28,11 @@ _EVENTS = {
 
 
 @functools.lru_cache(maxsize=1024)
-def shape(command: bytes, run_timeout: Span, inherited: Priority) -> tuple[Options, bytes]:
-    """A command's options, and the fields of its event that repeat from step to step."""
+def shape(command: bytes, run_timeout: Span, inherited: Priority) -> tuple[str, Options, bytes]:
+    """A command's type and options, and the fields of its event that repeat from step to step."""
+    limits.check_size("the activity's options", len(command), 128 * 1024)
     asked = ScheduleActivityTaskCommandAttributes.FromString(command)
-    limits.check_name("activity type", asked.activity_type.name)
+    type = limits.check_name("activity type", asked.activity_type.name)
     options = read_options(asked, Duration())
     if run_timeout:
         options = replace(
@@ -45,9 +47,8 @@ def shape(command: bytes, run_timeout: Span, inherited: Priority) -> tuple[Optio
         **events.pick(asked, "activity_type", "use_workflow_build_id"),
     )
     scheduled.task_queue.kind = NORMAL
-    return replace(
-        options, priority=options.priority.over(inherited)
-    ), scheduled.SerializeToString()
+    options = replace(options, priority=options.priority.over(inherited))
+    return type, options, scheduled.SerializeToString()
 
 
 def is_pending(run: Run, id: str) -> bool:
@@ -158,5 +159,5 @@ def _retire(run: Run, before: Activity, after: Activity) -> None:
     outcome = b""
     if after.phase is not Phase.COMPLETED:
         outcome = failures.shortened(Failure.FromString(after.outcome)).SerializeToString()
-    slim = replace(after, brief=Brief(), outcome=outcome, heartbeat_details=b"")
+    slim = replace(after, brief=_NO_BRIEF, outcome=outcome, heartbeat_details=b"")
     rows.store(run.records, before, slim)

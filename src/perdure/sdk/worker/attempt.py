@@ -82,7 +82,7 @@ class Attempt(Context):
             now = self._task.started_at + (time.monotonic_ns() - began) // 1000
             if await server.run_ahead(self._task.workflow.run_id, request, now):
                 request = None
-        is_settled = await self._report(request)
+        is_settled = request is None or await self._report(request)
         self._is_reported = True
         # Otherwise it stays held, or the lease would hand it back as a task that never arrived.
         if self._is_over or (is_settled and not self._has_slot):
@@ -133,9 +133,11 @@ class Attempt(Context):
         if isinstance(ending, Payloads):
             if self.completes_later:
                 return messages.LeaveLease(namespace, token)
-            return api.RespondActivityTaskCompletedRequest(
-                namespace=namespace, task_token=token, identity=identity, result=ending
+            report = api.RespondActivityTaskCompletedRequest(
+                namespace=namespace, task_token=token, identity=identity
             )
+            report.result.CopyFrom(ending)
+            return report
         sender: dict[str, Any] = {"namespace": namespace, "task_token": token, "identity": identity}
         if ending is not None:
             self._log(ending)
@@ -168,8 +170,7 @@ class Attempt(Context):
 
     async def _report(self, request: Any) -> bool:
         try:
-            if request is not None:
-                await self._slots.lease.connection.call(request, persist=True)
+            await self._slots.lease.connection.call(request, persist=True)
         except NotFound:
             self._is_over = True
         except Refusal as refusal:

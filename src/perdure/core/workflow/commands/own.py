@@ -25,10 +25,12 @@ def schedule_activity_task(
     shared.CopyFrom(asked)
     for name in ("activity_id", "input", "header"):
         shared.ClearField(name)
-    limits.check_size("the activity's options", shared.ByteSize(), 128 * 1024)
-    options, scheduled = steps.shape(shared.SerializeToString(), state.run_timeout, state.priority)
-    header = asked.header.SerializeToString() if asked.HasField("header") else None
-    limits.check_size("the activity's header", len(header or b""))
+    type, options, scheduled = steps.shape(
+        shared.SerializeToString(), state.run_timeout, state.priority
+    )
+    header = None
+    if asked.HasField("header"):
+        limits.check_size("the activity's header", len(header := asked.header.SerializeToString()))
     answer.check_room(state.activities, "PENDING_ACTIVITIES_LIMIT_EXCEEDED")
     if steps.is_pending(answer.run, id):
         raise BadCommand("SCHEDULE_ACTIVITY_DUPLICATE_ID", f"activity {id!r} is pending")
@@ -44,7 +46,7 @@ def schedule_activity_task(
             return event
         header = about.header.SerializeToString()
     brief = Brief(input, header or b"")
-    key = steps.schedule(answer.run, event.event_id, id, asked.activity_type.name, options, brief)
+    key = steps.schedule(answer.run, event.event_id, id, type, options, brief)
     if asked.request_eager_execution:
         answer.eager.append(key)
     return event
