@@ -1,6 +1,7 @@
 """Large databases in little time: one activity is started for real, and its record is copied."""
 
 import asyncio
+import random
 from typing import Any
 
 import asyncpg
@@ -35,7 +36,15 @@ def _copy(url: str, handle: perdure.Handle[Any], count: int) -> None:
     for done in range(1, count + 1, _ROWS_PER_COMMIT):
         keys = [store.new_key() for _ in range(min(_ROWS_PER_COMMIT, count + 1 - done))]
         store.write(
-            (None, replace(original, key=key, id=f"copy-{key}", run_id=ids.make_run_id(key, 0)))
+            (
+                None,
+                replace(
+                    original,
+                    key=key,
+                    id=f"copy-{key}",
+                    run_id=ids.make_run_id(key, original.created_at, random),
+                ),
+            )
             for key in keys
         )
         database.commit()

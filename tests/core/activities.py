@@ -1,5 +1,7 @@
 """Activities in each state, reached through the rules themselves."""
 
+import random
+
 from msgspec.structs import replace
 from temporalio.api.failure.v1 import Failure
 
@@ -26,7 +28,7 @@ def scheduled(**given):
         key=1,
         namespace="default",
         id="job",
-        run_id=ids.make_run_id(1, 7),
+        run_id=ids.make_run_id(1, 1, random.Random(7)),
         generation=1,
         type="work",
         request_id="first",

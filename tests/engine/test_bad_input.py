@@ -1,6 +1,7 @@
 """Each bad request gets its own clear refusal, and harms no other call."""
 
 import math
+import random
 
 import pytest
 from grpc import StatusCode
@@ -26,7 +27,7 @@ from tests.harness import (
 
 HUGE = "x" * PAYLOAD_BYTES
 JOB = Job(None, NAMESPACE, "job", "")
-UNKNOWN_RUN = ids.make_run_id(1, 1)  # has the key of a run that exists
+UNKNOWN_RUN = ids.make_run_id(1, 1, random.Random(1))  # has the key of a run that exists
 
 
 def complete(token):

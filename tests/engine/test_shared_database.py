@@ -3,10 +3,11 @@
 import random
 
 import pytest
+from temporalio.api.workflowservice.v1 import ShutdownWorkerRequest
 
 from perdure.core.errors import AlreadyExists, NotFound
 from tests.engine.native import NativeWorker
-from tests.harness import Task, every, poll_request, start_request
+from tests.harness import NAMESPACE, Task, every, poll_request, start_request
 
 
 @pytest.fixture
@@ -80,3 +81,11 @@ def test_each_task_is_given_out_once_however_the_turns_interleave(open_engine, c
     clock.advance(2)
     given = [call.reply.activity_id for call in calls if hasattr(call.reply, "task_token")]
     assert sorted(map(int, given)) == list(range(60))
+
+
+def test_a_workers_shutdown_ends_its_polls_on_every_engine(engine, other, clock):
+    own, neighbours = (other.send(poll_request(worker_instance_key=key)) for key in "ab")
+    engine.call(ShutdownWorkerRequest(namespace=NAMESPACE, worker_instance_key="a"))
+    clock.advance(0.01)
+    assert (own.done, neighbours.done) == (True, False)
+    assert other.send(poll_request(worker_instance_key="a")).done

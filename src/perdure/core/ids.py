@@ -1,22 +1,23 @@
 """Run ids and task tokens. Both carry their record's key, so neither needs an index."""
 
+import random
 import re
 
 from perdure.core.errors import InvalidArgument
+from perdure.core.time import MILLISECOND, Instant
 
-SALT_BITS = 60
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_TASK_TOKEN = re.compile(rb"([awq])1\.([0-9a-f-]{20}[0-9a-f]{3}-[0-9a-f]{12})\.([1-9][0-9]{0,17})")
+_TASK_TOKEN = re.compile(rb"([awq])1\.([0-9a-f-]{24}[0-9a-f]{12})\.([1-9][0-9]{0,17})")
 
 
-def make_run_id(key: int, salt: int) -> str:
-    """A version 8 UUID: the salt, which makes it hard to guess, then the key."""
-    digits = f"{salt:015x}{key:015x}"
-    return f"{digits[:8]}-{digits[8:12]}-8{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
+def make_run_id(key: int, now: Instant, chance: random.Random) -> str:
+    """A version 7 UUID, as Temporal's are: the time, a salt, and then the key."""
+    head = f"{now // MILLISECOND:012x}{chance.getrandbits(24):06x}"
+    return f"{head[:8]}-{head[8:12]}-7{head[12:15]}-8{head[15:]}-{key:012x}"
 
 
 def key_of(run_id: str) -> int:
-    return int(run_id[20:23] + run_id[24:], 16)
+    return int(run_id[24:], 16)
 
 
 def check_run_id(text: str) -> str:

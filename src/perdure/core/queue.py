@@ -1,16 +1,18 @@
 """A task queue's rate limit and recent pollers. Its tasks are records of their own."""
 
 import math
+from typing import ClassVar
 
 from msgspec.structs import replace
 
 from perdure.core.errors import InvalidArgument
 from perdure.core.fairness import Shares
-from perdure.core.record import QueueKey, Record, Value
+from perdure.core.record import Document, QueueKey, Record, Value
 from perdure.core.time import LONGEST_SPAN, MILLISECOND, MINUTE, NEVER, SECOND, Instant
 
 POLLER_MEMORY = 5 * MINUTE
 _SIGHTING_INTERVAL = 30 * SECOND
+_DEPARTURE_MEMORY = MINUTE
 _MOST_POLLERS = 1000
 # Unused allowance carries over this long, so that late wake-ups do not lower the rate.
 _BURST = 100 * MILLISECOND
@@ -88,3 +90,17 @@ def check_rate(per_second: float) -> float:
     if per_second < 0 or not math.isfinite(per_second):
         raise InvalidArgument("a rate limit must be a finite number, and not negative")
     return per_second
+
+
+class Departures(Document, frozen=True):
+    """A namespace's workers that have just shut down, so that every server ends their polls."""
+
+    LABEL: ClassVar = "departures"
+    instances: dict[str, Instant]
+
+    def has(self, instance: str, now: Instant) -> bool:
+        return now - self.instances.get(instance, 0) < _DEPARTURE_MEMORY
+
+    def joined_by(self, instance: str, now: Instant) -> "Departures":
+        recent = [(name, at) for name, at in self.instances.items() if self.has(name, now)]
+        return replace(self, instances={**dict(recent[-_MOST_POLLERS:]), instance: now})

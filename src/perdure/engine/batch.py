@@ -56,7 +56,6 @@ class Batch:
         self.changed: dict[Any, None] = {}  # keys, in order
         self.settled = 0  # the mark up to which `admission` has seen the changes
         self.loaded: set[Any] = set()
-        self.stopped_workers: list[tuple[str, str]] = []
         self.shared: dict[type, Any] = {}  # what steps work out once for the whole batch
         self._records = cache.records
         self._unwritten: dict[Any, Record | None] = {}  # each as the database has it

@@ -15,6 +15,7 @@ from perdure.core.errors import (
     Refusal,
     Unavailable,
 )
+from perdure.core.queue import Departures
 from perdure.core.settings import Settings
 from perdure.core.time import NEVER, SECOND, Instant
 from perdure.engine import admission, inbox, timers
@@ -135,8 +136,8 @@ class Committer:
         preload(batch, operations)
         for operation in operations:
             self._apply(batch, operation, operation.step, replies)
-        for instance in batch.stopped_workers:
-            self.waiting.stop_worker(instance, batch.now)
+        for departures in batch.shared.get(Departures, ()):
+            self.waiting.note_departures(departures, batch.now)
         if with_duties:
             self._do_duties(batch, replies)
         else:
@@ -200,6 +201,9 @@ class Committer:
         pause = self.waiting.count * SECOND // _WATCHERS_RESCANNED_PER_SECOND
         self._rescan_from = batch.now + pause
         self._dispatcher.stir_all()
+        for namespace in self.waiting.namespaces_of_unary_polls():
+            if departures := batch.get(Departures, Departures.key_for(namespace, "")):
+                self.waiting.note_departures(departures, batch.now)
         by_kind: dict[Any, list[Any]] = {}
         for key, group in self.waiting.watchers.items():
             by_kind.setdefault(next(iter(group.values())).kind, []).append(key)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from perdure.core.queue import Departures
 from perdure.core.record import QueueKey
-from perdure.core.time import MILLISECOND, MINUTE, NEVER, SECOND, Instant
+from perdure.core.time import MILLISECOND, NEVER, SECOND, Instant
 from perdure.engine.operations import Operation, Poll, Watch
 
 _SWEEP_INTERVAL = 100 * MILLISECOND
@@ -18,7 +19,7 @@ class Waiting:
         self.pollers: dict[QueueKey, dict[Operation, Poll]] = {}
         self.count = 0
         self.sweep_at: Instant = NEVER
-        self._stopped_workers: dict[tuple[str, str], Instant] = {}
+        self._departures: dict[str, Departures] = {}  # by namespace
         self._earlier: list[tuple[Operation, Watch | Poll | None, Instant]] = []
 
     def add(self, operation: Operation, wait: Watch | Poll, now: Instant) -> None:
@@ -26,10 +27,14 @@ class Waiting:
         self.remove(operation)
         patience = operation.call.patience
         limit = wait.limit if patience is None else min(wait.limit, int(patience * SECOND))
-        if isinstance(wait, Poll) and (wait.queue[0], wait.instance) in self._stopped_workers:
+        if isinstance(wait, Poll) and self._has_departed(wait, now):
             limit = 0  # it crossed its worker's shutdown
         self._enter(operation, wait, now + limit)
         self.sweep_at = min(self.sweep_at, operation.deadline, now + _ABANDONED_SWEEP_INTERVAL)
+
+    def _has_departed(self, poll: Poll, now: Instant) -> bool:
+        departures = self._departures.get(poll.queue[0])
+        return departures is not None and departures.has(poll.instance, now)
 
     def _enter(self, operation: Operation, wait: Watch | Poll, deadline: Instant) -> None:
         if isinstance(wait, Watch):
@@ -69,12 +74,22 @@ class Waiting:
         groups: list[Iterable[Operation]] = [*self.watchers.values(), *self.pollers.values()]
         return [operation for group in groups for operation in group]
 
-    def stop_worker(self, instance: tuple[str, str], now: Instant) -> None:
-        recent = {name: at for name, at in self._stopped_workers.items() if now - at < MINUTE}
-        self._stopped_workers = {**recent, instance: now}
+    def namespaces_of_unary_polls(self) -> set[str]:
+        """A proxy can send such a poll to one server, and its worker's shutdown to another."""
+        return {
+            queue[0]
+            for queue, pollers in self.pollers.items()
+            if not all(operation.call.is_native for operation in pollers)
+        }
+
+    def note_departures(self, departures: Departures, now: Instant) -> None:
+        namespace = departures.key[1]
+        if self._departures.get(namespace) == departures:
+            return
+        self._departures[namespace] = departures
         for pollers in self.pollers.values():
             for operation, poll in pollers.items():
-                if (poll.queue[0], poll.instance) == instance:
+                if self._has_departed(poll, now):
                     operation.deadline = self.sweep_at = now
 
     def sweep(self, now: Instant) -> list[Operation]:

@@ -107,7 +107,7 @@ class _Start:
             key,
             shape.namespace,
             self._id,
-            ids.make_run_id(key, batch.chance.getrandbits(ids.SALT_BITS)),
+            ids.make_run_id(key, batch.now, batch.chance),
             latest.generation + 1 if latest else 1,
             shape.type,
             self._request_id,

@@ -8,7 +8,7 @@ from perdure.core import limits
 from perdure.core.activity.state import ACTIVITY_QUEUE
 from perdure.core.errors import InvalidArgument, Unimplemented
 from perdure.core.lease import LEASE_PERIOD, Lease
-from perdure.core.queue import Queue, RateLimit, check_rate
+from perdure.core.queue import Departures, Queue, RateLimit, check_rate
 from perdure.core.record import QueueKey
 from perdure.core.time import Instant, duration, timestamp
 from perdure.core.workflow import queries, tasks
@@ -40,7 +40,10 @@ def shut_down_worker(request: api.ShutdownWorkerRequest) -> Operation:
     def step(batch: Batch) -> api.ShutdownWorkerResponse:
         lookup.namespace(batch, request.namespace)
         if instance:
-            batch.stopped_workers.append((request.namespace, instance))
+            key = Departures.key_for(request.namespace, "")
+            departures = batch.get(Departures, key) or Departures(key, {})
+            batch.put(departures := departures.joined_by(instance, batch.now))
+            batch.shared.setdefault(Departures, []).append(departures)
         if sticky:
             _close_sticky_queue(batch, (request.namespace, sticky, WORKFLOW_QUEUE))
         for kind in request.task_queue_types:

@@ -43,7 +43,7 @@ def ask(run: Run, query: bytes, expires_at: Instant) -> int:
     if state.backing_off and state.begins_at >= expires_at:
         raise not_ready("Workflow task is not scheduled yet.")
     key = records.new_key()
-    token = ids.task_token(ids.make_run_id(key, records.chance.getrandbits(ids.SALT_BITS)), 1, "q")
+    token = ids.task_token(ids.make_run_id(key, records.now, records.chance), 1, "q")
     asked = Query(key, state.key, token, query, run.now, expires_at)
     if _must_wait(state):
         held = _held(run)

@@ -151,7 +151,7 @@ def serves_start(latest: Workflow, reuse: int, conflict: int) -> bool:
 
 
 def new_run_id(records: Records) -> str:
-    return ids.make_run_id(records.new_key(), records.chance.getrandbits(ids.SALT_BITS))
+    return ids.make_run_id(records.new_key(), records.now, records.chance)
 
 
 def begin(

@@ -65,7 +65,7 @@ def _number(id: str) -> int:
 def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brief: Brief) -> int:
     state, records = run.state, run.records
     key = records.new_key()
-    run_id = ids.make_run_id(key, records.chance.getrandbits(ids.SALT_BITS))
+    run_id = ids.make_run_id(key, records.now, records.chance)
     owner = Owner(state.key, state.id, state.run_id, state.type)
     kept = rows.keep_brief(records, key, brief)
     now = run.now
