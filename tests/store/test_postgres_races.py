@@ -10,7 +10,8 @@ from perdure.core.errors import Conflict
 from perdure.protocol import messages
 from tests.databases import only_postgres
 from tests.engine.native import NativeWorker
-from tests.harness import NAMESPACE
+from tests.engine.test_limits import limit, under
+from tests.harness import NAMESPACE, poll_request, start_request
 from tests.simulation.deciders import command
 
 pytestmark = only_postgres
@@ -120,3 +121,22 @@ def test_a_caller_follows_a_continued_run_through_a_batch_that_runs_again(engine
         api.TerminateWorkflowExecutionRequest(namespace=NAMESPACE, workflow_execution=execution)
     )
     assert awaiting.reply.status == "Terminated"
+
+
+def test_a_limit_holds_when_it_is_declared_during_a_claim(open_engine):
+    ours, theirs = open_engine(), open_engine()
+
+    def start_two(name):
+        for number in range(2):
+            about = under(limit(name, concurrent=1))
+            alone(theirs, start_request(f"{name}-{number}", queue=name, **about))
+
+    for point in itertools.count():
+        name = f"model{point}"
+        ours.database._has_changed, ours.database._shared_until = True, 0  # it reads anew, unlocked
+        poll, has_raced = race(ours, poll_request(name), partial(start_two, name), point)
+        theirs_took = list(iter(partial(theirs.poll, name), None))
+        assert len(theirs_took) + poll.done == 1
+        if not has_raced or point > 10:
+            break
+    assert point > 1

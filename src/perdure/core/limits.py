@@ -26,7 +26,7 @@ def check_size(what: str, size: int, limit: int = PAYLOAD_BYTES) -> None:
 
 def check_text(what: str, text: str) -> str:
     """A short text that may be empty, such as an identity."""
-    if text.isascii() and len(text) <= NAME_BYTES and "\0" not in text:
+    if type(text) is str and text.isascii() and len(text) <= NAME_BYTES and "\0" not in text:
         return text
     try:
         size = len(text.encode())

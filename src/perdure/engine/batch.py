@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from perdure.core.activity.state import Activity
 from perdure.core.errors import Conflict
+from perdure.core.namespace import Namespace
 from perdure.core.record import QueueKey, Record
 from perdure.core.settings import Settings
 from perdure.core.time import Instant
@@ -191,9 +192,13 @@ class Batch:
         first = dict(reversed(self._undo[mark:]))
         return [(before, self._records[key]) for key, before in first.items()]
 
-    def taken_from_cache(self) -> list[Record]:
-        """What this batch has relied on without reading it from the database, or writing it."""
-        return [self._records[key] for key in self._used.difference(self.loaded, self.changed)]
+    def relied_on(self) -> list[Record]:
+        """What must be unchanged at the commit, though this batch does not write it.
+
+        That is all from the cache, and namespaces, whose settings govern records read after them.
+        """
+        used = (self._records[key] for key in self._used.difference(self.changed))
+        return [one for one in used if one.key not in self.loaded or type(one) is Namespace]
 
     def changed_records(self) -> list[Record]:
         records = self._records

@@ -148,7 +148,7 @@ class Committer:
         self._check(batch, [key for key in batch.changed if key in watchers], replies)
         batch.flush()
         if database.is_optimistic:
-            database.expect(batch.taken_from_cache())
+            database.expect(batch.relied_on())
         database.commit()
         self.waiting.keep()
         if self.observer is not None and batch.changed:
