@@ -15,6 +15,7 @@ import { Canvas } from "./Canvas";
 import { useChecked, useSaving } from "./draft";
 import { dragStep } from "./drag";
 import { useEditor } from "./editor";
+import { focusSoon } from "./focus";
 import { Inspector } from "./Inspector";
 import type { Mark } from "./marks";
 import { Palette } from "./Palette";
@@ -59,9 +60,7 @@ function Designer({ stored }: { stored: Stored }) {
 
   function openProperties() {
     setTab("properties");
-    requestAnimationFrame(() => {
-      document.querySelector<HTMLElement>(".flow-pane :is(input, textarea)")?.focus();
-    });
+    focusSoon(() => document.querySelector<HTMLElement>(".flow-pane :is(input, textarea)"));
   }
 
   /** As of now, since the last verdict can be a keystroke behind. */

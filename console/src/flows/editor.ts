@@ -5,6 +5,7 @@ import { toast } from "../ui/Toasts";
 import { readFlow } from "./api";
 import { nodeOf } from "./Canvas";
 import { distinct, insert, move, nudge, type Place, placeAfter, replace } from "./edits";
+import { focusSoon } from "./focus";
 import { useHistory } from "./history";
 import { allSteps, type Flow, NO_STEPS, type Step } from "./model";
 
@@ -20,7 +21,7 @@ export const SHORTCUTS = [
   ["Zoom, fit", "+", "-", "Z"],
 ];
 
-const focus = (id: string) => requestAnimationFrame(() => nodeOf(id)?.focus());
+const focus = (id: string) => focusSoon(() => nodeOf(id));
 const isTyping = ({ target }: Event) =>
   target instanceof Element && target.closest("input, textarea, select, dialog");
 
