@@ -2,7 +2,6 @@
 
 import fcntl
 import functools
-import json
 import os
 import threading
 import time
@@ -13,13 +12,12 @@ from itertools import chain
 from typing import Any
 
 import apsw
-import msgspec
 
 from perdure.core.errors import BadDatabase, DiskFull, Unavailable
 from perdure.core.record import Record
 from perdure.core.time import Instant
-from perdure.store import sqlite_file
-from perdure.store.database import KEYS_PER_BLOCK, Bind, Dialect, Query, Writes
+from perdure.store import sqlite_file, sqlite_text
+from perdure.store.database import KEYS_PER_BLOCK, Dialect, Query, Writes
 from perdure.store.tables import Row, Table
 
 _LOCK_WAIT_SECONDS = 20
@@ -29,24 +27,9 @@ _MOST_WAL_PAGES = 16_000
 _ROWS_PER_STATEMENT = 128
 
 
-class _Dialect:
-    def each(self, bind: Bind, texts: Sequence[Any]) -> str:
-        return f"json_each({bind(msgspec.json.encode(texts).decode())})"
-
-    def is_any_of(self, bind: Bind, column: str, values: Sequence[Any]) -> str:
-        return f"{column} IN (SELECT value FROM {self.each(bind, values)})"
-
-    def attribute(self, bind: Bind, name: str, type: str) -> str:
-        return f"(attributes ->> {bind('$.' + json.dumps(name))})"
-
-    def attribute_has_any(self, bind: Bind, name: str, texts: Sequence[Any]) -> str:
-        items = f"json_each(attributes, {bind('$.' + json.dumps(name))})"
-        return f"EXISTS (SELECT 1 FROM {items} WHERE {self.is_any_of(bind, 'value', texts)})"
-
-
 class SqliteDatabase:
     name = "sqlite"
-    dialect: Dialect = _Dialect()
+    dialect: Dialect = sqlite_text.SqliteDialect()
     is_optimistic = False
     schema: str | None = None
     has_mail = True  # a copy from PostgreSQL can have brought some
@@ -220,16 +203,18 @@ class SqliteDatabase:
         return int(end) - KEYS_PER_BLOCK
 
     def select(self, table: Table, columns: str, keys: list[Row]) -> list[Row]:
-        return self.in_bulk(f"SELECT {columns} FROM {table.name} WHERE {_key_in(table)}", keys)
+        return self.in_bulk(
+            f"SELECT {columns} FROM {table.name} WHERE {sqlite_text.key_in(table)}", keys
+        )
 
     def write(self, writes: Writes) -> None:
         for table, doomed in writes.deletes.items():
-            sql = f"DELETE FROM {table.name} WHERE {_key_in(table)}"
+            sql = f"DELETE FROM {table.name} WHERE {sqlite_text.key_in(table)}"
             self.in_bulk(sql, [key for key, _ in doomed])
         for (table, changing), changed in writes.updates.items():
-            self.in_bulk(_upsert(table, changing), [row for row, _ in changed])
+            self.in_bulk(sqlite_text.upsert(table, changing), [row for row, _ in changed])
         for table, rows in writes.inserts.items():
-            self.in_bulk(_upsert(table, ()), rows)
+            self.in_bulk(sqlite_text.upsert(table, ()), rows)
 
     def in_bulk(self, template: str, rows: list[Row]) -> list[Row]:
         # Many rows a statement: each statement gives up the GIL, and getting it back is slow when
@@ -238,32 +223,10 @@ class SqliteDatabase:
         done = 0
         while left := len(rows) - done:
             count = min(1 << left.bit_length() - 1, _ROWS_PER_STATEMENT)
-            sql = _with_rows(template, len(rows[0]), count)
+            sql = sqlite_text.with_rows(template, len(rows[0]), count)
             found += self.query(sql, tuple(chain.from_iterable(rows[done : done + count])))
             done += count
         return found
-
-
-@functools.cache
-def _key_in(table: Table) -> str:
-    return f"({', '.join(table.key)}) IN (SELECT * FROM (VALUES {{rows}}))"
-
-
-@functools.cache
-def _upsert(table: Table, changing: tuple[str, ...]) -> str:
-    # OR FAIL spares SQLite a statement journal; any failure rolls the transaction back anyway.
-    sql = (
-        f"INSERT OR FAIL INTO {table.name} ({', '.join(table.key + table.others)}) VALUES {{rows}}"
-    )
-    if not changing:
-        return sql
-    assignments = ", ".join(f"{column} = excluded.{column}" for column in changing)
-    return f"{sql} ON CONFLICT ({', '.join(table.key)}) DO UPDATE SET {assignments}"
-
-
-@functools.cache
-def _with_rows(template: str, width: int, count: int) -> str:
-    return template.format(rows=",".join([f"({','.join('?' * width)})"] * count))
 
 
 # SQLite remembers its file locks per process, and a forked child inherits that memory without
