@@ -38,9 +38,12 @@ class Link:
         reply.call.is_native, reply.call.size = self.is_native, size
         reply.transport = self._transport
         if not self._outgoing:
-            self._loop.call_soon(self._flush)
+            self._flush_soon()
         self._outgoing.append(reply.call)
         return reply
+
+    def _flush_soon(self) -> None:
+        self._loop.call_soon(self._flush)
 
     def _flush(self) -> None:
         calls, self._outgoing = self._outgoing, []

@@ -9,10 +9,10 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core.errors import Error, Unavailable
 from perdure.protocol import messages
 from perdure.protocol.calls import NOBODY, Call, Transport
-from perdure.protocol.link import Link
 from perdure.server import access
 from perdure.server.gate import Gate
 from perdure.server.metrics import Metrics
+from perdure.server.pacing import PacedLink
 
 _HEALTH_SECONDS = 5
 
@@ -22,7 +22,7 @@ class Desk:
         self.transport = transport
         self.gate = gate
         self.metrics = metrics
-        self._link = Link(transport, unclaimed=lambda call: self._hand_back(call.reply))
+        self._link = PacedLink(transport, unclaimed=lambda call: self._hand_back(call.reply))
 
     async def call(
         self,
