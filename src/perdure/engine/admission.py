@@ -20,6 +20,8 @@ from perdure.engine.gatekeeper import Gatekeeper, lacks_operators_gate
 
 
 def settle(batch: Batch) -> None:
+    if batch.settled == batch.mark():
+        return
     changed, deleted = _activities(batch, batch.settled)
     namespaces = (batch.get(Namespace, name) for name in {a.namespace for a in changed})
     limited = {name for namespace in namespaces if namespace for name in namespace.limits}

@@ -3,9 +3,9 @@
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.workflowservice.v1 import (
     PollWorkflowTaskQueueResponse,
-    RespondActivityTaskCompletedRequest,
     RespondWorkflowTaskCompletedRequest,
     StartActivityExecutionRequest,
     StartWorkflowExecutionRequest,
@@ -224,7 +224,9 @@ class CompleteStep(Message):
     since the task that the event `seen` started.
     """
 
-    report: RespondActivityTaskCompletedRequest
+    namespace: str
+    token: bytes  # the activity's
+    result: Payloads
     answer: RespondWorkflowTaskCompletedRequest  # with no token
     seen: int
     # What the workflow's code was told of the new task, if it asked.

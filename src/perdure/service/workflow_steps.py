@@ -23,11 +23,9 @@ _MOST_DRIFT = SECOND  # between the time that the workflow was told and the engi
 
 @serves(messages.CompleteStep)
 def complete_step(request: messages.CompleteStep) -> Operation:
-    report, most_bytes = request.report, value_limit()
-    address = lookup.ByToken(report.namespace, report.task_token)
-    identity = limits.check_text("identity", report.identity)
-    limits.check_text("identity", request.answer.identity)
-    result = report.result.SerializeToString()
+    address, most_bytes = lookup.ByToken(request.namespace, request.token), value_limit()
+    identity = limits.check_text("identity", request.answer.identity)
+    result = request.result.SerializeToString()
     limits.check_size("the activity's result", len(result), most_bytes)
     step = _Step(request, address, identity, result, most_bytes)
     return Operation(step, address.target, len(result) + request.answer.ByteSize(), ends_work=True)

@@ -30,7 +30,6 @@ from perdure.sdk.worker.endings import Ending
 if TYPE_CHECKING:
     from perdure.sdk.worker.processes import Process
     from perdure.sdk.worker.slots import Slots
-    from perdure.sdk.workflow.serving import Server
 
 log = logging.getLogger("perdure.worker")
 
@@ -76,13 +75,12 @@ class Attempt(Context):
         goes_on = self.completes_later and isinstance(ending, Payloads)
         if not (goes_on and self.holds_slot):
             self._free_slot()
-        request = self._request(ending)
-        if (server := self._server_to_run_ahead(request)) is not None:
-            assert self._task.workflow is not None
-            now = self._task.started_at + (time.monotonic_ns() - began) // 1000
-            if await server.run_ahead(self._task.workflow.run_id, request, now):
-                request = None
-        is_settled = request is None or await self._report(request)
+        is_settled = False
+        if (owner := self._task.workflow) and isinstance(ending, Payloads) and not goes_on:
+            is_settled = await self._run_ahead(owner.run_id, ending, began)
+        if not is_settled:
+            request = self._request(ending)
+            is_settled = request is None or await self._report(request)
         self._is_reported = True
         # Otherwise it stays held, or the lease would hand it back as a task that never arrived.
         if self._is_over or (is_settled and not self._has_slot):
@@ -152,13 +150,13 @@ class Attempt(Context):
             **sender, failure=ending, last_heartbeat_details=self._reported
         )
 
-    def _server_to_run_ahead(self, request: Any) -> "Server | None":
-        owner = self._task.workflow
-        if owner and type(request) is api.RespondActivityTaskCompletedRequest:
-            for server in () if self.stop_reason else self._slots.servers.values():
-                if server.can_run_ahead(self._task, owner.run_id):
-                    return server
-        return None
+    async def _run_ahead(self, run_id: str, result: Payloads, began_ns: int) -> bool:
+        """Gives whether the result has been reported, together with its workflow's next step."""
+        for server in () if self.stop_reason else self._slots.servers.values():
+            if server.can_run_ahead(self._task, run_id):
+                now = self._task.started_at + (time.monotonic_ns() - began_ns) // 1000
+                return await server.run_ahead(run_id, self._task.token, result, now)
+        return False
 
     def _log(self, failure: Failure) -> None:
         task = self._task

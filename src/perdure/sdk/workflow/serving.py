@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import TaskQueueKind
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
@@ -94,9 +95,7 @@ class Server:
             return False
         return run.workflow.name not in self._stuck_types and playback.can_run_ahead(run, task.id)
 
-    async def run_ahead(
-        self, run_id: str, report: api.RespondActivityTaskCompletedRequest, now: Instant
-    ) -> bool:
+    async def run_ahead(self, run_id: str, token: bytes, result: Payloads, now: Instant) -> bool:
         """Give the run its activity's result, and commit that with the run's answer to it.
 
         If this gives False, the result must still be reported. A real task then follows.
@@ -105,8 +104,8 @@ class Server:
         waiting = self._waiting[run_id] = deque()
         try:
             seen = run.task_id
-            playback.run_ahead(run, report.result, now)
-            step = messages.CompleteStep(report, self._answer(run), seen)
+            playback.run_ahead(run, result, now)
+            step = messages.CompleteStep(run.namespace, token, result, self._answer(run), seen)
             if run.has_asked:
                 step.told_time, step.told_to_continue = now, run.should_continue_as_new()
             is_kept = self._take_reply(run, await self._connection.send(step), waiting)
