@@ -11,6 +11,7 @@ from perdure.engine.batch import Batch
 
 _MOST_LET_IN = 500
 _IDLE_CHECK = MINUTE
+_OUTSIDE, _QUEUED, _COUNTED = Standing.OUTSIDE, Standing.QUEUED, Standing.RUNNING
 
 
 def lacks_operators_gate(batch: Batch, activity: Activity) -> bool:
@@ -40,7 +41,9 @@ class _Tally:
         return gate
 
     def room(self, now: int) -> int:
-        return self.current(now).room(self.rule, now)
+        if self.starts or self.running != self.gate.running:
+            self.current(now)
+        return self.gate.room(self.rule, now) + self.gate.tickets - self.tickets
 
 
 class Gatekeeper:
@@ -57,8 +60,8 @@ class Gatekeeper:
 
     def settle(self, changed: list[Activity], deleted: list[Activity]) -> None:
         batch = self._batch
-        keys = {Gate.key_for(a.namespace, g) for a in (*changed, *deleted) for g in a.gates}
-        batch.preload(Gate, keys)
+        sets = {(activity.namespace, activity.gates) for activity in (*changed, *deleted)}
+        batch.preload(Gate, {Gate.key_for(name, gate) for name, some in sets for gate in some})
         for activity in deleted:
             self._leave(activity)
         # Those that leave go first, so that those that come find the room.
@@ -71,30 +74,31 @@ class Gatekeeper:
 
     def _account(self, activity: Activity) -> Activity | None:
         """Gives it back if it is ready, and has yet to come to its first gate."""
-        standing, is_ready = activity.standing, activity.is_ready()
-        if standing is Standing.QUEUED and activity.phase in RUNNING:
+        standing = activity.standing
+        if standing is _QUEUED and activity.phase in RUNNING:
             for gate in activity.gates:
                 tally = self._tally(activity.namespace, gate)
                 tally.tickets -= 1
                 tally.running += 1
                 tally.starts += 1
-            self._batch.put(replace(activity, standing=Standing.RUNNING))
+            self._batch.put(replace(activity, standing=_COUNTED))
             return None
-        if standing is Standing.RUNNING and activity.phase in RUNNING:
+        if standing is _COUNTED and activity.phase in RUNNING:
             return None
-        if standing is Standing.QUEUED and is_ready:
+        is_ready = activity.is_ready()
+        if standing is _QUEUED and is_ready:
             if not lacks_operators_gate(self._batch, activity):
                 return None
-        elif standing is Standing.OUTSIDE:
+        elif standing is _OUTSIDE:
             return activity if is_ready else None
         self._leave(activity)
-        activity = replace(activity, standing=Standing.OUTSIDE, tickets=0)
+        activity = replace(activity, standing=_OUTSIDE, tickets=0)
         self._batch.put(activity)
         return activity if is_ready else None
 
     def _leave(self, activity: Activity) -> None:
         for position, gate in enumerate(activity.gates if activity.standing else ()):
-            if activity.standing is Standing.RUNNING:
+            if activity.standing is _COUNTED:
                 self._tally(activity.namespace, gate).running -= 1
             elif position < activity.tickets:
                 self._tally(activity.namespace, gate).tickets -= 1
@@ -109,7 +113,7 @@ class Gatekeeper:
                 break
             tally.tickets += 1
             tickets += 1
-        self._batch.put(replace(activity, standing=Standing.QUEUED, tickets=tickets))
+        self._batch.put(replace(activity, standing=_QUEUED, tickets=tickets))
 
     def wake(self, gate: Gate) -> None:
         tally, now = self._tally(*gate.key[1:]), self._batch.now

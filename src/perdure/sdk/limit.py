@@ -1,12 +1,13 @@
 """Limits that the engine holds across all workers."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from typing import Any
 
 import msgspec
-from temporalio.api.common.v1 import Header
+from temporalio.api.common.v1 import Header, Payload
 
 from perdure.core import gates
 from perdure.core.errors import InvalidArgument
@@ -69,17 +70,24 @@ def attach(
     header: Header, given: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> None:
     """`args` and `kwargs` are the call's, with the defaults filled in."""
-    asked = []
+    name, asked = given["name"], []
     for one in listed(given):
-        key = None if one.key is None else _text(one.key(*args, **kwargs), given["name"])
-        asked.append(gates.Asked(one.named_for(given["name"]), one.rule, key))
-    payload = header.fields[gates.HEADER]
-    payload.metadata["encoding"], payload.data = b"json/plain", msgspec.json.encode(asked)
+        key = None if one.key is None else _text(one.key(*args, **kwargs), name)
+        asked.append(gates.Asked(one.named_for(name), one.rule, key))
+    header.MergeFromString(_header(*asked))
+
+
+@functools.lru_cache(maxsize=2048)
+def _header(*asked: gates.Asked) -> bytes:
+    payload = Payload(metadata={"encoding": b"json/plain"}, data=msgspec.json.encode(asked))
+    return Header(fields={gates.HEADER: payload}).SerializeToString()
 
 
 def _text(key: object, activity: str) -> str:
     if isinstance(key, str):
         return key
+    if type(key) is int:
+        return str(key)
     try:
         # Not str(), which for many objects differs from process to process.
         plain = msgspec.to_builtins(key, order="deterministic")

@@ -71,13 +71,10 @@ class _Start:
         input = request.input.SerializeToString()
         limits.check_size("input", len(input), value_limit())
         self._shape = shape = _shape_of(request)
-        header, self._limits = b"", []
+        header, self._limits = b"", None
         if request.HasField("header"):
-            header, self._limits = (
-                request.header.SerializeToString(),
-                declaring.asked_in(request.header),
-            )
-            limits.check_size("header", len(header))
+            limits.check_size("header", len(header := request.header.SerializeToString()))
+            self._limits = declaring.asked_in(header)
         self._brief = Brief(input, header, shape.user_metadata)
 
     def operation(self, step: Any) -> Operation:

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf.duration_pb2 import Duration
 from msgspec.structs import replace
 from temporalio.api.command.v1 import ScheduleActivityTaskCommandAttributes
-from temporalio.api.common.v1 import Header, Payloads
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes
 
@@ -69,7 +69,7 @@ def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brie
     owner = Owner(state.key, state.id, state.run_id, state.type)
     kept = rows.keep_brief(records, key, brief)
     now = run.now
-    asked = declaring.asked_in(Header.FromString(brief.header)) if brief.header else []
+    declared = declaring.asked_in(brief.header) if brief.header else None
     records.put(
         Activity(
             key,
@@ -85,7 +85,7 @@ def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brie
             now,
             now,
             owner,
-            gates=declaring.declare(records, state.namespace, asked),
+            gates=declaring.declare(records, state.namespace, declared) if declared else (),
         )
     )
     state.activities += 1
