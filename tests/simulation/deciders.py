@@ -98,12 +98,12 @@ class Decider:
             await world.call(api.RespondWorkflowTaskFailedRequest(**failed), NotFound)
             return
         histories.check(events)
-        self._histories[run_id] = events
         request = self._completion(task, events, about)
         reply = await world.call(request, NotFound, InvalidArgument)
         if isinstance(reply, InvalidArgument):
             assert "unhandled" in str(reply).lower(), reply
         elif not isinstance(reply, NotFound):
+            self._histories[run_id] = events  # only now, since a stale attempt reuses event ids
             if not reply.reset_history_event_id:
                 self.completed.append((run_id, events))
             if reply.workflow_task.task_token:

@@ -109,10 +109,10 @@ class SkippingEngine(Engine):
         for operation in waiting.all():
             if operation.deadline != NEVER:
                 known[operation] = real + (operation.deadline - self.now) / SECOND
-                operation.deadline = NEVER
+                waiting.move_deadline(operation, NEVER)
             self._real_deadlines[operation] = known[operation]
             if known[operation] <= real or operation.call.abandoned:
-                operation.deadline = waiting.sweep_at = self.now
+                waiting.move_deadline(operation, self.now)
         return waiting.sweep_at <= self.now and self.turn()
 
     def _pass_time(self) -> bool:

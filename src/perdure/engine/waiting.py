@@ -17,6 +17,8 @@ class Waiting:
         # The inner dictionaries are ordered sets.
         self.watchers: dict[Any, dict[Operation, Watch]] = {}
         self.pollers: dict[QueueKey, dict[Operation, Poll]] = {}
+        self._by_slot: dict[int, dict[Operation, None]] = {}  # of their deadlines
+        self._all_swept_at: Instant = 0
         self.count = 0
         self.sweep_at: Instant = NEVER
         self._departures: dict[str, Departures] = {}  # by namespace
@@ -41,6 +43,7 @@ class Waiting:
             self.watchers.setdefault(wait.key, {})[operation] = wait
         else:
             self.pollers.setdefault(wait.queue, {})[operation] = wait
+        self._by_slot.setdefault(deadline // _SWEEP_INTERVAL, {})[operation] = None
         operation.waits_for, operation.deadline = wait, deadline
         self.count += 1
 
@@ -68,7 +71,19 @@ class Waiting:
         del index[key][operation]
         if not index[key]:
             del index[key]
+        self._leave_slot(operation)
         self.count -= 1
+
+    def _leave_slot(self, operation: Operation) -> None:
+        slot = operation.deadline // _SWEEP_INTERVAL
+        del self._by_slot[slot][operation]
+        if not self._by_slot[slot]:
+            del self._by_slot[slot]
+
+    def move_deadline(self, operation: Operation, deadline: Instant) -> None:
+        self._leave_slot(operation)
+        self._by_slot.setdefault(deadline // _SWEEP_INTERVAL, {})[operation] = None
+        operation.deadline, self.sweep_at = deadline, min(self.sweep_at, deadline)
 
     def all(self) -> list[Operation]:
         groups: list[Iterable[Operation]] = [*self.watchers.values(), *self.pollers.values()]
@@ -90,16 +105,24 @@ class Waiting:
         for pollers in self.pollers.values():
             for operation, poll in pollers.items():
                 if self._has_departed(poll, now):
-                    operation.deadline = self.sweep_at = now
+                    self.move_deadline(operation, now)
 
     def sweep(self, now: Instant) -> list[Operation]:
-        """Those that are over. One pass now and then costs less than a heap entry for each."""
-        over = []
+        """Those that are over. Only now and then does it look at each, for callers that left."""
+        over: dict[Operation, None] = {}
+        if abs(now - self._all_swept_at) >= _ABANDONED_SWEEP_INTERVAL:
+            self._all_swept_at = now
+            over = {operation: None for operation in self.all() if operation.call.abandoned}
         next_at = NEVER
-        for operation in self.all():
-            if operation.deadline <= now or operation.call.abandoned:
-                over.append(operation)
-            else:
-                next_at = min(next_at, operation.deadline, now + _ABANDONED_SWEEP_INTERVAL)
+        for slot in sorted(self._by_slot):
+            for operation in self._by_slot[slot]:
+                if operation.deadline <= now:
+                    over[operation] = None
+                else:
+                    next_at = min(next_at, operation.deadline)
+            if next_at < NEVER:
+                break
+        if len(over) < self.count:
+            next_at = min(next_at, self._all_swept_at + _ABANDONED_SWEEP_INTERVAL)
         self.sweep_at = max(next_at, now + _SWEEP_INTERVAL)
-        return over
+        return list(over)
