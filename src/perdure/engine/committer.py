@@ -22,7 +22,7 @@ from perdure.engine import admission, inbox, timers
 from perdure.engine.batch import Batch, Cache
 from perdure.engine.dispatch import Dispatcher
 from perdure.engine.isolation import BrokenRecord
-from perdure.engine.operations import Operation, Poll, Watch, preload
+from perdure.engine.operations import Operation, Poll, Watch, preload, preload_watched
 from perdure.engine.waiting import Waiting
 from perdure.protocol import calls
 from perdure.store import Store
@@ -191,7 +191,9 @@ class Committer:
         admission.settle(batch)
         self._dispatcher.run(batch, replies)
         if self.waiting.sweep_at <= now:
-            for operation in self.waiting.sweep(now):
+            over = self.waiting.sweep(now)
+            preload_watched(batch, (operation.waits_for for operation in over))
+            for operation in over:
                 if operation not in replies and operation.waits_for is not None:
                     self._answer_waiter(batch, operation, operation.waits_for.otherwise, replies)
 
@@ -204,12 +206,9 @@ class Committer:
         for namespace in self.waiting.namespaces_of_unary_polls():
             if departures := batch.get(Departures, Departures.key_for(namespace, "")):
                 self.waiting.note_departures(departures, batch.now)
-        by_kind: dict[Any, list[Any]] = {}
-        for key, group in self.waiting.watchers.items():
-            by_kind.setdefault(next(iter(group.values())).kind, []).append(key)
-        for kind, keys in by_kind.items():
-            batch.try_preload(kind, keys)
-            self._check(batch, keys, replies)
+        watchers = self.waiting.watchers
+        preload_watched(batch, (next(iter(group.values())) for group in watchers.values()))
+        self._check(batch, list(watchers), replies)
 
     def _check(self, batch: Batch, keys: list[Any], replies: dict[Operation, Any]) -> None:
         for key in keys:

@@ -8,7 +8,7 @@ The steps of the busiest calls are structs, not closures. The cycle collector's 
 objects that calls in flight hold, and it does not track these.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, cast
 
 from msgspec import Struct
@@ -76,3 +76,12 @@ def preload(batch: Batch, operations: list[Operation]) -> None:
             batch.preload_latest(kind, namespace[0], names)
         else:
             batch.preload(kind, names)
+
+
+def preload_watched(batch: Batch, waits: Iterable[Watch | Poll | None]) -> None:
+    by_kind: dict[type[Record], list[Any]] = {}
+    for wait in waits:
+        if isinstance(wait, Watch):
+            by_kind.setdefault(wait.kind, []).append(wait.key)
+    for kind, keys in by_kind.items():
+        batch.try_preload(kind, keys)
