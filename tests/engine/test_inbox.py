@@ -9,6 +9,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core.errors import NotFound, Unavailable
 from perdure.protocol import inbox
 from perdure.runtime import transfer
+from perdure.store import postgres
 from tests.databases import SqliteFile, only_postgres
 from tests.harness import NAMESPACE, Driver, start_request
 
@@ -84,7 +85,10 @@ def test_a_commit_of_unknown_outcome(engine, clock, database, application, has_c
     assert (engine.drain(), database.count("inbox")) == (["job"], 0)
 
 
-def test_what_cannot_start_is_kept_with_its_reason(engine, clock, database, application):
+def test_what_cannot_start_is_kept_with_its_reason(
+    engine, clock, database, application, monkeypatch
+):
+    monkeypatch.setattr(postgres, "_LOOK_SECONDS", 3600)  # as if each failed try took no time
     engine.start("taken", queue="elsewhere")
     engine.start("damaged", queue="elsewhere")
     database.sql("UPDATE activities SET state = 'x' WHERE id = 'damaged'")

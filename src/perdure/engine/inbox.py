@@ -33,10 +33,10 @@ _LONGEST_REASON = 2000
 def drain(batch: Batch, broken: Collection[Any], one_by_one: bool) -> None:
     """`one_by_one` writes each start at once, to find a row that the database refuses."""
     database = batch.store.database
-    database.has_mail = False
-    if not database.may_fire_timers():
-        return
-    if not (letters := inbox.waiting(database, _MOST_PER_BATCH, _MOST_BYTES)):
+    letters = database.may_fire_timers() and inbox.waiting(database, _MOST_PER_BATCH, _MOST_BYTES)
+    # It stays set if this batch fails, so that the next try meets the same rows.
+    database.has_mail = bool(letters)
+    if not letters:
         return
     batch.flush()
     plans = {letter.request_id: _plan(letter, broken) for letter in letters}
@@ -58,7 +58,6 @@ def drain(batch: Batch, broken: Collection[Any], one_by_one: bool) -> None:
             log.warning("the start %r is kept in the inbox: %s", request_id[:100], reason)
             inbox.refuse(database, request_id, reason, batch.now)
     inbox.remove(database, started)
-    database.has_mail = True  # there may be more
 
 
 def _plan(letter: Letter, broken: Collection[Any]) -> Operation | Refusal:
