@@ -91,7 +91,11 @@ async def _oversee(world):
 
 
 def _empty(connection):
-    connection.begin(True)
+    if connection.is_optimistic:  # the last seed's sessions may not have let go of their locks yet
+        lock = f"SELECT pg_advisory_xact_lock({connection._gate})"
+        connection._writer.begin(f"SET LOCAL lock_timeout = 0; {lock}")
+    else:
+        connection.begin(True)
     for table in schema.TABLE_NAMES:
         connection.query(f"DELETE FROM {table}")
     if connection.is_optimistic:
