@@ -1,7 +1,6 @@
 """The flow designer, with a real mouse, in a namespace of its own."""
 
 import json
-import uuid
 
 import pytest
 from playwright.sync_api import expect
@@ -12,10 +11,7 @@ from tests.sdk.support import Place, Programs
 
 @pytest.fixture
 def place(server):
-    place = Place(f"grpc://{server.address}", f"flows{uuid.uuid4().hex[:8]}")
-    with place.connect_sync() as client:
-        client.create_namespace()
-    return place
+    return Place.new_namespace_on(server)
 
 
 @pytest.fixture

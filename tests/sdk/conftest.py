@@ -5,8 +5,6 @@ shared server, and in a PostgreSQL schema of its own. `embedded` and `served` gi
 `embedded` follows `clock`.
 """
 
-import uuid
-
 import pytest
 
 import perdure
@@ -24,10 +22,7 @@ def shared_server(tmp_path_factory):
 
 @pytest.fixture
 def served_place(shared_server):
-    place = Place(f"grpc://{shared_server.address}", f"n{uuid.uuid4().hex[:12]}")
-    with place.connect_sync() as client:
-        client.create_namespace()
-    return place
+    return Place.new_namespace_on(shared_server)
 
 
 @pytest.fixture

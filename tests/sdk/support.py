@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+import uuid
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,13 @@ ONCE = perdure.Retry(max_attempts=1)
 class Place:
     url: str
     namespace: str = "default"
+
+    @classmethod
+    def new_namespace_on(cls, server):
+        place = cls(f"grpc://{server.address}", f"n{uuid.uuid4().hex[:12]}")
+        with place.connect_sync() as client:
+            client.create_namespace()
+        return place
 
     def connect(self):
         return perdure.connect(self.url, namespace=self.namespace)

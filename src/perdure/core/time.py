@@ -26,11 +26,16 @@ def read_span(duration: Duration, name: str) -> Span:
     return min(seconds * SECOND - (-nanos // 1000), LONGEST_SPAN)
 
 
+def time_fields(time: Span | Instant) -> dict[str, int]:
+    """Those of a Duration or a Timestamp. A message takes these faster than another message."""
+    return {"seconds": time // SECOND, "nanos": time % SECOND * 1000}
+
+
 def duration(span: Span) -> Duration:
-    return Duration(seconds=span // SECOND, nanos=span % SECOND * 1000)
+    return Duration(**time_fields(span))
 
 
 def timestamp(instant: Instant) -> Timestamp | None:
     if not instant:
         return None
-    return Timestamp(seconds=instant // SECOND, nanos=instant % SECOND * 1000)
+    return Timestamp(**time_fields(instant))

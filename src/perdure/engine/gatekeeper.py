@@ -11,7 +11,6 @@ from perdure.engine.batch import Batch
 
 _MOST_LET_IN = 500
 _IDLE_CHECK = MINUTE
-_OUTSIDE, _QUEUED, _COUNTED = Standing.OUTSIDE, Standing.QUEUED, Standing.RUNNING
 
 
 def lacks_operators_gate(batch: Batch, activity: Activity) -> bool:
@@ -75,30 +74,30 @@ class Gatekeeper:
     def _account(self, activity: Activity) -> Activity | None:
         """Gives it back if it is ready, and has yet to come to its first gate."""
         standing = activity.standing
-        if standing is _QUEUED and activity.phase in RUNNING:
+        if standing is Standing.QUEUED and activity.phase in RUNNING:
             for gate in activity.gates:
                 tally = self._tally(activity.namespace, gate)
                 tally.tickets -= 1
                 tally.running += 1
                 tally.starts += 1
-            self._batch.put(replace(activity, standing=_COUNTED))
+            self._batch.put(replace(activity, standing=Standing.RUNNING))
             return None
-        if standing is _COUNTED and activity.phase in RUNNING:
+        if standing is Standing.RUNNING and activity.phase in RUNNING:
             return None
         is_ready = activity.is_ready()
-        if standing is _QUEUED and is_ready:
+        if standing is Standing.QUEUED and is_ready:
             if not lacks_operators_gate(self._batch, activity):
                 return None
-        elif standing is _OUTSIDE:
+        elif standing is Standing.OUTSIDE:
             return activity if is_ready else None
         self._leave(activity)
-        activity = replace(activity, standing=_OUTSIDE, tickets=0)
+        activity = replace(activity, standing=Standing.OUTSIDE, tickets=0)
         self._batch.put(activity)
         return activity if is_ready else None
 
     def _leave(self, activity: Activity) -> None:
         for position, gate in enumerate(activity.gates if activity.standing else ()):
-            if activity.standing is _COUNTED:
+            if activity.standing is Standing.RUNNING:
                 self._tally(activity.namespace, gate).running -= 1
             elif position < activity.tickets:
                 self._tally(activity.namespace, gate).tickets -= 1
@@ -113,7 +112,7 @@ class Gatekeeper:
                 break
             tally.tickets += 1
             tickets += 1
-        self._batch.put(replace(activity, standing=_QUEUED, tickets=tickets))
+        self._batch.put(replace(activity, standing=Standing.QUEUED, tickets=tickets))
 
     def wake(self, gate: Gate) -> None:
         tally, now = self._tally(*gate.key[1:]), self._batch.now

@@ -6,7 +6,7 @@ from google.protobuf.message import Message
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import History, HistoryEvent
 
-from perdure.core.time import SECOND, Instant
+from perdure.core.time import Instant, time_fields
 
 _SUFFIX = "_event_attributes"
 
@@ -26,10 +26,9 @@ _NAMES = {number: name for name, (number, _) in _KINDS.items()}
 
 def add(history: History, id: int, at: Instant, name: str, fields: dict[str, Any]) -> HistoryEvent:
     kind, attributes = _KINDS[name]
-    time = {"seconds": at // SECOND, "nanos": at % SECOND * 1000}
     event: dict[str, Any] = {
         "event_id": id,
-        "event_time": time,
+        "event_time": time_fields(at),
         "event_type": kind,
         attributes: fields,
     }

@@ -10,7 +10,7 @@ from temporalio.api.history.v1 import History, HistoryEvent
 from perdure.core import limits
 from perdure.core.queue import Queue
 from perdure.core.records import Records
-from perdure.core.time import SECOND, Instant, Span
+from perdure.core.time import Instant, Span, time_fields
 from perdure.core.workflow import events, large_values
 from perdure.core.workflow.state import (
     BUFFERED,
@@ -54,23 +54,20 @@ class Run:
     def receive(self, name: str, /, at: Instant = 0, links: Any = (), **fields: Any) -> int:
         """An event from outside. Gives its id, or BUFFERED."""
         state = self.state
-        if state.task is not None:
-            self.make_task_real()
+        self.make_task_real()
         is_buffered = state.task is not None and state.task.started_at
-        id = 0 if is_buffered else state.next_event_id
-        event = events.add(
-            History() if is_buffered else self._new, id, at or self.now, name, fields
-        )
+        if is_buffered:
+            event = events.add(History(), 0, at or self.now, name, fields)
+        else:
+            event = self.write(name, at, **fields)
         if links:
             event.links.extend(links)
-        if not is_buffered:
-            state.next_event_id += 1
-        else:
+        if is_buffered:
             if len(encoded := event.SerializeToString()) > limits.PAYLOAD_BYTES:
                 large_values.put_aside(self.records, state, event)
                 encoded = event.SerializeToString()
             state.buffer += (encoded,)
-        return id or BUFFERED
+        return event.event_id or BUFFERED
 
     def make_task_real(self) -> None:
         """An unstored task's events claim the next ids, so another event cannot pass them."""
@@ -100,7 +97,7 @@ class Run:
         sticky = self.live_sticky()
         fields = {
             "task_queue": queue_fields(state.queue, sticky),
-            "start_to_close_timeout": _duration_fields(state.task_time_allowed()),
+            "start_to_close_timeout": time_fields(state.task_time_allowed()),
             "attempt": state.task_attempt,
         }
         id, unstored = state.next_event_id, b""
@@ -197,10 +194,6 @@ def queue_fields(queue: str, sticky: str = "") -> dict[str, Any]:
     if sticky:
         return {"name": sticky, "kind": STICKY, "normal_name": queue}
     return {"name": queue, "kind": NORMAL}
-
-
-def _duration_fields(span: Span) -> dict[str, int]:
-    return {"seconds": span // SECOND, "nanos": span % SECOND * 1000}
 
 
 def _is_outcome(event: HistoryEvent) -> bool:
