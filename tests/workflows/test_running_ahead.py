@@ -20,7 +20,7 @@ def steps(monkeypatch):
 
     def spy(self, request, patience=None):
         reply = send(self, request, patience)
-        if isinstance(request, messages.CompleteStep):
+        if isinstance(request, messages.CompleteStep | messages.TakeStride):
             reply.add_done_callback(lambda _: taken.append(reply.exception() is None))
         return reply
 

@@ -232,3 +232,21 @@ class CompleteStep(Message):
     # What the workflow's code was told of the new task, if it asked.
     told_time: Instant = 0
     told_to_continue: bool = False
+
+
+class TakeStride(Message, array_like=True):
+    """A CompleteStep whose answer is to schedule one activity, with no header. The reply is Tasks.
+
+    Given one of the lease's `poll` numbers, it has that activity, unless others are ahead of it.
+    """
+
+    namespace: str
+    token: bytes
+    result: Payloads
+    seen: int
+    command: bytes  # ScheduleActivityTaskCommandAttributes, but for the next two
+    id: str
+    input: Payloads
+    poll: int | None = None
+    told_time: Instant = 0
+    told_to_continue: bool = False

@@ -63,6 +63,9 @@ class Metrics:
             log.exception("cannot count a commit")
 
     def _note_activity(self, before: Activity | None, after: Activity) -> None:
+        if before and before.run_id != after.run_id:  # a stride has completed it
+            self._note_outcome(before, "activity", "Completed")
+            before = None
         if after.pickups > (before.pickups if before else 0) and after.started_at:
             labels = _bounded(self.waits, after.namespace, after.options.queue, "activity")
             self.waits[labels].add(max(after.started_at - after.due_at, 0) / SECOND)

@@ -10,7 +10,7 @@ from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.namespace import Namespace
-from perdure.core.workflow import outside, starting
+from perdure.core.workflow import outside, starting, strides
 from perdure.core.workflow.state import Workflow
 from perdure.engine import Batch, Reader
 from perdure.engine.operations import Target
@@ -85,7 +85,11 @@ class InWorkflow:
 
     def find(self, batch: Batch, only_open: bool = True) -> Activity:
         workflow = self._workflow.find(batch)
-        if found := batch.activities_of(workflow.key, only_open=only_open, id=self._id):
+        found = batch.activities_of(workflow.key, only_open=only_open, id=self._id)
+        if not only_open:
+            after_id = found[-1].generation if found else 0
+            found += strides.completed(batch, workflow, self._id, after_id)
+        if found:
             return found[-1]
         outside.check_open(workflow)
         raise NotFound(f"cannot find pending activity with ActivityID {self._id}")

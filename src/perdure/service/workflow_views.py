@@ -10,8 +10,8 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import ids
 from perdure.core.time import duration, timestamp
 from perdure.core.workflow import events, history, queries, updates
-from perdure.core.workflow.run import NORMAL, queue_fields
 from perdure.core.workflow.state import Child, Query, Workflow
+from perdure.core.workflow.task_fields import NORMAL
 from perdure.engine import Batch
 from perdure.service import activity_views, lookup
 from perdure.service.history_pages import Cursor
@@ -110,7 +110,7 @@ def description(batch: Batch, workflow: Workflow) -> api.DescribeWorkflowExecuti
     reply = api.DescribeWorkflowExecutionResponse(
         workflow_execution_info=info(workflow),
         execution_config={  # type: ignore[arg-type]
-            "task_queue": queue_fields(workflow.queue),
+            "task_queue": {"name": workflow.queue, "kind": NORMAL},
             "default_workflow_task_timeout": start.workflow_task_timeout,
             **events.pick(start, "workflow_execution_timeout", "workflow_run_timeout"),
             **events.pick(first, "user_metadata"),

@@ -6,7 +6,10 @@ from importlib import resources
 from perdure.core.errors import BadDatabase
 
 # The script at index n takes a database from format version n to n + 1.
-MIGRATIONS = [resources.files(__package__).joinpath("schema.sql").read_text("utf-8")]
+MIGRATIONS = [
+    resources.files(__package__).joinpath("schema.sql").read_text("utf-8"),
+    "",  # histories may hold strides, which version 1 cannot read
+]
 FORMAT_VERSION = len(MIGRATIONS)
 TABLE_NAMES: list[str] = re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS))
 

@@ -128,6 +128,8 @@ def _plan(before: Record | None, after: Record | None, writes: Writes) -> None:
         row = (*table.key_row(key), *table.columns(after), encode(after))
         if before is None:
             inserts[table].append(row)
+        elif table.named and before.run_id != after.run_id:  # type: ignore[attr-defined]
+            writes.updates[table, table.changing + table.listed + table.named].append((row, before))
         elif table.listing(before) == table.listing(after):
             writes.updates[table, table.changing].append((row, before))
         else:

@@ -38,6 +38,8 @@ class RecordTable(Table):
     # Changing columns that are indexed, and so are written only when `listing` changes.
     listed: tuple[str, ...] = ()
     listing: Callable[[Any], object] = lambda record: None
+    # Those that change only when another run takes over the row.
+    named: tuple[str, ...] = ()
     listed_whole: bool = False  # lists need the record even once it has closed
     open_statuses: frozenset[int] = frozenset()
     top_level: str = "TRUE"  # picks the rows that have ids of their own, and are listed
@@ -118,6 +120,7 @@ _RECORD_TABLES = (
         open_statuses=frozenset({STATUS[Phase.SCHEDULED], STATUS[Phase.PAUSED]}),
         columns=_activity_columns,
         changing=_CHANGING,
+        named=("id", "generation", "run_id", "type", "created_at"),
         listed=_LISTED,
         listing=lambda activity: (STATUS[activity.phase], activity.options.queue),
     ),

@@ -36,17 +36,21 @@ def check_current(activity: Activity, pickup: int) -> None:
         )
 
 
-def pick_up(activity: Activity, worker: Claimant, now: Instant) -> Activity:
+def pick_up(activity: Activity, worker: Claimant, now: Instant, timer: Instant = 0) -> Activity:
+    """`timer` is one that its row has already. If that is early enough, it stays."""
     now = max(now, activity.updated_at)
-    silence = activity.options.heartbeat
-    return activity.next(
-        now,
+    if silence := activity.options.heartbeat:
+        timer = min(timer or NEVER, now + silence)
+    return replace(
+        activity,
+        version=activity.version + 1,
+        updated_at=now,
         phase=STARTED,
         pickups=activity.pickups + 1,
         started_at=now,
         worker=worker,
         unlogged=True,
-        heartbeat_check_at=now + silence if silence else 0,
+        heartbeat_check_at=timer,
     )
 
 

@@ -4,28 +4,31 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
-from temporalio.api.enums.v1 import TaskQueueKind
 from temporalio.api.history.v1 import History, HistoryEvent
 
 from perdure.core import limits
 from perdure.core.queue import Queue
 from perdure.core.records import Records
-from perdure.core.time import Instant, Span, time_fields
-from perdure.core.workflow import events, large_values
+from perdure.core.time import Instant, Span
+from perdure.core.workflow import events, large_values, task_fields
 from perdure.core.workflow.state import (
     BUFFERED,
+    STRIDE_EVENTS,
     WORKFLOW_QUEUE,
     Child,
     Chunk,
     Effect,
+    Events,
     Parent,
+    Stride,
     Task,
     Workflow,
 )
 
-NORMAL = TaskQueueKind.TASK_QUEUE_KIND_NORMAL
-STICKY = TaskQueueKind.TASK_QUEUE_KIND_STICKY
 _LONGEST_TAIL = 8 * 1024
+# Of the events that they stand for. Each stride writes the tail again, and PostgreSQL would
+# compress a row of over 2 KB.
+_LONGEST_TAIL_OF_STRIDES = 3 * 1024
 # Reading one event parses its whole chunk, and a fan-out does that for each child.
 _CHUNK_EVENTS = 128
 
@@ -95,11 +98,7 @@ class Run:
         if state.task is not None or state.closed_at or state.backing_off:
             return
         sticky = self.live_sticky()
-        fields = {
-            "task_queue": queue_fields(state.queue, sticky),
-            "start_to_close_timeout": time_fields(state.task_time_allowed()),
-            "attempt": state.task_attempt,
-        }
+        fields = task_fields.scheduled(state, sticky, state.task_time_allowed(), state.task_attempt)
         id, unstored = state.next_event_id, b""
         if speculative or state.task_attempt > 1:
             events.add(pending := History(), id, self.now, "workflow_task_scheduled", fields)
@@ -145,24 +144,41 @@ class Run:
         source = Parent(state.key, state.id, state.run_id, event_id)
         self.records.put(Effect(key, self.now, state.namespace, source, **what))
 
+    def add_stride(self, stride: Stride) -> None:
+        """To a run that has no other new events."""
+        state = self.state
+        if type(state.tail) is bytes:
+            self._move_tail(state.next_event_id)
+        tail = state.tail = (*state.tail, stride)
+        state.next_event_id += STRIDE_EVENTS
+        state.history_bytes += stride.size()
+        if state.history_bytes - tail[0].history_bytes > _LONGEST_TAIL_OF_STRIDES:
+            self._move_tail(state.next_event_id)
+
     def end_chunk(self) -> None:
         """Move the tail to rows of its own, so that the next event begins a new tail."""
-        state = self.state
         self.extend_tail()
+        self._move_tail(self.state.next_event_id)
+
+    def _move_tail(self, end_id: int) -> None:
+        state = self.state
         if state.tail:
-            for first_id, last_id, encoded in _split(state):
-                self.records.put(Chunk(("history", state.key, last_id), first_id, encoded))
-            state.tail, state.tail_from = b"", state.next_event_id
+            for first_id, last_id, piece in _split(state.tail, state.tail_from, end_id):
+                self.records.put(Chunk(("history", state.key, last_id), first_id, piece))
+            state.tail, state.tail_from = b"", end_id
 
     def extend_tail(self) -> None:
         """After this, the events that `write` has given can no longer be changed."""
         if encoded := self._new.SerializeToString():
+            state = self.state
             if len(encoded) > limits.PAYLOAD_BYTES:
                 for event in self._new.events:
-                    large_values.put_aside(self.records, self.state, event)
+                    large_values.put_aside(self.records, state, event)
                 encoded = self._new.SerializeToString()
-            self.state.tail += encoded  # encoded messages merge when they are joined
-            self.state.history_bytes += len(encoded)
+            if type(state.tail) is tuple:
+                self._move_tail(self._new.events[0].event_id)
+            state.tail += encoded  # type: ignore[operator]  # joined messages merge
+            state.history_bytes += len(encoded)
             self._new = History()
 
     def save(self) -> Workflow:
@@ -179,21 +195,15 @@ class Run:
         return state
 
 
-def _split(state: Workflow) -> Iterator[tuple[int, int, bytes]]:
-    """The tail in pieces, each with its first and last event's id."""
-    if state.next_event_id - state.tail_from <= _CHUNK_EVENTS:
-        yield state.tail_from, state.next_event_id - 1, state.tail
+def _split(tail: Events, first_id: int, end_id: int) -> Iterator[tuple[int, int, Events]]:
+    """In pieces, each with its first and last event's id."""
+    if end_id - first_id <= _CHUNK_EVENTS or not isinstance(tail, bytes):
+        yield first_id, end_id - 1, tail
         return
-    tail = History.FromString(state.tail).events
-    for start in range(0, len(tail), _CHUNK_EVENTS):
-        piece = tail[start : start + _CHUNK_EVENTS]
+    parsed = History.FromString(tail).events
+    for start in range(0, len(parsed), _CHUNK_EVENTS):
+        piece = parsed[start : start + _CHUNK_EVENTS]
         yield piece[0].event_id, piece[-1].event_id, History(events=piece).SerializeToString()
-
-
-def queue_fields(queue: str, sticky: str = "") -> dict[str, Any]:
-    if sticky:
-        return {"name": sticky, "kind": STICKY, "normal_name": queue}
-    return {"name": queue, "kind": NORMAL}
 
 
 def _is_outcome(event: HistoryEvent) -> bool:

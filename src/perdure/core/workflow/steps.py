@@ -16,7 +16,9 @@ from perdure.core.activity.state import Activity, Brief, Cancellation, Owner, Ph
 from perdure.core.options import Options, Priority, read_options
 from perdure.core.time import Span
 from perdure.core.workflow import events
-from perdure.core.workflow.run import NORMAL, Run
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.state import Workflow
+from perdure.core.workflow.task_fields import NORMAL
 
 _NO_BRIEF = Brief()
 _EVENTS = {
@@ -58,6 +60,11 @@ def is_pending(run: Run, id: str) -> bool:
     return bool(run.records.activities_of(state.key, only_open=True, id=id))
 
 
+def note_id(state: Workflow, id: str) -> None:
+    if (number := _number(id)) > state.highest_activity_id:
+        state.highest_activity_id = number
+
+
 def _number(id: str) -> int:
     return int(id) if id.isdecimal() and len(id) < 18 else 0
 
@@ -89,7 +96,7 @@ def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brie
         )
     )
     state.activities += 1
-    state.highest_activity_id = max(state.highest_activity_id, _number(id))
+    note_id(state, id)
     return key
 
 

@@ -11,11 +11,12 @@ from temporalio.api.history.v1 import History
 from perdure.core import failures
 from perdure.core.errors import NotFound
 from perdure.core.time import SECOND, Span
-from perdure.core.workflow import events, queries, updates
+from perdure.core.workflow import events, queries, task_fields, updates
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Task, Workflow
 
 _SUGGESTED_BYTES = 4 * 1024 * 1024
+_SUGGESTED_UPDATES = updates.MOST_IN_ALL * 9 // 10
 _LONGEST_RETRY_DELAY = 5 * SECOND
 
 
@@ -36,14 +37,10 @@ def start(run: Run, identity: str, suggested_events: int) -> bool:
         task = replace(task, scheduled_id=state.next_event_id - 1, overtaken=False)
     run.extend_tail()
     state.pickups += 1
-    fields: dict[str, Any] = {
-        "scheduled_event_id": task.scheduled_id,
-        "identity": identity,
-        "request_id": f"{state.run_id[:24]}{state.pickups:012x}",
-        "history_size_bytes": state.history_bytes,
-    }
-    if reasons := _reasons_to_continue(state, suggested_events):
-        fields |= {"suggest_continue_as_new": True, "suggest_continue_as_new_reasons": reasons}
+    reasons = reasons_to_continue(state, state.next_event_id, suggested_events)
+    fields = task_fields.started(
+        state, task.scheduled_id, identity, state.pickups, state.history_bytes, reasons
+    )
     unstored = task.unstored
     if unstored:
         started_id = task.scheduled_id + 1
@@ -58,14 +55,14 @@ def start(run: Run, identity: str, suggested_events: int) -> bool:
     return bool(reasons)
 
 
-def _reasons_to_continue(state: Workflow, suggested_events: int) -> list[int]:
-    reasons: list[int] = []
+def reasons_to_continue(state: Workflow, started_id: int, suggested_events: int) -> tuple[int, ...]:
+    reasons: tuple[int, ...] = ()
     if state.history_bytes >= _SUGGESTED_BYTES:
-        reasons.append(Reason.SUGGEST_CONTINUE_AS_NEW_REASON_HISTORY_SIZE_TOO_LARGE)
-    if state.next_event_id >= suggested_events:
-        reasons.append(Reason.SUGGEST_CONTINUE_AS_NEW_REASON_TOO_MANY_HISTORY_EVENTS)
-    if state.updates_completed + len(state.updates) >= updates.MOST_IN_ALL * 0.9:
-        reasons.append(Reason.SUGGEST_CONTINUE_AS_NEW_REASON_TOO_MANY_UPDATES)
+        reasons += (Reason.SUGGEST_CONTINUE_AS_NEW_REASON_HISTORY_SIZE_TOO_LARGE,)
+    if started_id >= suggested_events:
+        reasons += (Reason.SUGGEST_CONTINUE_AS_NEW_REASON_TOO_MANY_HISTORY_EVENTS,)
+    if state.updates_completed + len(state.updates) >= _SUGGESTED_UPDATES:
+        reasons += (Reason.SUGGEST_CONTINUE_AS_NEW_REASON_TOO_MANY_UPDATES,)
     return reasons
 
 

@@ -23,7 +23,7 @@ from perdure.sdk.completion import Completion
 from perdure.sdk.errors import Fail, StopReason
 from perdure.sdk.failures import format_traceback, to_failure
 from perdure.sdk.sync import SyncCompletion
-from perdure.sdk.worker import endings
+from perdure.sdk.worker import ahead, endings
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.endings import Ending
 
@@ -73,11 +73,12 @@ class Attempt(Context):
             self._slots.processes.give_back(self._process)
             self._process = None
         goes_on = self.completes_later and isinstance(ending, Payloads)
+        is_settled = False
+        if self._task.workflow and type(ending) is Payloads and not (goes_on or self.stop_reason):
+            now = self._task.started_at + (time.monotonic_ns() - began) // 1000
+            is_settled = await ahead.run(self._slots, self._task, ending, now, self._free_slot)
         if not (goes_on and self.holds_slot):
             self._free_slot()
-        is_settled = False
-        if (owner := self._task.workflow) and isinstance(ending, Payloads) and not goes_on:
-            is_settled = await self._run_ahead(owner.run_id, ending, began)
         if not is_settled:
             request = self._request(ending)
             is_settled = request is None or await self._report(request)
@@ -149,14 +150,6 @@ class Attempt(Context):
         return api.RespondActivityTaskFailedRequest(
             **sender, failure=ending, last_heartbeat_details=self._reported
         )
-
-    async def _run_ahead(self, run_id: str, result: Payloads, began_ns: int) -> bool:
-        """Gives whether the result has been reported, together with its workflow's next step."""
-        for server in () if self.stop_reason else self._slots.servers.values():
-            if server.can_run_ahead(self._task, run_id):
-                now = self._task.started_at + (time.monotonic_ns() - began_ns) // 1000
-                return await server.run_ahead(run_id, self._task.token, result, now)
-        return False
 
     def _log(self, failure: Failure) -> None:
         task = self._task

@@ -6,7 +6,6 @@ import importlib.abc
 import importlib.util
 import logging
 import re
-from collections import deque
 from typing import Any
 
 from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as Task
@@ -55,14 +54,14 @@ class FlowServer(Server):
         self._names = names
         self._loading = asyncio.Lock()
 
-    async def _serve_task(self, task: Task, run: Run | None, waiting: deque[Task]) -> Run | None:
+    async def _serve_task(self, task: Task, run: Run | None) -> Run | None:
         if (type := task.workflow_type.name) not in self._workflows:
             try:
                 await self._load(type)
             except Exception as error:
                 await self._report_bug(task, error)
                 return None
-        return await super()._serve_task(task, run, waiting)
+        return await super()._serve_task(task, run)
 
     async def _load(self, type: str) -> None:
         async with self._loading:

@@ -25,6 +25,9 @@ class Poller:
         self._is_due = False
         self.is_stopped = False
 
+    def is_waiting(self) -> bool:
+        return self._asked > 0
+
     def poll_soon(self, delay: float = 0) -> None:
         """Deferred, so that slots freed in one pass of the loop share one poll."""
         if not self._is_due:

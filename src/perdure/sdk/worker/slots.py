@@ -3,9 +3,11 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any
 
 from perdure.core.errors import Refusal
 from perdure.protocol import messages
+from perdure.sdk.functions import Function
 from perdure.sdk.worker.attempt import Attempt
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.heartbeats import Heartbeats
@@ -33,7 +35,8 @@ class Slots:
         self.threads = ThreadPoolExecutor(size, f"perdure-{queue}")
         self.processes = Processes(processes, lease.connection)
         self.running: set[asyncio.Task[None]] = set()
-        self.poller = Poller(lease, queue, self._room, self._take)
+        self.poller = Poller(lease, queue, self._room, self.take)
+        self._queue = queue
         self._free = size
         self._has_processes = any(a.given.get("executor") for a in activities.values())
 
@@ -41,7 +44,12 @@ class Slots:
         # Any task may need a process, and one that waited for it would use up its own timeout.
         return min(self._free, self.processes.free) if self._has_processes else self._free
 
-    def _take(self, task: messages.Task) -> None:
+    def would_take(self, function: Function[..., Any]) -> bool:
+        """Whether a slot should wait for that task. It should not while the queue has a backlog."""
+        is_known = function.scheduling.queue == self._queue and function.name in self.activities
+        return is_known and self.poller.is_waiting() and not self._has_processes
+
+    def take(self, task: messages.Task) -> None:
         if self.poller.is_stopped:
             work = self._hand_back(task)
         else:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from temporalio.api.command.v1 import Command
+from temporalio.api.command.v1 import Command, ScheduleActivityTaskCommandAttributes
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import CommandType, EventType, ParentClosePolicy, WorkflowIdReusePolicy
 from temporalio.api.failure.v1 import Failure
@@ -16,6 +16,7 @@ from perdure.core import failures as engine_failures
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
 from perdure.core.time import SECOND
+from perdure.core.workflow import strides
 from perdure.sdk import failures, options, values
 from perdure.sdk.functions import Function
 from perdure.sdk.workflow.sites import Site
@@ -71,7 +72,8 @@ class Call(Step):
         raise NotImplementedError
 
     def _begin(self) -> None:
-        options.add_summary(self.command, self.function.given)
+        if "summary" in self.function.given:
+            options.add_summary(self.command, self.function.given)
         self.run.outbox.add(self)
 
     def _ask_to_stop(self) -> None:
@@ -136,11 +138,24 @@ class ActivityCall(Call):
     event_type = EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED
 
     def _prepare(self, number: str) -> None:
-        function = self.function
-        self.command = Command.FromString(_activity_command(function.name, function.scheduling))
-        attributes = self.command.schedule_activity_task_command_attributes
-        attributes.activity_id = self.id = function.given.get("id") or number
-        self.input = attributes.input
+        self.id, self.input = self.function.given.get("id") or number, Payloads()
+
+    @functools.cached_property
+    def command(self) -> Command:  # type: ignore[override]
+        """A replay or a stride does not need it."""
+        command = Command(command_type=CommandType.COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK)
+        attributes = command.schedule_activity_task_command_attributes
+        attributes.MergeFromString(self.shared_attributes())
+        attributes.activity_id = self.id
+        attributes.input.CopyFrom(self.input)
+        return command
+
+    def shared_attributes(self) -> bytes:
+        return _shared_attributes(self.function.name, self.function.scheduling)
+
+    def fits_a_stride(self) -> bool:
+        given = self.function.given
+        return self.size <= strides.MOST_BYTES and "limit" not in given and "summary" not in given
 
     def matches(self, event: HistoryEvent) -> bool:
         recorded = event.activity_task_scheduled_event_attributes
@@ -153,14 +168,11 @@ class ActivityCall(Call):
 
 
 @functools.lru_cache(maxsize=2048)
-def _activity_command(name: str, scheduling: Options) -> bytes:
-    fields = {field.name: value for field, value in scheduling.to_proto().ListFields()}
+def _shared_attributes(name: str, scheduling: Options) -> bytes:
+    fields: Any = {field.name: value for field, value in scheduling.to_proto().ListFields()}
     fields.pop("start_delay", None)
-    attributes: Any = {"activity_type": {"name": name}, **fields}
-    return Command(
-        command_type=CommandType.COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK,
-        schedule_activity_task_command_attributes=attributes,
-    ).SerializeToString()
+    fields["activity_type"] = {"name": name}
+    return ScheduleActivityTaskCommandAttributes(**fields).SerializeToString()
 
 
 class ChildCall(Call):

@@ -39,6 +39,12 @@ class Outbox:
         if self.open.pop(step.event_id, None) is not None:
             self._room[step.lane] += 1
 
+    def only_step(self) -> Step | None:
+        """The one that `take` would give, if that is all."""
+        if len(self.queued) != 1 or self._held or self.queued[0].is_void():
+            return None
+        return self.queued[0]
+
     def take(self, last: Step | None) -> deque[Step]:
         """The commands of one workflow task. `last` closes the run, once all else has gone."""
         queued, room = self.queued, self._room

@@ -15,6 +15,7 @@ from temporalio.api.update.v1 import Request
 from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedRequest
 
 from perdure.core.time import Instant
+from perdure.core.workflow.state import STRIDE_EVENTS
 from perdure.sdk.workflow import markers
 from perdure.sdk.workflow.calls import ActivityCall
 from perdure.sdk.workflow.events import COMMAND_EVENTS, HANDLERS
@@ -26,8 +27,6 @@ _TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _MARKER = EventType.EVENT_TYPE_MARKER_RECORDED
 _ACCEPTED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED
 _CONTINUED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW
-# A task's end; an activity's scheduling, start and end; the next task's scheduling and start.
-_EVENTS_PER_STEP = 6
 
 
 def catch_up(run: Run, events: Sequence[HistoryEvent]) -> Iterator[None]:
@@ -133,10 +132,22 @@ def run_ahead(run: Run, result: Payloads, now: Instant) -> None:
     call = run.lone_call
     assert call is not None
     run.outbox.take_as_matched(call, run.task_id + 2)
-    run.task_id += _EVENTS_PER_STEP
+    run.task_id += STRIDE_EVENTS
     run.foreseen_time, run.has_asked = now, False
     call.end(result)
     run.enter(run.settle)
+
+
+def take_stride(run: Run) -> ActivityCall | None:
+    """End the open task, if its one command is a call that a stride can carry."""
+    call = run.outbox.only_step()
+    if type(call) is not ActivityCall or not call.fits_a_stride():
+        return None
+    if run.closing or run.notes or run.inbox.messages or run.local_calls:
+        return None
+    run.outbox.take(None)
+    run.lone_call = call
+    return call
 
 
 def fill(run: Run, request: RespondWorkflowTaskCompletedRequest) -> None:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import TaskQueueKind
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
@@ -17,8 +16,6 @@ from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as T
 
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.failures import headline
-from perdure.core.time import Instant
-from perdure.protocol import messages
 from perdure.sdk import failures, tracing
 from perdure.sdk.connection import Connection
 from perdure.sdk.errors import Stuck, for_logs
@@ -63,7 +60,7 @@ class Server:
         self._waiting: dict[str, deque[Task]] = {}  # has an entry while a run is being served
         self._locals: dict[Run, LocalActivities] = {}
         self._bench = Bench(settings.activities, settings.concurrency)
-        self._stuck_types: set[str] = set()
+        self.stuck_types: set[str] = set()
         self._is_stopping = False
         self.running: set[asyncio.Task[None]] = set()
         completion = api.RespondWorkflowTaskCompletedRequest(
@@ -89,40 +86,25 @@ class Server:
             self._waiting[run_id] = deque((task,))
             self.running.add(self._loop.create_task(self._serve(run_id)))
 
-    def can_run_ahead(self, task: messages.Task, run_id: str) -> bool:
+    def lend(self, run_id: str, activity_id: str) -> Run | None:
+        """The run, if that activity is all that it waits for. Its tasks wait for `take_back`."""
         run = self._cache.get(run_id)
         if run is None or run_id in self._waiting or self._is_stopping:
-            return False
-        return run.workflow.name not in self._stuck_types and playback.can_run_ahead(run, task.id)
+            return None
+        if run.workflow.name in self.stuck_types or not playback.can_run_ahead(run, activity_id):
+            return None
+        self._waiting[run_id] = deque()
+        return self._cache.pop(run_id)
 
-    async def run_ahead(self, run_id: str, token: bytes, result: Payloads, now: Instant) -> bool:
-        """Give the run its activity's result, and commit that with the run's answer to it.
-
-        If this gives False, the result must still be reported. A real task then follows.
-        """
-        run, is_kept = self._cache.pop(run_id), False
-        waiting = self._waiting[run_id] = deque()
-        try:
-            seen = run.task_id
-            playback.run_ahead(run, result, now)
-            step = messages.CompleteStep(run.namespace, token, result, self._answer(run), seen)
-            if run.has_asked:
-                step.told_time, step.told_to_continue = now, run.should_continue_as_new()
-            is_kept = self._take_reply(run, await self._connection.send(step), waiting)
-        except Exception as error:  # the real task will meet any bug again, and report it
-            if isinstance(error, Stuck):
-                self._stuck_types.add(run.workflow.name)
-            return False
-        finally:
-            if is_kept:
-                self._cache[run_id] = run
-            else:
-                self._discard(run)
-            if waiting:
-                self.running.add(self._loop.create_task(self._serve(run_id)))
-            else:
-                del self._waiting[run_id]
-        return True
+    def take_back(self, run: Run, is_fit: bool) -> None:
+        if is_fit:
+            self._cache[run.run_id] = run
+        else:
+            self._discard(run)
+        if self._waiting[run.run_id]:
+            self.running.add(self._loop.create_task(self._serve(run.run_id)))
+        else:
+            del self._waiting[run.run_id]
 
     def stop(self) -> None:
         self._is_stopping = True
@@ -146,7 +128,7 @@ class Server:
         run = cache.pop(run_id, None)
         try:
             while waiting:
-                run = await self._serve_task(waiting.popleft(), run, waiting)
+                run = await self._serve_task(waiting.popleft(), run)
             if run is not None:
                 cache[run_id] = run
                 if len(cache) > self._settings.cache:
@@ -155,7 +137,7 @@ class Server:
             del self._waiting[run_id]
             self.running.discard(asyncio.current_task())
 
-    async def _serve_task(self, task: Task, run: Run | None, waiting: deque[Task]) -> Run | None:
+    async def _serve_task(self, task: Task, run: Run | None) -> Run | None:
         """Gives the run back if it is fit to keep."""
         began, is_query, is_kept = self._loop.time(), task.HasField("query"), False
         previous = task.previous_started_event_id
@@ -172,7 +154,7 @@ class Server:
                 await self._advance(task, run)
                 if run.local_news or run.local_calls:
                     await self._local_activities(run).advance(began)
-                is_kept = await self._complete(task, run, waiting)
+                is_kept = await self._complete(task, run)
         except asyncio.CancelledError:
             self._report_soon(task, RuntimeError("the worker stopped during the workflow task"))
             raise
@@ -196,7 +178,7 @@ class Server:
         events: Sequence[HistoryEvent] = task.history.events
         if task.next_page_token or not events or events[0].event_id != run.task_id + 1:
             events = await history.for_task(self._connection, task, run.task_id)
-        if self._stuck_types and run.workflow.name in self._stuck_types:
+        if self.stuck_types and run.workflow.name in self.stuck_types:
             # It has held up the application's loop once, and would again on each retry.
             await self._replay_aside(run, events)
             await asyncio.to_thread(playback.run_task, run, events[-1], task.messages)
@@ -225,8 +207,8 @@ class Server:
             self._locals[run].may_begin = not self._is_stopping
         return self._locals[run]
 
-    async def _complete(self, task: Task, run: Run, waiting: deque[Task]) -> bool:
-        request = self._answer(run)
+    async def _complete(self, task: Task, run: Run) -> bool:
+        request = self.answer(run)
         request.task_token = task.task_token
         for id, query in task.queries.items():
             request.query_results[id].CopyFrom(run.inbox.answer(query))
@@ -237,9 +219,9 @@ class Server:
             if isinstance(refusal, InvalidArgument) and str(refusal) != "UnhandledCommand":
                 raise
             return False
-        return self._take_reply(run, reply, waiting)
+        return self.take_reply(run, reply)
 
-    def _answer(self, run: Run) -> api.RespondWorkflowTaskCompletedRequest:
+    def answer(self, run: Run) -> api.RespondWorkflowTaskCompletedRequest:
         request = api.RespondWorkflowTaskCompletedRequest.FromString(self._completion)
         playback.fill(run, request)
         if spans := tracing.spans():
@@ -249,22 +231,20 @@ class Server:
             request.return_new_workflow_task |= bool(self._locals.get(run))
         return request
 
-    def _take_reply(
-        self, run: Run, reply: api.RespondWorkflowTaskCompletedResponse, waiting: deque[Task]
-    ) -> bool:
+    def take_reply(self, run: Run, reply: api.RespondWorkflowTaskCompletedResponse) -> bool:
         """Gives whether the run is worth keeping."""
         if run.is_closed() and (spans := tracing.spans()):
             spans.note_close(run)
         run.task_id = reply.reset_history_event_id or run.task_id
         if reply.HasField("workflow_task"):
-            waiting.append(reply.workflow_task)
+            self._waiting[run.run_id].append(reply.workflow_task)
             return bool(self._settings.cache or run.local_calls)
         return not (run.is_closed() or run.local_calls)
 
     async def _report_bug(self, task: Task, error: Exception) -> None:
         name, id = task.workflow_type.name, task.workflow_execution.workflow_id
         if isinstance(error, Stuck):
-            self._stuck_types.add(name)
+            self.stuck_types.add(name)
         failure = failures.to_failure(error)
         text = for_logs(failures.format_traceback(failure) or headline(failure))
         self._connection.warn((name, type(error)), "%s (id %s) is blocked: %s", name, id, text)
