@@ -24,9 +24,7 @@ class Poller:
         self._asked = 0  # slots that open polls may fill
         self._is_due = False
         self.is_stopped = False
-
-    def is_waiting(self) -> bool:
-        return self._asked > 0
+        self.has_backlog = False  # the last poll got all that it asked for
 
     def poll_soon(self, delay: float = 0) -> None:
         """Deferred, so that slots freed in one pass of the loop share one poll."""
@@ -55,7 +53,9 @@ class Poller:
         self._asked -= request.most
         error = reply.exception()
         if error is None:
-            for task in reply.result().tasks:
+            tasks = reply.result().tasks
+            self.has_backlog = len(tasks) == request.most
+            for task in tasks:
                 self._take(task)
         elif not isinstance(error, NotFound | Unavailable):  # the lease reports those
             self._lease.connection.warn(Poller, "cannot poll queue %r: %s", self._queue, error)

@@ -47,7 +47,7 @@ class Slots:
     def would_take(self, function: Function[..., Any]) -> bool:
         """Whether a slot should wait for that task. It should not while the queue has a backlog."""
         is_known = function.scheduling.queue == self._queue and function.name in self.activities
-        return is_known and self.poller.is_waiting() and not self._has_processes
+        return is_known and not (self.poller.has_backlog or self._has_processes)
 
     def take(self, task: messages.Task) -> None:
         if self.poller.is_stopped:
