@@ -8,7 +8,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from perdure.core import fairness
-from perdure.core.activity.state import ACTIVITY_QUEUE, RUNNING, Activity
+from perdure.core.activity.state import ACTIVITY_QUEUE, RUNNING, SCHEDULED, Activity
 from perdure.core.fairness import Shares
 from perdure.core.gates import Gate
 from perdure.core.namespace import Namespace
@@ -18,12 +18,14 @@ from perdure.engine import timers
 from perdure.engine.batch import Batch
 from perdure.engine.gatekeeper import Gatekeeper, lacks_operators_gate
 
+_KEY, _NAMESPACE = attrgetter("key"), attrgetter("namespace")
+
 
 def settle(batch: Batch) -> None:
     if batch.settled == batch.mark():
         return
     changed, deleted = _activities(batch, batch.settled)
-    namespaces = (batch.get(Namespace, name) for name in {a.namespace for a in changed})
+    namespaces = (batch.get(Namespace, name) for name in set(map(_NAMESPACE, changed)))
     limited = {name for namespace in namespaces if namespace for name in namespace.limits}
     gated = [
         a for a in changed if a.gates or (a.type in limited and lacks_operators_gate(batch, a))
@@ -43,13 +45,13 @@ def _activities(batch: Batch, mark: int) -> tuple[list[Activity], list[Activity]
             changed.append(after)
         elif type(before) is Activity and before.standing:
             deleted.append(before)
-    return sorted(changed, key=attrgetter("key")), deleted  # in the order of their starts
+    return sorted(changed, key=_KEY), deleted  # in the order of their starts
 
 
 def _share(batch: Batch, changed: list[Activity]) -> None:
     by_queue: dict[tuple[str, str], list[Activity]] = {}
     for activity in changed:
-        if activity.rank or not activity.closed_at:
+        if activity.rank or activity.phase is SCHEDULED:
             by_queue.setdefault((activity.namespace, activity.options.queue), []).append(activity)
     for (namespace, name), activities in by_queue.items():
         key = (namespace, name, ACTIVITY_QUEUE)

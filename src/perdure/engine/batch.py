@@ -1,7 +1,7 @@
 """One transaction's view of the records, over a cache that outlives it."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from perdure.core.errors import Conflict
 from perdure.core.namespace import Namespace
 from perdure.core.record import QueueKey, Record
 from perdure.core.settings import Settings
-from perdure.core.time import Instant
+from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk
 from perdure.store import Reader, Store
 
@@ -56,6 +56,7 @@ class Batch:
         self.chance = chance
         self.changed: dict[Any, None] = {}  # keys, in order
         self.settled = 0  # the mark up to which `admission` has seen the changes
+        self.next_timer = NEVER  # of those that it has set
         self.loaded: set[Any] = set()
         self.shared: dict[type, Any] = {}  # what steps work out once for the whole batch
         self._records = cache.records
@@ -185,12 +186,13 @@ class Batch:
     def flush(self) -> None:
         if self._unwritten:
             records, unwritten, self._unwritten = self._records, self._unwritten, {}
-            self.store.write([(before, records[key]) for key, before in unwritten.items()])
+            changes = zip(unwritten.values(), map(records.__getitem__, unwritten), strict=True)
+            self.next_timer = min(self.next_timer, self.store.write(changes))
 
     def changes(self, mark: int = 0) -> list[tuple[Record | None, Record | None]]:
         """Each record that was put or removed, as it was at the mark and as it is now."""
         first = dict(reversed(self._undo[mark:]))
-        return [(before, self._records[key]) for key, before in first.items()]
+        return list(zip(first.values(), map(self._records.__getitem__, first), strict=True))
 
     def relied_on(self) -> list[Record]:
         """What must be unchanged at the commit, though this batch does not write it.
@@ -200,6 +202,5 @@ class Batch:
         used = (self._records[key] for key in self._used.difference(self.changed))
         return [one for one in used if one.key not in self.loaded or type(one) is Namespace]
 
-    def changed_records(self) -> list[Record]:
-        records = self._records
-        return [record for key in self.changed if (record := records[key]) is not None]
+    def changed_records(self) -> Iterator[Record]:
+        return filter(None, map(self._records.__getitem__, self.changed))

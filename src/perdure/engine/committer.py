@@ -145,7 +145,7 @@ class Committer:
             self._dispatcher.stir_all()
         admission.settle(batch)
         watchers = self.waiting.watchers
-        self._check(batch, [key for key in batch.changed if key in watchers], replies)
+        self._check(batch, list(filter(watchers.__contains__, batch.changed)), replies)
         batch.flush()
         if database.is_optimistic:
             database.expect(batch.relied_on())
@@ -153,8 +153,7 @@ class Committer:
         self.waiting.keep()
         if self.observer is not None and batch.changed:
             self.observer(batch.changes(), time.perf_counter() - began)
-        wakes = (wake for record in batch.changed_records() if (wake := record.wake_at()))
-        self._cache.next_timer = min(self._cache.next_timer, min(wakes, default=NEVER))
+        self._cache.next_timer = min(self._cache.next_timer, batch.next_timer)
         self._cache.trim(batch.loaded.union(batch.changed))
 
     def _apply(
@@ -211,9 +210,11 @@ class Committer:
         self._check(batch, list(watchers), replies)
 
     def _check(self, batch: Batch, keys: list[Any], replies: dict[Operation, Any]) -> None:
+        watchers, records = self.waiting.watchers, self._cache.records
         for key in keys:
-            for operation, watch in list(self.waiting.watchers.get(key, {}).items()):
-                if operation not in replies:
+            is_open = getattr(records.get(key), "closed_at", None) == 0
+            for operation, watch in list(watchers.get(key, {}).items()):
+                if not (is_open and watch.is_for_close) and operation not in replies:
                     self._answer_waiter(batch, operation, watch.check, replies)
 
     def _answer_waiter(

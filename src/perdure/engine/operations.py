@@ -34,6 +34,7 @@ class Watch(Struct, gc=False):
     check: Step
     otherwise: Step  # the reply when time runs out
     limit: Span = MINUTE
+    is_for_close: bool = False  # so there is no need to check while the record is open
 
 
 class Poll(Struct, gc=False):

@@ -69,19 +69,23 @@ class Signature:
             returns = Any
         return values.decoder(returns, f"the result of {self._name}()")
 
-    def encode(self, into: Payloads, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        """Each value is decoded again, so that a wrong one fails here and not on the worker."""
+    def encode(self, into: Payloads, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
+        """Gives the size. Each value is decoded again, so that a wrong one fails here."""
         if kwargs or not self._fewest <= len(args) <= self._positional:
             args = self._bind(args, kwargs)
-        arguments, size = self._arguments, 0
+        arguments = self._arguments
         _ = self.result  # an unsupported annotation should fail before the work is done
-        for position, value in enumerate(args):
-            what, decode = arguments[min(position, len(arguments) - 1)]
-            payload = values.add(into, value, what)
-            size += len(payload.data) + 64
-            decode(payload)
-        if size > limits.PAYLOAD_BYTES // 2:
+        if self._has_rest:
+            arguments = self._enough(len(args))
+        for (what, decode), value in zip(arguments, args):  # noqa: B905 (some have defaults)
+            decode(values.add(into, value, what))
+        if (size := into.ByteSize()) > limits.PAYLOAD_BYTES:
             values.check_size(into, f"the input of {self._name}()", limits.LARGE_PAYLOAD_BYTES)
+        return size
+
+    def _enough(self, count: int) -> list[tuple[str, values.Decoder]]:
+        """With that of *args repeated."""
+        return self._arguments + self._arguments[-1:] * count
 
     def with_defaults(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -107,11 +111,13 @@ class Signature:
 
     def decode(self, encoded: bytes) -> tuple[list[Any], dict[str, Any]]:
         payloads, arguments = Payloads.FromString(encoded).payloads, self._arguments
-        count, last = len(payloads), len(arguments) - 1
-        if count < self._fewest or (count > last + 1 and not self._has_rest):
+        count = len(payloads)
+        if self._has_rest:
+            arguments = self._enough(count)
+        if not self._fewest <= count <= len(arguments):
             names = ", ".join(parameter.name for parameter in self._parameters)
             raise BadValue(f"{self._name}({names}) was called with {count} arguments")
-        args = [arguments[min(n, last)][1](payloads[n]) for n in range(count)]
+        args = [arguments[n][1](payloads[n]) for n in range(count)]
         if not self._has_keywords:
             return args, {}
         split = self._positional

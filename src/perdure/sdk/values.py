@@ -17,13 +17,14 @@ from perdure.sdk.workflow import loop
 
 Decoder: TypeAlias = Callable[[Payload], Any]
 
+_BINARY = (bytes, bytearray, memoryview)
 _to_json = msgspec.json.Encoder(enc_hook=conversions.to_builtins).encode
 
 
 def add(payloads: Payloads, value: Any, what: str) -> Payload:
     if value is None:
         return _add(payloads, b"binary/null", b"")
-    if isinstance(value, bytes | bytearray | memoryview):
+    if isinstance(value, _BINARY):
         return _add(payloads, b"binary/plain", bytes(value))
     if isinstance(value, Message):
         text = json_format.MessageToJson(value, indent=None)
@@ -32,10 +33,11 @@ def add(payloads: Payloads, value: Any, what: str) -> Payload:
         return payload
     try:
         data = _to_json(value)
-        if b"null" in data:  # which is what msgspec writes for NaN and infinity
+        # Not `in`, which first tries its operand as a number, and so takes twice as long.
+        if data.find(b"null") >= 0:  # which is what msgspec writes for NaN and infinity
             plain = msgspec.to_builtins(value, enc_hook=conversions.to_builtins, str_keys=True)
             json.dumps(plain, allow_nan=False)
-        if b'"**********"' in data:
+        if data.find(b'"**********"') >= 0:
             msgspec.json.encode(value, enc_hook=conversions.refuse_secrets)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
         raise BadValue(f"{what} cannot be encoded: {error}") from None

@@ -9,6 +9,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core.activity import rows
 from perdure.core.activity.state import STATUS, STATUS_NAMES, Activity
 from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.time import MINUTE
 from perdure.engine import Batch, Operation, Watch
 from perdure.protocol import messages
 from perdure.service import activity_views, diagnosis, lookup
@@ -84,7 +85,7 @@ def get_attempts(request: messages.GetAttempts) -> Operation:
 def outcome(activity: Activity) -> messages.Outcome | Watch:
     if activity.closed_at:
         return _outcome(activity)
-    return _watch(activity, _outcome_once_closed, _why_still_open)
+    return _watch(activity, _outcome_once_closed, _why_still_open, is_for_close=True)
 
 
 def _outcome(activity: Activity, wait: messages.Wait | None = None) -> messages.Outcome:
@@ -122,6 +123,9 @@ class _OnActivity(Struct, gc=False):
         return self.answer(batch, found)
 
 
-def _watch(activity: Activity, reply: _Answer, otherwise: _Answer) -> Watch:
+def _watch(
+    activity: Activity, reply: _Answer, otherwise: _Answer, is_for_close: bool = False
+) -> Watch:
     key, id = activity.key, activity.id
-    return Watch(Activity, key, _OnActivity(key, id, reply), _OnActivity(key, id, otherwise))
+    check, last_word = _OnActivity(key, id, reply), _OnActivity(key, id, otherwise)
+    return Watch(Activity, key, check, last_word, MINUTE, is_for_close)

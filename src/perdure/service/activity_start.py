@@ -1,6 +1,5 @@
 """Starting a standalone activity."""
 
-import functools
 import uuid
 from typing import Any, NamedTuple
 
@@ -20,11 +19,10 @@ from perdure.core.options import Options, read_options
 from perdure.core.workflow.starting import PREDEFINED_ATTRIBUTES
 from perdure.engine import Batch, Operation
 from perdure.protocol import messages
-from perdure.service import activity_reads, lookup
+from perdure.service import activity_reads, lookup, repeated
 from perdure.service.methods import serves, value_limit
 
 _MOST_LINKS_IN_ALL = 100
-_CACHED_SHAPE_BYTES = 2048
 
 
 @serves(StartActivityExecutionRequest)
@@ -147,20 +145,8 @@ def check_links(links: Any) -> None:
         limits.check_size("link", link.ByteSize(), limits.LINK_BYTES)
 
 
+@repeated.cached("activity_id", "request_id", "input", "header")
 def _shape_of(request: StartActivityExecutionRequest) -> _Shape:
-    # Checking the options costs more than the rest of a start, and callers repeat them.
-    shared = StartActivityExecutionRequest()
-    shared.CopyFrom(request)
-    shared.ClearField("activity_id")
-    shared.ClearField("request_id")
-    shared.ClearField("input")
-    shared.ClearField("header")
-    encoded = shared.SerializeToString()
-    return _cached_shape(encoded) if len(encoded) < _CACHED_SHAPE_BYTES else _read_shape(encoded)
-
-
-def _read_shape(encoded: bytes) -> _Shape:
-    request = StartActivityExecutionRequest.FromString(encoded)
     limits.check_text("identity", request.identity)
     check_envelope(request)
     if request.id_reuse_policy not in ActivityIdReusePolicy.values():
@@ -178,6 +164,3 @@ def _read_shape(encoded: bytes) -> _Shape:
         request.id_reuse_policy,
         request.id_conflict_policy,
     )
-
-
-_cached_shape = functools.lru_cache(maxsize=2048)(_read_shape)

@@ -137,7 +137,7 @@ def outcome(batch: Batch, workflow: Workflow) -> messages.Outcome | Watch:
         wait = diagnosis.in_batch(batch).of_workflow(workflow)
         return messages.Outcome(workflow.run_id, workflow.type, 1, "Running", wait=wait)
 
-    return Watch(Workflow, key, once_closed, why_still_open)
+    return Watch(Workflow, key, once_closed, why_still_open, is_for_close=True)
 
 
 def _closed_outcome(batch: Batch, workflow: Workflow) -> messages.Outcome:

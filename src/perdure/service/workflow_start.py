@@ -1,7 +1,7 @@
 """Starting a workflow, alone or with a signal."""
 
 import uuid
-from typing import Any
+from typing import Any, NamedTuple
 
 from temporalio.api.enums.v1 import WorkflowIdConflictPolicy as Conflict
 from temporalio.api.enums.v1 import WorkflowIdReusePolicy as Reuse
@@ -9,51 +9,71 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument, Unimplemented
-from perdure.core.time import read_span
+from perdure.core.time import Span, read_span
 from perdure.core.workflow import closing, events, history, outside, starting
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
 from perdure.engine import Batch, Operation, Step, claims
 from perdure.protocol import messages
-from perdure.service import lookup, workflow_controls, workflow_reads, workflow_views
+from perdure.service import lookup, repeated, workflow_controls, workflow_reads, workflow_views
 from perdure.service.activity_start import check_envelope
 from perdure.service.methods import serves, value_limit
+
+
+class _Shape(NamedTuple):
+    """The checked parts of a start that many calls have in common."""
+
+    namespace: str
+    first: bytes  # the first event's attributes
+    envelope: dict[str, Any]
+    delay: Span
+    reuse: int
+    conflict: int
+
+
+@repeated.cached("workflow_id", "request_id", "input", "header")
+def _shape_of(request: Any) -> _Shape:
+    namespace, first = limits.check_name("namespace", request.namespace), starting.carried(request)
+    starting.check_options(first)
+    check_envelope(request)
+    delay = read_span(request.workflow_start_delay, "start delay")
+    if delay and request.cron_schedule:
+        raise InvalidArgument("a workflow cannot have both a cron schedule and a start delay")
+    if request.HasField("versioning_override") or request.HasField("time_skipping_config"):
+        raise Unimplemented("Perdure does not implement worker versioning or time skipping")
+    reuse, conflict = request.workflow_id_reuse_policy, request.workflow_id_conflict_policy
+    starting.check_policies(reuse, conflict)
+    has_signal = isinstance(request, api.SignalWithStartWorkflowExecutionRequest)
+    if has_signal and reuse != Reuse.WORKFLOW_ID_REUSE_POLICY_TERMINATE_IF_RUNNING:
+        conflict = conflict or Conflict.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING
+    envelope = events.pick(request, "user_metadata", "links")
+    return _Shape(namespace, first.SerializeToString(), envelope, delay, reuse, conflict)
 
 
 class Start:
     """A checked request to start a workflow."""
 
-    def __init__(self, request: Any, default_conflict: int = 0) -> None:
-        self.namespace = limits.check_name("namespace", request.namespace)
+    def __init__(self, request: Any) -> None:
+        self._shape, self._request = _shape_of(request), request
+        self.namespace, self.id = self._shape.namespace, request.workflow_id
         self.request_id = limits.check_text("request id", request.request_id) or str(uuid.uuid4())
-        self._first = starting.carried(request)
-        starting.check(self._first, value_limit())
-        check_envelope(request)
-        self.id = self._first.workflow_id
-        self._envelope = events.pick(request, "user_metadata", "links")
-        self._delay = read_span(request.workflow_start_delay, "start delay")
-        if self._delay and request.cron_schedule:
-            raise InvalidArgument("a workflow cannot have both a cron schedule and a start delay")
-        if request.HasField("versioning_override") or request.HasField("time_skipping_config"):
-            raise Unimplemented("Perdure does not implement worker versioning or time skipping")
-        self._reuse = request.workflow_id_reuse_policy
-        self._conflict = request.workflow_id_conflict_policy
-        starting.check_policies(self._reuse, self._conflict)
-        if self._reuse != Reuse.WORKFLOW_ID_REUSE_POLICY_TERMINATE_IF_RUNNING:
-            self._conflict = self._conflict or default_conflict
+        self._size = len(self._shape.first) + starting.check_own(request, value_limit())
 
     def operation(self, step: Step) -> Operation:
-        return Operation(step, (Workflow, self.namespace, self.id), self._first.ByteSize())
+        return Operation(step, (Workflow, self.namespace, self.id), self._size)
 
     def apply(self, batch: Batch, eager: bool = False) -> Run:
         """The run that answers. A new one is unsaved, at version 0, and has no task yet."""
         lookup.namespace(batch, self.namespace)
-        first = starting.Start()
-        first.CopyFrom(self._first)
+        shape, request = self._shape, self._request
+        first = starting.Start.FromString(shape.first)
+        first.workflow_id = self.id
+        for name in filter(request.HasField, ("input", "header")):
+            getattr(first, name).CopyFrom(getattr(request, name))
         starting.label_attributes(batch, self.namespace, first.search_attributes)
         latest = starting.current(batch, self.namespace, self.id)
         if latest is not None and (
-            self.made(latest) or starting.serves_start(latest, self._reuse, self._conflict)
+            self.made(latest) or starting.serves_start(latest, shape.reuse, shape.conflict)
         ):
             return Run(batch, latest)
         run_id = starting.new_run_id(batch)
@@ -61,7 +81,7 @@ class Start:
             closing.make_way(batch, latest, run_id)
         first.eager_execution_accepted = (
             eager
-            and not self._delay
+            and not shape.delay
             and not first.cron_schedule
             and claims.is_clear(batch, (self.namespace, first.task_queue.name, WORKFLOW_QUEUE))
         )
@@ -71,8 +91,8 @@ class Start:
             first,
             run_id=run_id,
             request_id=self.request_id,
-            delay=self._delay,
-            **self._envelope,
+            delay=shape.delay,
+            **shape.envelope,
         )
 
     def run(self, batch: Batch, eager: bool = False) -> Workflow:
@@ -127,7 +147,7 @@ def run_workflow(request: messages.RunWorkflow) -> Operation:
 def signal_with_start(request: api.SignalWithStartWorkflowExecutionRequest) -> Operation:
     if request.workflow_id_conflict_policy == Conflict.WORKFLOW_ID_CONFLICT_POLICY_FAIL:
         raise InvalidArgument("signal-with-start cannot have the conflict policy FAIL")
-    start = Start(request, Conflict.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING)
+    start = Start(request)
     signal = workflow_controls.signal_fields(request, "signal_input")
 
     def step(batch: Batch) -> api.SignalWithStartWorkflowExecutionResponse:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from perdure.core.record import Place, QueueKey, Record
-from perdure.core.time import Instant
+from perdure.core.time import NEVER, Instant
 from perdure.store import tables
 from perdure.store.database import KEYS_PER_BLOCK, Database, Writes
 from perdure.store.filters import binder
@@ -22,11 +22,13 @@ class Store:
         self.database = database
         self._keys: Iterator[int] = iter(())
 
-    def write(self, changes: Iterable[Change]) -> None:
+    def write(self, changes: Iterable[Change]) -> Instant:
+        """Gives the earliest of the timers that it has set."""
         writes = Writes()
         for before, after in changes:
             _plan(before, after, writes)
         self.database.write(writes)
+        return int(min(writes.inserts.get(TIMERS, ()), default=(NEVER,))[0])
 
     def rollback(self) -> None:
         self._keys = iter(())  # their reservation may be what was rolled back
@@ -112,41 +114,34 @@ class Store:
 
 
 def _plan(before: Record | None, after: Record | None, writes: Writes) -> None:
-    record = after or before
-    if record is None:
-        return
-    table, key = TABLE_OF[type(record)], record.key
     old_wake = new_wake = old_lease = new_lease = 0
     old_place = new_place = None
     if before is not None:
+        table, key = TABLE_OF[type(before)], before.key
         old_wake, old_place, old_lease = before.wake_at(), before.place(), before.held_by()
-    deletes, inserts = writes.deletes, writes.inserts
-    if after is None:
-        deletes[table].append((table.key_row(key), before))
-    else:
+    if after is not None:
+        table, key = TABLE_OF[type(after)], after.key
         new_wake, new_place, new_lease = after.wake_at(), after.place(), after.held_by()
-        row = (*table.key_row(key), *table.columns(after), encode(after))
+        row = table.row(after) if table.row else (*table.key_row(key), encode(after))
         if before is None:
-            inserts[table].append(row)
-        elif table.named and before.run_id != after.run_id:  # type: ignore[attr-defined]
-            writes.updates[table, table.changing + table.listed + table.named].append((row, before))
-        elif table.listing(before) == table.listing(after):
-            writes.updates[table, table.changing].append((row, before))
+            writes.inserts[table].append(row)
         else:
-            writes.updates[table, table.changing + table.listed].append((row, before))
+            writes.updates[table, table.changed(before, after)].append((row, before))
+    elif before is not None:
+        writes.deletes[table].append((table.key_row(key), before))
 
     if old_wake != new_wake:
         if old_wake:
-            deletes[TIMERS].append((tables.timer_key(old_wake, key), None))
+            writes.deletes[TIMERS].append((tables.timer_key(old_wake, key), None))
         if new_wake:
-            inserts[TIMERS].append((*tables.timer_key(new_wake, key), table.kind))
+            writes.inserts[TIMERS].append((*tables.timer_key(new_wake, key), table.kind))
     if old_place != new_place:
         if old_place:
-            deletes[READY].append((old_place[0] + old_place[1:], None))
+            writes.deletes[READY].append((old_place[0] + old_place[1:], None))
         if new_place and after:
-            inserts[READY].append((*new_place[0], *new_place[1:], after.waiting_since()))
+            writes.inserts[READY].append((*new_place[0], *new_place[1:], after.waiting_since()))
     if old_lease != new_lease:
         if old_lease:
-            deletes[LEASED].append(((old_lease, key), None))
+            writes.deletes[LEASED].append(((old_lease, key), None))
         if new_lease:
-            inserts[LEASED].append((new_lease, key, table.kind))
+            writes.inserts[LEASED].append((new_lease, key, table.kind))

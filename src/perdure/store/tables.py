@@ -33,13 +33,9 @@ class RecordTable(Table):
     kind: int  # stored in the index tables; never reuse a number
     others: tuple[str, ...] = ("state",)
     key_row: Callable[[Any], Row] = lambda key: (key,)
-    columns: Callable[[Any], Row] = lambda record: ()  # those between the key and the state
-    changing: tuple[str, ...] = ("state",)
-    # Changing columns that are indexed, and so are written only when `listing` changes.
-    listed: tuple[str, ...] = ()
-    listing: Callable[[Any], object] = lambda record: None
-    # Those that change only when another run takes over the row.
-    named: tuple[str, ...] = ()
+    row: Callable[[Any], Row] | None = None  # where it has more than the key and the state
+    # The columns to write for a change. Those of an index are left out if they are the same.
+    changed: Callable[[Any, Any], tuple[str, ...]] = lambda before, after: ("state",)
     listed_whole: bool = False  # lists need the record even once it has closed
     open_statuses: frozenset[int] = frozenset()
     top_level: str = "TRUE"  # picks the rows that have ids of their own, and are listed
@@ -49,10 +45,11 @@ class RecordTable(Table):
         object.__setattr__(self, "decode", msgspec.msgpack.Decoder(self.record).decode)
 
 
-def _activity_columns(activity: Activity) -> Row:
+def _activity_row(activity: Activity) -> Row:
     attributes = activity.search_attributes
     is_failing = activity.attempt > 1 and not activity.closed_at
     return (
+        activity.key,
         activity.namespace,
         activity.id,
         activity.generation,
@@ -67,20 +64,31 @@ def _activity_columns(activity: Activity) -> Row:
         activity.version,
         _searchable(attributes) if attributes else None,
         trouble.signature(activity.last_failure) if is_failing else None,
+        encode(activity),
     )
 
 
-def _workflow_columns(workflow: Workflow) -> Row:
+def _activity_changes(before: Activity, after: Activity) -> tuple[str, ...]:
+    if before.run_id != after.run_id:  # a stride has given its row to the next one
+        return _NAMED
+    is_same = STATUS[before.phase] == STATUS[after.phase]
+    return _CHANGING if is_same and before.options.queue == after.options.queue else _LISTED
+
+
+def _workflow_row(workflow: Workflow) -> Row:
     attributes, parent = workflow.search_attributes, workflow.parent
     is_blocked = workflow.task_failure and not workflow.closed_at
+    root_id, root_run_id = workflow.root or (None, None)
     return (
+        workflow.key,
         workflow.namespace,
         workflow.id,
         workflow.generation,
         workflow.run_id,
         workflow.type,
         workflow.created_at,
-        *(workflow.root or (None, None)),
+        root_id,
+        root_run_id,
         workflow.closed_at or NEVER,
         int(workflow.status),
         workflow.queue,
@@ -92,16 +100,25 @@ def _workflow_columns(workflow: Workflow) -> Row:
         workflow.version,
         _searchable(attributes) if attributes else None,
         trouble.signature(workflow.task_failure) if is_blocked else None,
+        encode(workflow),
     )
+
+
+def _workflow_changes(before: Workflow, after: Workflow) -> tuple[str, ...]:
+    return _OF_A_RUN if before.status is after.status else _LISTED_OF_A_RUN
 
 
 # Attributes change far less often than the records that carry them.
 _searchable = functools.lru_cache(maxsize=256)(search_attributes.searchable)
 
-_OF_WORKFLOWS = ("parent_id", "parent_run_id", "history_length", "history_bytes")
 _FIXED = ("namespace", "id", "generation", "run_id", "type", "created_at")
-_LISTED = ("closed_at", "status", "queue")
+_INDEXED = ("closed_at", "status", "queue")
+_OF_WORKFLOWS = ("parent_id", "parent_run_id", "history_length", "history_bytes")
 _CHANGING = ("begins_at", "transitions", "attributes", "trouble", "state")
+_LISTED = _INDEXED + _CHANGING
+_NAMED = _FIXED[1:] + _LISTED
+_OF_A_RUN = _OF_WORKFLOWS + _CHANGING
+_LISTED_OF_A_RUN = _INDEXED + _OF_A_RUN
 
 TIMERS = Table("timers", ("due_at", "key", "name"), ("kind",))
 READY = Table("ready", ("namespace", "queue", "type", "priority", "due_at", "key"), ("since",))
@@ -115,14 +132,11 @@ _RECORD_TABLES = (
         ("key",),
         record=Activity,
         kind=4,
-        others=(*_FIXED[:3], "workflow", *_FIXED[3:], *_LISTED, *_CHANGING),
+        others=(*_FIXED[:3], "workflow", *_FIXED[3:], *_LISTED),
         top_level="workflow = 0",
         open_statuses=frozenset({STATUS[Phase.SCHEDULED], STATUS[Phase.PAUSED]}),
-        columns=_activity_columns,
-        changing=_CHANGING,
-        named=("id", "generation", "run_id", "type", "created_at"),
-        listed=_LISTED,
-        listing=lambda activity: (STATUS[activity.phase], activity.options.queue),
+        row=_activity_row,
+        changed=_activity_changes,
     ),
     RecordTable("briefs", ("key",), record=LargeBrief, kind=5, key_row=lambda key: key[1:]),
     RecordTable("attempts", ("activity", "number"), record=Attempt, kind=6, key_row=tuple),
@@ -131,11 +145,9 @@ _RECORD_TABLES = (
         ("key",),
         record=Workflow,
         kind=7,
-        others=(*_FIXED, "root_id", "root_run_id", *_LISTED, *_OF_WORKFLOWS, *_CHANGING),
-        columns=_workflow_columns,
-        changing=_OF_WORKFLOWS + _CHANGING,
-        listed=_LISTED,
-        listing=lambda workflow: workflow.status,
+        others=(*_FIXED, "root_id", "root_run_id", *_LISTED_OF_A_RUN),
+        row=_workflow_row,
+        changed=_workflow_changes,
         listed_whole=True,
         open_statuses=frozenset({Status.RUNNING}),
     ),

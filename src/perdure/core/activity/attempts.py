@@ -7,6 +7,7 @@ from temporalio.api.failure.v1 import Failure
 from perdure.core import failures
 from perdure.core.activity import controls
 from perdure.core.activity.state import (
+    COMPLETED,
     PAUSED,
     RUNNING,
     SCHEDULED,
@@ -73,7 +74,7 @@ def complete(
     check_current(activity, pickup)
     worker = activity.worker if identity == activity.worker.identity else Claimant(identity)
     return activity.next(
-        now, phase=Phase.COMPLETED, outcome=result, worker=worker, ended_at=now, closed_at=now
+        now, phase=COMPLETED, outcome=result, worker=worker, ended_at=now, closed_at=now
     )
 
 

@@ -38,7 +38,12 @@ class Phase(IntEnum):
         return f"running, with a {words}" if words.endswith("requested") else words
 
 
-SCHEDULED, PAUSED, STARTED = Phase.SCHEDULED, Phase.PAUSED, Phase.STARTED
+SCHEDULED, PAUSED, STARTED, COMPLETED = (
+    Phase.SCHEDULED,
+    Phase.PAUSED,
+    Phase.STARTED,
+    Phase.COMPLETED,
+)
 RUNNING = frozenset({STARTED, Phase.PAUSE_REQUESTED, Phase.RESET_REQUESTED, Phase.CANCEL_REQUESTED})
 STATUS = {
     phase: ActivityExecutionStatus.Value(
@@ -202,7 +207,9 @@ class Activity(Record, frozen=True):
         if self.closed_at:
             return 0
         if self.phase in RUNNING:
-            wake = min(self.attempt_deadline(), self.heartbeat_check_at or NEVER)
+            wake = self.attempt_deadline()
+            if 0 < self.heartbeat_check_at < wake:
+                wake = self.heartbeat_check_at
         elif self.phase is PAUSED:
             wake = NEVER
         else:

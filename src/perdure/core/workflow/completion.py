@@ -110,7 +110,8 @@ def _apply(
 ) -> list[int]:
     state = run.state
     run.store_task()
-    run.end_chunk()  # so that the tail is what the next sticky task carries
+    if not (asked and asked[-1].command_type in _CLOSING):
+        run.end_chunk()  # so that the tail is what the next sticky task carries
     event = run.write(
         "workflow_task_completed",
         scheduled_event_id=task.scheduled_id,

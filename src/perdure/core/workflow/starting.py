@@ -34,6 +34,7 @@ PREDEFINED_ATTRIBUTES = {
     "TemporalScheduledStartTime": 6,
     "TemporalSchedulePaused": 5,
 }
+_NO_DELAY = duration(0)
 _DEFAULT_TASK_TIMEOUT = 10 * SECOND
 _LONGEST_TASK_TIMEOUT = 120 * SECOND
 # The fields that every way of starting a run has in common with its first event.
@@ -64,13 +65,23 @@ def carried(source: Message) -> Start:
 
 def check(start: Start, most_input: int) -> None:
     """Refuse what is wrong, and fill in the defaults."""
+    check_own(start, most_input)
+    check_options(start)
+
+
+def check_own(start: Any, most_input: int) -> int:
+    """What differs from one start to the next. Gives its size."""
     limits.check_name("workflow id", start.workflow_id)
+    limits.check_size("input", input := start.input.ByteSize(), most_input)
+    limits.check_size("header", header := start.header.ByteSize())
+    return int(input + header)
+
+
+def check_options(start: Start) -> None:
     limits.check_name("workflow type", start.workflow_type.name)
     limits.check_queue(start.task_queue.name)
     limits.check_text("identity", start.identity)
-    limits.check_size("input", start.input.ByteSize(), most_input)
-    for what in ("memo", "header"):
-        limits.check_size(what, getattr(start, what).ByteSize())
+    limits.check_size("memo", start.memo.ByteSize())
     read_priority(start.priority)
     overall = read_span(start.workflow_execution_timeout, "workflow execution timeout")
     run = read_span(start.workflow_run_timeout, "workflow run timeout")
@@ -174,7 +185,7 @@ def begin(
     start.original_execution_run_id = run_id
     start.first_execution_run_id = start.first_execution_run_id or run_id
     start.attempt = start.attempt or 1
-    start.first_workflow_task_backoff.CopyFrom(duration(delay))
+    start.first_workflow_task_backoff.CopyFrom(duration(delay) if delay else _NO_DELAY)
     overall = start.workflow_execution_timeout.ToMicroseconds()
     if overall and not start.HasField("workflow_execution_expiration_time"):
         start.workflow_execution_expiration_time.FromMicroseconds(now + overall)

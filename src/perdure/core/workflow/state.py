@@ -173,7 +173,9 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
         task = self.task
         if self.backing_off:
             wake = self.begins_at
-        elif task is not None and task.due_at > self.updated_at:
+        elif task is None:
+            return self.run_deadline
+        elif task.due_at > self.updated_at:
             wake = task.due_at
         else:
             wake = self.task_deadline()
@@ -190,7 +192,8 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
 
     def is_hot(self) -> bool:
         is_busy = self.activities or (self.task is not None and self.task.started_at)
-        return bool(is_busy) and len(self.memo) + sum(map(len, self.buffer)) < _HOT_BYTES
+        buffered = sum(map(len, self.buffer)) if self.buffer else 0
+        return bool(is_busy) and len(self.memo) + buffered < _HOT_BYTES
 
 
 class Chunk(Record, frozen=True):

@@ -25,6 +25,7 @@ from perdure.sdk.workflow.steps import Cancellation, Step
 if TYPE_CHECKING:
     from perdure.sdk.workflow.run import Run
 
+_SCHEDULE_ACTIVITY = CommandType.COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK
 _ON_PARENT_CLOSE = {
     "terminate": ParentClosePolicy.PARENT_CLOSE_POLICY_TERMINATE,
     "cancel": ParentClosePolicy.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
@@ -55,12 +56,11 @@ class Call(Step):
         self.function = function
         self.site = site
         self._prepare(run.next_id())
-        function.signature.encode(self.input, args, kwargs)
+        self.size = function.signature.encode(self.input, args, kwargs)
         if "limit" in function.given and not function.given.get("local"):
             function.add_limits(
                 self.command.schedule_activity_task_command_attributes, args, kwargs
             )
-        self.size = self.input.ByteSize()
         run.calls[self] = None
         if delay := function.scheduling.start_delay:
             self._delay = run.loop.call_later(delay / SECOND, self._begin)
@@ -143,7 +143,7 @@ class ActivityCall(Call):
     @functools.cached_property
     def command(self) -> Command:  # type: ignore[override]
         """A replay or a stride does not need it."""
-        command = Command(command_type=CommandType.COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK)
+        command = Command(command_type=_SCHEDULE_ACTIVITY)
         attributes = command.schedule_activity_task_command_attributes
         attributes.MergeFromString(self.shared_attributes())
         attributes.activity_id = self.id
