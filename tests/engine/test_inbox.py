@@ -88,7 +88,8 @@ def test_a_commit_of_unknown_outcome(engine, clock, database, application, has_c
 def test_what_cannot_start_is_kept_with_its_reason(
     engine, clock, database, application, monkeypatch
 ):
-    monkeypatch.setattr(postgres, "_LOOK_SECONDS", 3600)  # as if each failed try took no time
+    for name in ("_LOOK_SECONDS", "_LOOK_SECONDS_ALONE"):
+        monkeypatch.setattr(postgres, name, 3600)  # as if each failed try took no time
     engine.start("taken", queue="elsewhere")
     engine.start("damaged", queue="elsewhere")
     database.sql("UPDATE activities SET state = 'x' WHERE id = 'damaged'")

@@ -92,8 +92,9 @@ class Node:
 
 class _Store(Store):
     def write(self, changes):
-        super().write(changes := list(changes))
+        next_timer = super().write(changes := list(changes))
         self.database.changes += changes
+        return next_timer
 
 
 class _Faulty:

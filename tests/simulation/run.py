@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from unittest import mock
 
 from perdure.runtime import embedded
-from perdure.store import postgres, schema
+from perdure.store import postgres, postgres_pulse, schema
 from tests.simulation.activities import Activities
 from tests.simulation.inbox import Inbox
 from tests.simulation.ledger import Ledger
@@ -112,6 +112,7 @@ def _simulated_process(world):
     timeouts = {"lock_timeout": "1ms", "idle_in_transaction_session_timeout": "0"}
     with (
         mock.patch.object(postgres, "time", time),
+        mock.patch.object(postgres_pulse, "time", time),
         mock.patch.dict(postgres._WRITER_SETTINGS, timeouts),
         mock.patch.object(logging.getLogger("perdure.engine"), "filters", [_fail_on_traceback]),
     ):

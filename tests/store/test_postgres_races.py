@@ -93,7 +93,7 @@ def test_a_task_is_never_left_on_a_lease_that_has_ended(open_engine, database, r
     for point in itertools.count():
         job = claiming.start(f"job{point}", queue=f"queue{point}")
         lease = NativeWorker(claiming, -1 - point).lease
-        claiming.database._shared_until = 0  # so that it claims without locks, as when alone
+        claiming.database._pulse._shared_until = 0  # so that it claims without locks, as when alone
         poll = messages.PollTasks(NAMESPACE, f"queue{point}", "native", lease, 0, 1)
         end = messages.EndLease(NAMESPACE, lease, [])
         if raced == "claim":
@@ -133,7 +133,10 @@ def test_a_limit_holds_when_it_is_declared_during_a_claim(open_engine):
 
     for point in itertools.count():
         name = f"model{point}"
-        ours.database._has_changed, ours.database._shared_until = True, 0  # it reads anew, unlocked
+        ours.database._pulse.has_changed, ours.database._pulse._shared_until = (
+            True,
+            0,
+        )  # it reads anew, unlocked
         poll, has_raced = race(ours, poll_request(name), partial(start_two, name), point)
         theirs_took = list(iter(partial(theirs.poll, name), None))
         assert len(theirs_took) + poll.done == 1

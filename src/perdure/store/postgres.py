@@ -13,10 +13,11 @@ from typing import Any
 
 from perdure.core.errors import Conflict, Error
 from perdure.core.record import Record
-from perdure.core.time import MILLISECOND, Instant
+from perdure.core.time import Instant
 from perdure.store import postgres_schema
 from perdure.store.database import Bind, Dialect, Query, Writes
 from perdure.store.postgres_connection import Address, Connection
+from perdure.store.postgres_pulse import Pulse
 from perdure.store.postgres_statement import Statement
 from perdure.store.tables import Row, Table, encode
 
@@ -30,10 +31,9 @@ _WRITER_SETTINGS = {
 # Lists differ too much for one plan, and some read whole tables.
 _READER_SETTINGS = {"plan_cache_mode": "force_custom_plan", "enable_seqscan": "on"}
 _LOOK_SECONDS = 0.005
+_LOOK_SECONDS_ALONE = 0.05
 # A process can die between its commit and its pulse.
 _SLOW_POLL_SECONDS = 2
-_SHARED_SECONDS = 10
-_CLOCK_TOLERANCE = 10 * MILLISECOND
 
 
 class _Dialect:
@@ -64,7 +64,6 @@ class PostgresDatabase:
     def __init__(self, url: str) -> None:
         address = Address(url)
         self.schema: str | None = address.schema
-        self.has_mail = False
         self._schema = address.schema
         self._writer = Connection(address, _WRITER_SETTINGS, seconds=30)
         self._reader = Connection(address, _READER_SETTINGS, seconds=120)
@@ -73,10 +72,9 @@ class PostgresDatabase:
         self._unsent: Writes | None = None
         self._expected: list[Record] = []
         self._odd: dict[Any, bytes] = {}  # stored states that differ from their record's encoding
-        self._owes_pulse = False
-        self._has_changed = True
-        self._pulse = self._clock_offset = 0
-        self._looked_at = self._forgot_at = self._shared_until = 0.0
+        self._pulse = Pulse(self._schema)
+        self._has_written = False  # in this batch
+        self._forgot_at = 0.0
         try:
             postgres_schema.migrate(self._writer)
             self._types = postgres_schema.column_types(self._writer)
@@ -84,58 +82,54 @@ class PostgresDatabase:
         except BaseException:
             self.close()
             raise
-        self._shared_until = 0
 
     def close(self) -> None:
+        self._pay_pulse()
         self._writer.close()
         with self._reading:
             self._reader.close()
 
     def now(self) -> Instant:
-        return time.time_ns() // 1000 + self._clock_offset
+        return self._pulse.now()
 
-    # Each writer advances a sequence after its commit. Unlike NOTIFY, that takes no lock, and it
-    # passes through a pooler. It is only a hint: the check at commit is what keeps batches right.
-    def _look(self, advance: bool = False) -> None:
-        sequence = f'"{self._schema}".pulse'
-        value = f"nextval('{sequence}')" if advance else f"(SELECT last_value FROM {sequence})"
+    @property
+    def has_mail(self) -> bool:
+        return self._pulse.has_mail
+
+    @has_mail.setter
+    def has_mail(self, has_mail: bool) -> None:
+        self._pulse.has_mail = has_mail
+
+    def _look(self) -> None:
+        values: list[Any] = []
         self._writer.open()
-        sent_at = time.time_ns() // 1000
         try:
-            [(pulse, theirs, self.has_mail)] = self._writer.fetch(
-                f"SELECT {value}, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint,"
-                f' EXISTS (SELECT FROM "{self._schema}".inbox WHERE reason IS NULL)'
-            )
+            [row] = self._writer.fetch(f"SELECT {self._pulse.ask(values)}", values)
         finally:
             self._writer.end("COMMIT")
-        received_at = time.time_ns() // 1000
-        slack = _CLOCK_TOLERANCE + received_at - sent_at
-        if abs(theirs - received_at - self._clock_offset) > slack:
-            self._clock_offset = theirs - (sent_at + received_at) // 2
-        self._looked_at = time.monotonic()
-        if pulse != self._pulse + advance:
-            self._note_others()
-        self._pulse = pulse
+        self._pulse.take(row)
 
-    def _note_others(self) -> None:
-        self._has_changed, self._shared_until = True, time.monotonic() + _SHARED_SECONDS
+    def _pay_pulse(self) -> None:
+        if self._pulse.is_owed:
+            with suppress(Error, Conflict):
+                self._look()
 
-    def _is_shared(self) -> bool:
-        return time.monotonic() < self._shared_until
+    def _may_have_changed(self) -> bool:
+        return self._pulse.has_changed or time.monotonic() - self._forgot_at > _SLOW_POLL_SECONDS
 
     def changed_elsewhere(self) -> bool:
         self._look()
-        return self._has_changed or time.monotonic() - self._forgot_at > _SLOW_POLL_SECONDS
+        return self._may_have_changed()
 
     def begin(self, exclusive: bool) -> bool:
-        if time.monotonic() - self._looked_at > _LOOK_SECONDS or exclusive:
-            self.changed_elsewhere()
+        patience = _LOOK_SECONDS if self._pulse.is_shared() else _LOOK_SECONDS_ALONE
+        if time.monotonic() - self._pulse.looked_at > patience or exclusive:
+            self._look()
         if exclusive:
             self._writer.begin(f"SELECT pg_advisory_xact_lock({self._gate})")
-        is_overdue = time.monotonic() - self._forgot_at > _SLOW_POLL_SECONDS
-        if not (self._has_changed or exclusive or is_overdue):
+        elif not self._may_have_changed():
             return False
-        self._has_changed, self._forgot_at = False, time.monotonic()
+        self._pulse.has_changed, self._forgot_at = False, time.monotonic()
         self._odd.clear()
         return True
 
@@ -155,7 +149,7 @@ class PostgresDatabase:
         return self.query(sql, values)
 
     def claim(self, sql: str, values: Sequence[Any]) -> list[Row]:
-        if self._is_shared():  # alone, the two extra round trips would buy nothing
+        if self._pulse.is_shared():  # alone, the two extra round trips would buy nothing
             self._hold_transaction()
             sql += " FOR UPDATE SKIP LOCKED"
         return self.query(sql, values)
@@ -202,11 +196,12 @@ class PostgresDatabase:
         writes, self._unsent = self._unsent, None
         if writes is not None:
             statement.add(writes)
-            self._owes_pulse = True
+            self._has_written = True
         statement.check(self._expected)
         self._expected = []
         if statement.values:
-            self._writer.fetch(statement.sql(self._pass_gate()), statement.values)
+            sql = f"{statement.sql(self._pass_gate())}, {self._pulse.ask(statement.values)}"
+            self._pulse.take(self._writer.fetch(sql, statement.values)[0])
         if writes is not None and self._odd:
             for rows in (*writes.updates.values(), *writes.deletes.values()):
                 for _, record in rows:  # type: ignore[attr-defined]
@@ -215,22 +210,23 @@ class PostgresDatabase:
     def commit(self) -> None:
         self._send()
         self._writer.end("COMMIT")
+        self._pulse.is_owed |= self._has_written
+        self._has_written = False
 
     def rollback(self) -> None:
         # Others may have passed over rows that this batch had claimed.
-        self._owes_pulse |= self._writer.in_transaction
-        self._unsent, self._expected = None, []
-        self._note_others()
+        self._pulse.is_owed |= self._has_written or self._writer.in_transaction
+        self._unsent, self._expected, self._has_written = None, [], False
+        self._pulse.note_others()
         try:
             self._writer.end("ROLLBACK")
         except Error:
             self._writer.close()
 
     def tidy(self) -> None:
-        if self._owes_pulse:
-            self._owes_pulse = False
-            with suppress(Error, Conflict):
-                self._look(advance=True)
+        # With nobody known to wait for it, the pulse rides on the next write, or the next look.
+        if self._pulse.is_shared():
+            self._pay_pulse()
 
     @contextmanager
     def reading(self) -> Iterator[Query]:
