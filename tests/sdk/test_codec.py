@@ -191,3 +191,15 @@ def test_commands_take_the_codec_by_name(embedded_place, programs):
 def test_what_is_no_codec_is_refused(wrong):
     with pytest.raises(perdure.InvalidArgument, match="codec"):
         perdure.connect(codec=wrong)
+
+
+@perdure.workflow
+async def relay(text: str) -> str:
+    for _ in range(4):
+        text = await perdure.run(echo, text)
+    return text
+
+
+async def test_steps_that_run_ahead(client):
+    async with perdure.Worker(client, [relay, echo]):
+        assert await client.run(relay, SECRET) == SECRET

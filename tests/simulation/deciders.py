@@ -34,7 +34,7 @@ def decide(events):
         return [command("cancel_workflow_execution")]
     begun, ended = (sum(map(names.count, group)) for group in (_BEGUN, _ENDED))
     if ended < len(plan["steps"]):
-        return [_begin(*step) for step in plan["steps"][begun : ended + plan["width"]]]
+        return [begin(*step) for step in plan["steps"][begun : ended + plan["width"]]]
     signals = [signal.signal_name for signal in named(events, "workflow_execution_signaled")]
     waits = plan["waits"] and "finish" not in signals
     if plan["then"]:
@@ -43,7 +43,7 @@ def decide(events):
     return [] if waits else [command("complete_workflow_execution", result=payloads("done"))]
 
 
-def _begin(kind, id, detail):
+def begin(kind, id, detail):
     if kind == "timer":
         return command("start_timer", timer_id=id, start_to_fire_timeout=seconds(detail))
     if kind == "activity":

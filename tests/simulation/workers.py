@@ -1,10 +1,12 @@
 """Activity workers of both kinds, which fail, stall and die. Any feature can give them work."""
 
 import itertools
+from functools import partial
 
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.core import ids
 from perdure.core.activity.state import Activity, Phase
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.protocol import messages
@@ -20,12 +22,13 @@ class Workers(Feature):
     def __init__(self, world):
         super().__init__(world)
         self.results = {}  # those that were acknowledged, by id
+        self.next_steps = {}  # by an activity's id, what its workflow does once it completes
         self._numbers = itertools.count(1)
         self._queues = set()
 
-    def queue(self):
+    def queue(self, choices=(PLAIN, LEASED)):
         """A queue that has workers."""
-        queue = self.chance.choice([PLAIN, LEASED])
+        queue = self.chance.choice(choices)
         if queue not in self._queues:
             self._queues.add(queue)
             for _ in range(self.chance.choice([1, 2])):
@@ -42,7 +45,7 @@ class Workers(Feature):
         while True:
             await _NativeWorker(self, -next(self._numbers)).live()
 
-    async def attempt(self, id, attempt, token):
+    async def attempt(self, id, attempt, token, run_ahead=None):
         world, about = self.world, {"namespace": NAMESPACE, "task_token": token}
         world.counts["attempt"] += 1
         if world.strikes("stalled attempt", 0.1):  # it wakes about when its successor runs
@@ -59,7 +62,8 @@ class Workers(Feature):
             return
         result = [id, attempt, token.hex(), next(self._numbers)]
         request = api.RespondActivityTaskCompletedRequest(result=payloads(result), **about)
-        if not isinstance(await world.call(request, NotFound), NotFound):
+        has_run_ahead = run_ahead and await run_ahead(request.result)
+        if has_run_ahead or not isinstance(await world.call(request, NotFound), NotFound):
             assert id not in self.results, f"two attempts of {id} were told that they completed it"
             self.results[id] = result
 
@@ -109,19 +113,44 @@ class _NativeWorker:
     async def _poll(self):
         world = self._world
         while self._is_alive:
-            number, most = self._next_poll, world.chance.choice([1, 3])
-            self._open_polls, self._next_poll = [number], number + 1
-            request = messages.PollTasks(NAMESPACE, LEASED, "native", self._lease, number, most)
-            reply = await world.send(request)
-            self._open_polls = []
-            assert not isinstance(reply, InvalidArgument), reply
+            most = world.chance.choice([1, 3])
+            reply = await self._ask_for_tasks(
+                partial(messages.PollTasks, NAMESPACE, LEASED, "native", self._lease, most=most)
+            )
             if isinstance(reply, Exception):
                 await world.dawdle(0.5 if world.elapsed > 0.2 else 0.05)
-            elif self._is_alive:
-                for task in reply.tasks:
-                    self._held[task.token] = None
-                    world.spawn(self._run(task))
+
+    async def _ask_for_tasks(self, request):
+        self._open_polls.append(number := self._next_poll)
+        self._next_poll += 1
+        reply = await self._world.send(request(poll=number))
+        self._open_polls.remove(number)
+        assert not isinstance(reply, InvalidArgument), reply
+        if self._is_alive and not isinstance(reply, Exception):
+            for task in reply.tasks:
+                self._held[task.token] = None
+                self._world.spawn(self._run(task))
+        return reply
 
     async def _run(self, task):
-        await self._workers.attempt(task.id, task.attempt, task.token)
+        await self._workers.attempt(task.id, task.attempt, task.token, partial(self._ahead, task))
         del self._held[task.token]
+
+    async def _ahead(self, task, result):
+        """Gives whether the result is known to have gone, together with the next command."""
+        world, command = self._world, self._workers.next_steps.get(task.id)
+        record = world.ledger.records.get(ids.key_of(task.run_id))
+        if command is None or record is None or record.id != task.id or not self._is_alive:
+            return False
+        step = NAMESPACE, task.token, result
+        seen = record.generation - 2  # a real worker knows it from the run that it holds
+        if world.chance.random() < 0.2:
+            answer = api.RespondWorkflowTaskCompletedRequest(commands=[command])
+            reply = await world.send(messages.CompleteStep(*step, answer, seen))
+        else:
+            asked = command.schedule_activity_task_command_attributes
+            stride = seen, asked.SerializeToString(), asked.activity_id, Payloads()
+            reply = await self._ask_for_tasks(partial(messages.TakeStride, *step, *stride))
+            world.counts["stride"] += not isinstance(reply, Exception)
+            world.counts["activity handed over"] += len(getattr(reply, "tasks", ()))
+        return not isinstance(reply, Exception)

@@ -11,8 +11,9 @@ from perdure.core.workflow.state import Status, Workflow
 from perdure.protocol import messages
 from tests.harness import NAMESPACE, payloads, value_of
 from tests.simulation import histories
-from tests.simulation.deciders import QUEUE, TASK_TIMEOUT, Decider
+from tests.simulation.deciders import QUEUE, TASK_TIMEOUT, Decider, begin
 from tests.simulation.histories import named
+from tests.simulation.workers import LEASED, PLAIN
 from tests.simulation.world import Feature
 
 _ENDINGS = {"finish": "Completed", "cancel": "Canceled", "terminate": "Terminated"}
@@ -32,9 +33,21 @@ class Workflows(Feature):
 
     def _plan(self, depth=0):
         chance = self.chance
-        steps = [self._step(depth) for _ in range(chance.randint(0, 1 if depth else 3))]
+        is_chain = not depth and chance.random() < 0.4
+        count = chance.randint(0, 1 if depth else 3)
+        steps = self._chain() if is_chain else [self._step(depth) for _ in range(count)]
         then = self._plan(depth + 1) if depth < 2 and chance.random() < 0.4 else None
-        return {"steps": steps, "width": self._few(3), "then": then, "waits": False}
+        width = 1 if is_chain else self._few(3)
+        return {"steps": steps, "width": width, "then": then, "waits": False}
+
+    def _chain(self):
+        """One activity after another, which native workers may run ahead."""
+        workers = self.world.workers
+        queues = [workers.queue([PLAIN, *[LEASED] * 7]) for _ in range(self.chance.randint(2, 12))]
+        steps = [("activity", next(self._names), queue) for queue in queues]
+        for (_, id, _), following in itertools.pairwise(steps):
+            workers.next_steps[id] = begin(*following)
+        return steps
 
     def _step(self, depth):
         kind = self.chance.choice(["activity", "activity", "timer", "child"][: 4 - bool(depth)])
@@ -157,6 +170,7 @@ class Workflows(Feature):
             id = scheduled.activity_task_scheduled_event_attributes.activity_id
             attempt = started.activity_task_started_event_attributes.attempt
             assert result[:2] == [id, attempt], f"a stale attempt completed {id}"
+            assert id not in results, f"{id} completed twice"
             results[id] = result
         if run.status in (Status.COMPLETED, Status.CONTINUED_AS_NEW, Status.CANCELED):
             for scheduled in named(events, "activity_task_scheduled"):

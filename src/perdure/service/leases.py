@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from perdure.core import ids, limits
 from perdure.core.activity import attempts, rows
-from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Brief, Claimant, Phase
+from perdure.core.activity.state import ACTIVITY_QUEUE, COMPLETED, Activity, Brief, Claimant, Phase
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.lease import LEASE_PERIOD, RENEWAL_INTERVAL, Lease
 from perdure.core.queue import Queue
@@ -85,7 +85,9 @@ def renew_lease(request: messages.RenewLease) -> Operation:
             if was_answered and activity.token() not in held:
                 activities.save(batch, activity, attempts.hand_back(activity, batch.now))
         news = reply(batch)
-        if news.stop or news.notices != request.notices:
+        # A busy worker always holds some that it has just completed, and would never rest.
+        is_urgent = any(not _has_completed(batch, held[token][0]) for token, _ in news.stop)
+        if is_urgent or news.notices != request.notices:
             return news
         return Watch(Lease, key, on_notice, reply, RENEWAL_INTERVAL)
 
@@ -115,6 +117,11 @@ def _stop_reason(batch: Batch, namespace: str, run_id: str, pickup: int) -> str 
     if not attempts.is_current(activity, pickup):
         return "ended"
     return _STOP_REASONS.get(activity.phase)
+
+
+def _has_completed(batch: Batch, run_id: str) -> bool:
+    activity = batch.get(Activity, ids.key_of(run_id))
+    return activity is not None and (activity.phase is COMPLETED or activity.run_id != run_id)
 
 
 @serves(messages.EndLease)

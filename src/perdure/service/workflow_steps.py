@@ -63,12 +63,14 @@ class _Step(Struct, gc=False):
 def take_stride(request: messages.TakeStride) -> Operation:
     address = lookup.ByToken(request.namespace, request.token)
     result, input = request.result.SerializeToString(), request.input.SerializeToString()
-    limits.check_size("a stride's value", max(len(result), len(input)), strides.MOST_BYTES)
+    limits.check_size("the activity's result", len(result), most_bytes := value_limit())
     if not 0 <= (request.poll or 0) < 2**63:
         raise InvalidArgument("a poll's number must be from 0 up, in 63 bits")
     next = strides.Next(request.command, limits.check_name("activity id", request.id), input)
     size = len(result) + len(input) + len(request.command)
-    return Operation(_Stride(request, address, result, next), address.target, size, True)
+    return Operation(
+        _Stride(request, address, result, next, most_bytes), address.target, size, True
+    )
 
 
 class _Stride(Struct, gc=False):
@@ -76,15 +78,16 @@ class _Stride(Struct, gc=False):
     address: lookup.ByToken
     result: bytes
     next: strides.Next
+    most_bytes: int
 
     def __call__(self, batch: Batch) -> messages.Tasks:
         request, done = self.request, self.address.find(batch)
         attempts.check_current(done, self.address.pickup)
         workflow = _as_foreseen(batch, done, request)
         try:
-            if not strides.is_plain(workflow, done):
+            if not strides.can_take(workflow, done, len(self.result) + len(self.next.input)):
                 answer = _spelled_out(request, workflow, done.worker.identity)
-                _Step(request, self.address, self.result, answer, limits.PAYLOAD_BYTES)(batch)
+                _Step(request, self.address, self.result, answer, self.most_bytes)(batch)
                 return messages.Tasks([])
             run, suggested_events = Run(batch, workflow), batch.settings.suggest_continue_at
             stride, activity = strides.take(

@@ -81,7 +81,7 @@ class _Resumed:
         self._keys = {
             activity.generation: activity.run_id
             for activity in records.activities_of(base.key, only_open=False)
-        } | {scheduled_id: stride.run_id for scheduled_id, stride in history.strides(records, base)}
+        }
         self._news: dict[int, list[HistoryEvent]] = defaultdict(list)  # by the step's first event
         for event in point.later:
             if not is_command(event):

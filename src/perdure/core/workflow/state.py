@@ -13,7 +13,7 @@ WORKFLOW_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
 # In place of an event's id while the event is buffered.
 BUFFERED = -1
 _HOT_BYTES = 32 * 1024
-_STRIDE_BYTES = 290  # of its events' ids, times and tags
+_STRIDE_BYTES = 235  # of its events' ids, times and tags
 
 
 class Status(IntEnum):
@@ -59,7 +59,7 @@ class Parent(Value, frozen=True):
 class Stride(Value, frozen=True):
     """An activity's first attempt completed, a workflow task ran, and it scheduled one activity.
 
-    This stands for those six events, in a quarter of their bytes.
+    This stands for those six events, which would take far longer to build.
     """
 
     id: str  # this and the next three are of the activity that completed

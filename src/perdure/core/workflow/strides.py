@@ -18,7 +18,7 @@ from perdure.core.workflow import history, outside, steps, tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import STRIDE_EVENTS, Stride, Workflow
 
-MOST_BYTES = 256 * 1024  # of the result, and of the next input
+_MOST_BYTES = 512 * 1024  # of the result and the next input together
 
 
 class Next(Struct, gc=False):
@@ -29,7 +29,7 @@ class Next(Struct, gc=False):
     input: bytes
 
 
-def is_plain(workflow: Workflow, activity: Activity) -> bool:
+def can_take(workflow: Workflow, activity: Activity, size: int) -> bool:
     """Whether nothing but its pickup has happened to it, and it is all that the run has."""
     return (
         activity.version == 2
@@ -37,7 +37,8 @@ def is_plain(workflow: Workflow, activity: Activity) -> bool:
         and not (activity.gates or activity.rank)
         and not (workflow.kept or workflow.updates or workflow.queries)
         and workflow.next_event_id + STRIDE_EVENTS <= outside.MOST_EVENTS
-        and workflow.history_bytes + 3 * MOST_BYTES <= outside.MOST_HISTORY_BYTES
+        and size <= _MOST_BYTES
+        and workflow.history_bytes + 2 * _MOST_BYTES <= outside.MOST_HISTORY_BYTES
     )
 
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from temporalio.api.common.v1 import Payloads
 
 from perdure.core.time import Instant
-from perdure.core.workflow import strides
 from perdure.protocol import messages
 from perdure.sdk import tracing
 from perdure.sdk.errors import Stuck
@@ -34,8 +33,7 @@ async def run(
     step: messages.CompleteStep | messages.TakeStride
     try:
         playback.run_ahead(run, result, now)
-        may_stride = result.ByteSize() <= strides.MOST_BYTES and not tracing.spans()
-        if call := playback.take_stride(run) if may_stride else None:
+        if call := None if tracing.spans() else playback.take_stride(run):  # spans need a header
             poll = lease.open_poll() if slots.would_take(call.function) else None
             command = call.shared_attributes()
             step = messages.TakeStride(

@@ -16,7 +16,6 @@ from perdure.core import failures as engine_failures
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
 from perdure.core.time import SECOND
-from perdure.core.workflow import strides
 from perdure.sdk import failures, options, values
 from perdure.sdk.functions import Function
 from perdure.sdk.workflow.sites import Site
@@ -155,7 +154,7 @@ class ActivityCall(Call):
 
     def fits_a_stride(self) -> bool:
         given = self.function.given
-        return self.size <= strides.MOST_BYTES and "limit" not in given and "summary" not in given
+        return "limit" not in given and "summary" not in given
 
     def matches(self, event: HistoryEvent) -> bool:
         recorded = event.activity_task_scheduled_event_attributes

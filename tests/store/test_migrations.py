@@ -1,0 +1,105 @@
+"""Rows that a release stored still open, and their work goes on.
+
+`version_1.json` has what that release stored for `leave_work`. Before a change of format, save the
+current one in the same way: python -m tests.store.test_migrations
+"""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from perdure.protocol import messages
+from perdure.store import SqliteDatabase, schema
+from tests.databases import SqliteFile
+from tests.engine.native import NativeWorker
+from tests.engine.workflows import Flow, activity, finish, timer
+from tests.harness import NAMESPACE, Clock, Driver, every, payloads
+
+
+def rows_file(version):
+    return Path(__file__).with_name(f"version_{version}.json")
+
+
+def leave_work(engine):
+    engine.start("done", input="x" * 1100, retry=every(1))
+    engine.poll().fail()
+    engine.clock.advance(1)
+    engine.poll().complete("result")
+    for flow in (Flow(engine, "closed"), Flow(engine, "open")):
+        flow.start(request_id="start")
+        flow.step(activity("1"))
+        engine.poll().complete(flow.id)
+    Flow(engine, "closed").step(finish())
+    Flow(engine, "open").step(activity("2"), timer("nap", 60))
+    NativeWorker(engine).take()
+    engine.start("queued", queue="elsewhere")
+
+
+def what_readers_see(engine):
+    flows = [Flow(engine, id) for id in ("closed", "open")]
+    jobs = [engine.job(id) for id in ("done", "queued")]
+    return (
+        [(flow.history(), flow.describe()) for flow in flows],
+        [(job.describe(), job.attempts()) for job in jobs],
+        engine.call(messages.GetAttempts(NAMESPACE, "1", workflow_id="closed")),
+        engine.list(),
+    )
+
+
+def load(database, version, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:version])
+        patch.setattr(schema, "FORMAT_VERSION", version)
+        opened = database.open()
+    with closing(opened):
+        opened.begin(True)
+        for table, rows in json.loads(rows_file(version).read_text("utf-8")).items():
+            for row in rows:
+                values = [bytes.fromhex(v[0]) if isinstance(v, list) else v for v in row.values()]
+                marks = ", ".join(f"?{number}" for number in range(1, len(row) + 1))
+                opened.query(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", values)
+        if opened.is_optimistic:
+            opened.reserve_keys()  # the block that these rows use
+        opened.commit()
+
+
+@pytest.mark.parametrize("version", range(1, schema.FORMAT_VERSION))
+def test_what_a_release_stored_opens_whole(database, open_engine, clock, monkeypatch, version):
+    fresh = Driver(SqliteDatabase(":memory:"), Clock(), 0)
+    leave_work(fresh)
+    load(database, version, monkeypatch)
+    clock.now = fresh.clock.now
+    engine = open_engine()
+
+    asked = "PRAGMA user_version" if isinstance(database, SqliteFile) else "SELECT * FROM format"
+    assert database.sql(asked) == [(schema.FORMAT_VERSION,)]
+    assert what_readers_see(engine) == what_readers_see(fresh)
+    fresh.close()
+
+    assert engine.drain("elsewhere") == ["queued"]
+    clock.advance(60)
+    engine.poll().complete("again")  # its worker's lease has lapsed
+    flow = Flow(engine, "open")
+    flow.step(finish())
+    assert flow.last("activity_task_completed").result == payloads("again")
+    assert (flow.last("timer_fired").timer_id, flow.status) == ("nap", "COMPLETED")
+
+
+def save():
+    engine = Driver(SqliteDatabase(":memory:"), Clock(), 0)
+    leave_work(engine)
+    query, lines = engine.database.query, []
+    for table in schema.TABLE_NAMES:
+        names = [column[1] for column in query(f"PRAGMA table_info({table})")]
+        rows = (
+            json.dumps(dict(zip(names, row, strict=True)), default=lambda blob: [blob.hex()])
+            for row in query(f"SELECT * FROM {table}")
+        )
+        lines.append(f'"{table}": [' + ",".join(f"\n  {row}" for row in rows) + "]")
+    rows_file(schema.FORMAT_VERSION).write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+
+
+if __name__ == "__main__":
+    save()
