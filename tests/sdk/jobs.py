@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from contextvars import ContextVar
 from pathlib import Path
 
 import perdure
@@ -96,3 +97,24 @@ async def shell_out(text: str) -> str:
     command = [sys.executable, "-S", "-c", "import sys; print(sys.argv[1])", text]
     process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
     return (await process.communicate())[0].decode().strip()
+
+
+tenant = ContextVar("tenant", default="nobody")
+
+
+@perdure.activity
+def swap_tenant(name: str) -> str:
+    was = tenant.get()
+    tenant.set(name)
+    return was
+
+
+@perdure.activity
+async def swap_tenant_on_the_loop(name: str) -> str:
+    await asyncio.sleep(0.001)
+    return swap_tenant.function(name)
+
+
+@perdure.activity(executor="process")
+def swap_tenant_in_a_process(name: str) -> str:
+    return swap_tenant.function(name)

@@ -186,3 +186,24 @@ async def test_a_worker_that_holds_many_attempts_hears_of_each_cancel(client):
             with pytest.raises(perdure.Cancelled):
                 await handle.result(timeout=20)
         assert await client.count("ExecutionStatus = 'Running'") == 180
+
+
+@pytest.mark.parametrize(
+    ("swap", "at_first"),
+    [
+        (jobs.swap_tenant, "worker"),
+        (jobs.swap_tenant_on_the_loop, "worker"),
+        (jobs.swap_tenant_in_a_process, "nobody"),
+    ],
+)
+async def test_no_attempt_sees_the_context_variables_of_another(embedded, swap, at_first):
+    @perdure.workflow
+    async def swaps() -> list[str]:
+        ways = [swap, swap, jobs.swap_tenant_on_the_loop.options(local=True)] * 2
+        return [await perdure.run(way, "step") for way in ways]
+
+    jobs.tenant.set("worker")
+    async with Worker(embedded, [swap, swaps], concurrency=1, processes=1):
+        jobs.tenant.set("caller")
+        assert [await embedded.run(swap, "job") for _ in range(3)] == [at_first] * 3
+        assert await embedded.run(swaps) == [at_first, at_first, "worker"] * 2

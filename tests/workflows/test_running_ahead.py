@@ -1,6 +1,7 @@
 """A worker that holds a run commits an activity's result together with the run's next step."""
 
 import asyncio
+from contextvars import ContextVar
 from datetime import timedelta
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import perdure
 from perdure.protocol import messages
 from perdure.sdk.connection import Connection
+from tests.sdk.support import eventually
 from tests.workflows.support import add_one, events, go, has, run, working
 
 seen = perdure.Query[int]("seen")
@@ -142,3 +144,82 @@ async def test_queries_see_a_count_that_never_goes_back(client):
         answers = [await handle.query(seen) for _ in range(20)]
         assert await handle == 100
     assert answers == sorted(answers)
+
+
+@pytest.mark.parametrize("size", [2000, 300_000, 3_000_000])
+async def test_values_of_any_size_run_ahead(client, steps, size):
+    @perdure.activity
+    async def grow(text: str) -> str:
+        return text + "!"
+
+    @perdure.workflow
+    async def relay(text: str) -> str:
+        for _ in range(3):
+            text = await perdure.run(grow, text)
+        return text
+
+    assert await run(client, relay, "x" * size, also=[grow]) == "x" * size + "!!!"
+    assert steps == [True] * 3
+
+
+async def test_each_activity_of_a_chain_has_a_key_a_task_and_variables_of_its_own(client):
+    variable, seen = ContextVar("variable", default=None), []
+
+    @perdure.activity
+    async def look() -> None:
+        seen.append((perdure.context().info.idempotency_key, asyncio.current_task()))
+        assert variable.get() is None
+        variable.set("left over")
+
+    @perdure.workflow
+    async def looks() -> None:
+        for _ in range(20):
+            await perdure.run(look.options(retry=perdure.Retry(max_attempts=1)))
+
+    await run(client, looks, also=[look])
+    assert [len(set(column)) for column in zip(*seen, strict=True)] == [20, 20]
+
+
+async def test_an_earlier_activity_of_a_chain_still_has_its_result_and_its_attempt(client):
+    async with working(client, count, identity="one"):
+        handle = await client.start(count, 5)
+        await handle
+    [attempt] = await handle.activity("2").attempts()
+    assert (attempt.number, attempt.worker, attempt.error) == (1, "one", None)
+    assert await handle.activity("2") == 2
+
+
+@pytest.mark.parametrize("concurrency", [1, 3])
+async def test_chains_keep_to_the_workers_slots_and_let_other_work_in(client, concurrency):
+    running, most, stop = set(), [], []
+
+    @perdure.activity
+    async def busy() -> bool:
+        running.add(task := asyncio.current_task())
+        most.append(len(running))
+        await asyncio.sleep(0)
+        running.remove(task)
+        return bool(stop)
+
+    @perdure.workflow
+    async def spin() -> None:
+        while not await perdure.run(busy):
+            pass
+
+    async with working(client, spin, busy, concurrency=concurrency):
+        handles = [await client.start(spin) for _ in range(concurrency)]
+        await eventually(lambda: len(most) > 20)
+        handles.append(await client.start(spin))
+        stop.append(await client.run(add_one, 1))
+        await asyncio.gather(*(handle.result() for handle in handles))
+    assert max(most) <= concurrency
+
+
+async def test_a_worker_that_stops_in_a_chain_costs_no_attempt(client):
+    async with working(client, count, grace=5):
+        handle = await client.start(count, 300)
+        await has(handle, "activity_task_completed", 3)
+    async with working(client, count):
+        assert await handle == 300
+    started = await events(handle, "activity_task_started")
+    assert {event.activity_task_started_event_attributes.attempt for event in started} == {1}

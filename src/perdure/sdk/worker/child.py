@@ -1,6 +1,7 @@
 """The inside of an activity's process, and the messages on its pipe."""
 
 import asyncio
+import contextvars
 import functools
 import importlib
 import inspect
@@ -152,6 +153,9 @@ class _Attempt(Context):
         django_hooks.set_up()
         found = getattr(importlib.import_module(self._run.module), self._run.name)
         activity = found if isinstance(found, Activity) else Activity(found, {})
+        return contextvars.copy_context().run(self._invoke, activity)  # the process is used again
+
+    def _invoke(self, activity: Activity[..., Any, Any]) -> Any:
         args, kwargs = activity.signature.decode(self._task.brief.input)
         django_hooks.close_old_connections()
         try:

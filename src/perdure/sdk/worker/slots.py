@@ -1,6 +1,7 @@
 """A worker's slots for one queue, and what its attempts run on."""
 
 import asyncio
+import contextvars
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -37,6 +38,8 @@ class Slots:
         self.running: set[asyncio.Task[None]] = set()
         self.poller = Poller(lease, queue, self._room, self.take)
         self._queue = queue
+        # Each attempt begins with these, and not with those of the attempt that made room for it.
+        self._variables = contextvars.copy_context()
         self._free = size
         self._has_processes = any(a.given.get("executor") for a in activities.values())
 
@@ -56,7 +59,7 @@ class Slots:
             self._free -= 1
             attempt = self.lease.held[task.token] = Attempt(task, self)
             work = attempt._run()
-        self.running.add(running := self.loop.create_task(work))
+        self.running.add(running := self.loop.create_task(work, context=self._variables.copy()))
         running.add_done_callback(self.running.discard)
 
     async def _hand_back(self, task: messages.Task) -> None:

@@ -1,6 +1,7 @@
 """A worker's workflow tasks: bring the run up to date, let it go on, and report."""
 
 import asyncio
+import contextvars
 import difflib
 import logging
 from collections import OrderedDict, deque
@@ -56,6 +57,7 @@ class Server:
         self._workflows = workflows
         self._settings = settings
         self._loop = asyncio.get_running_loop()
+        self._variables = contextvars.copy_context()
         self._cache: OrderedDict[str, Run] = OrderedDict()
         self._waiting: dict[str, deque[Task]] = {}  # has an entry while a run is being served
         self._locals: dict[Run, LocalActivities] = {}
@@ -84,7 +86,7 @@ class Server:
             self._waiting[run_id].append(task)
         else:
             self._waiting[run_id] = deque((task,))
-            self.running.add(self._loop.create_task(self._serve(run_id)))
+            self._serve_soon(run_id)
 
     def lend(self, run_id: str, activity_id: str) -> Run | None:
         """The run, if that activity is all that it waits for. Its tasks wait for `take_back`."""
@@ -102,7 +104,7 @@ class Server:
         else:
             self._discard(run)
         if self._waiting[run.run_id]:
-            self.running.add(self._loop.create_task(self._serve(run.run_id)))
+            self._serve_soon(run.run_id)
         else:
             del self._waiting[run.run_id]
 
@@ -122,6 +124,10 @@ class Server:
         while self._cache:
             self._discard(self._cache.popitem()[1])
         self._bench.threads.shutdown(wait=False)
+
+    def _serve_soon(self, run_id: str) -> None:
+        variables = self._variables.copy()  # local activities must not see the caller's
+        self.running.add(self._loop.create_task(self._serve(run_id), context=variables))
 
     async def _serve(self, run_id: str) -> None:
         waiting, cache = self._waiting[run_id], self._cache
