@@ -6,7 +6,7 @@ from perdure.core.activity import attempts, rows
 from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant
 from perdure.core.queue import Queue
 from perdure.core.record import Place, Record
-from perdure.core.workflow import history, tasks
+from perdure.core.workflow import tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Query, Workflow
 from perdure.engine.batch import Batch
@@ -44,8 +44,7 @@ def claim(batch: Batch, place: Place, worker: Claimant) -> tuple[Record, int]:
             return started, rows.brief_of(batch, started).size() + len(started.heartbeat_details)
     elif (workflow := batch.get(Workflow, key)) is not None:
         is_sticky = place[0][1] != workflow.queue
-        whole = min(workflow.history_bytes, _HISTORY_PAGE_BYTES)
-        size = history.size_of(workflow.tail) if is_sticky else whole
+        size = len(workflow.tail) if is_sticky else min(workflow.history_bytes, _HISTORY_PAGE_BYTES)
         return start_workflow_task(batch, workflow, worker.identity), size
     elif (query := batch.get(Query, key)) is not None:
         batch.put(replace(query, waits_in=None, sticky_until=0))

@@ -18,7 +18,6 @@ from perdure.core.workflow.state import (
     Child,
     Chunk,
     Effect,
-    Events,
     Parent,
     Stride,
     Task,
@@ -26,9 +25,6 @@ from perdure.core.workflow.state import (
 )
 
 _LONGEST_TAIL = 8 * 1024
-# Of the events that they stand for. Each stride writes the tail again, and PostgreSQL would
-# compress a row of over 2 KB.
-_LONGEST_TAIL_OF_STRIDES = 3 * 1024
 # Reading one event parses its whole chunk, and a fan-out does that for each child.
 _CHUNK_EVENTS = 128
 
@@ -145,40 +141,31 @@ class Run:
         self.records.put(Effect(key, self.now, state.namespace, source, **what))
 
     def add_stride(self, stride: Stride) -> None:
-        """To a run that has no other new events."""
-        state = self.state
-        if type(state.tail) is bytes:
-            self._move_tail(state.next_event_id)
-        tail = state.tail = (*state.tail, stride)
-        state.next_event_id += STRIDE_EVENTS
+        state, first_id = self.state, self.state.next_event_id
+        if state.tail:
+            self.end_chunk()
+        state.tail_from = state.next_event_id = first_id + STRIDE_EVENTS
         state.history_bytes += stride.size()
-        if state.history_bytes - tail[0].history_bytes > _LONGEST_TAIL_OF_STRIDES:
-            self._move_tail(state.next_event_id)
+        self.records.put(Chunk(("history", state.key, state.tail_from - 1), first_id, stride))
 
     def end_chunk(self) -> None:
         """Move the tail to rows of its own, so that the next event begins a new tail."""
-        self.extend_tail()
-        self._move_tail(self.state.next_event_id)
-
-    def _move_tail(self, end_id: int) -> None:
         state = self.state
+        self.extend_tail()
         if state.tail:
-            for first_id, last_id, piece in _split(state.tail, state.tail_from, end_id):
-                self.records.put(Chunk(("history", state.key, last_id), first_id, piece))
-            state.tail, state.tail_from = b"", end_id
+            for first_id, last_id, encoded in _split(state):
+                self.records.put(Chunk(("history", state.key, last_id), first_id, encoded))
+            state.tail, state.tail_from = b"", state.next_event_id
 
     def extend_tail(self) -> None:
         """After this, the events that `write` has given can no longer be changed."""
         if encoded := self._new.SerializeToString():
-            state = self.state
             if len(encoded) > limits.PAYLOAD_BYTES:
                 for event in self._new.events:
-                    large_values.put_aside(self.records, state, event)
+                    large_values.put_aside(self.records, self.state, event)
                 encoded = self._new.SerializeToString()
-            if type(state.tail) is tuple:
-                self._move_tail(self._new.events[0].event_id)
-            state.tail += encoded  # type: ignore[operator]  # joined messages merge
-            state.history_bytes += len(encoded)
+            self.state.tail += encoded  # encoded messages merge when they are joined
+            self.state.history_bytes += len(encoded)
             self._new = History()
 
     def save(self) -> Workflow:
@@ -195,14 +182,14 @@ class Run:
         return state
 
 
-def _split(tail: Events, first_id: int, end_id: int) -> Iterator[tuple[int, int, Events]]:
-    """In pieces, each with its first and last event's id."""
-    if end_id - first_id <= _CHUNK_EVENTS or not isinstance(tail, bytes):
-        yield first_id, end_id - 1, tail
+def _split(state: Workflow) -> Iterator[tuple[int, int, bytes]]:
+    """The tail in pieces, each with its first and last event's id."""
+    if state.next_event_id - state.tail_from <= _CHUNK_EVENTS:
+        yield state.tail_from, state.next_event_id - 1, state.tail
         return
-    parsed = History.FromString(tail).events
-    for start in range(0, len(parsed), _CHUNK_EVENTS):
-        piece = parsed[start : start + _CHUNK_EVENTS]
+    tail = History.FromString(state.tail).events
+    for start in range(0, len(tail), _CHUNK_EVENTS):
+        piece = tail[start : start + _CHUNK_EVENTS]
         yield piece[0].event_id, piece[-1].event_id, History(events=piece).SerializeToString()
 
 

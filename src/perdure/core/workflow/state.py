@@ -1,7 +1,7 @@
 """The stored state of a workflow run, and of its parts."""
 
 from enum import IntEnum
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 from temporalio.api.enums.v1 import TaskQueueType, WorkflowExecutionStatus
 
@@ -12,6 +12,7 @@ from perdure.core.time import MINUTE, NEVER, SECOND, Instant, Span
 WORKFLOW_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
 # In place of an event's id while the event is buffered.
 BUFFERED = -1
+STRIDE_EVENTS = 6
 _HOT_BYTES = 32 * 1024
 _STRIDE_BYTES = 235  # of its events' ids, times and tags
 
@@ -56,38 +57,6 @@ class Parent(Value, frozen=True):
     initiated_id: int
 
 
-class Stride(Value, frozen=True):
-    """An activity's first attempt completed, a workflow task ran, and it scheduled one activity.
-
-    This stands for those six events, which would take far longer to build.
-    """
-
-    id: str  # this and the next three are of the activity that completed
-    run_id: str
-    started_at: Instant
-    result: bytes
-    woken_at: Instant
-    answered_at: Instant
-    worker: str
-    sticky: str
-    pickup: int
-    history_bytes: int  # before it
-    next_id: str
-    scheduled: bytes  # the last event's attributes, but for the id and the input
-    input: bytes
-    reasons_to_continue: tuple[int, ...] = ()
-
-    def size(self) -> int:
-        """About the bytes of its events."""
-        names = 4 * len(self.worker) + len(self.sticky) + len(self.next_id)
-        return _STRIDE_BYTES + names + len(self.result) + len(self.scheduled) + len(self.input)
-
-
-STRIDE_EVENTS = 6
-# Consecutive events: an encoded History, or strides.
-Events: TypeAlias = bytes | tuple[Stride, ...]
-
-
 class Workflow(Record, frozen=False):  # type: ignore[misc]
     """Only a `Run` changes one, and only its own copy."""
 
@@ -109,7 +78,8 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     closed_at: Instant = 0
     next_event_id: int = 1
     history_bytes: int = 0
-    tail: Events = b""  # the latest; the earlier ones are in chunks
+    # The latest events, as an encoded History. The earlier ones are in chunks.
+    tail: bytes = b""
     tail_from: int = 1
     task: Task | None = None
     task_attempt: int = 1
@@ -196,12 +166,39 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
         return bool(is_busy) and len(self.memo) + buffered < _HOT_BYTES
 
 
+class Stride(Value, frozen=True):
+    """An activity's first attempt completed, a workflow task ran, and it scheduled one activity.
+
+    This stands for those six events, which would take far longer to build.
+    """
+
+    id: str  # this and the next three are of the activity that completed
+    run_id: str
+    started_at: Instant
+    result: bytes
+    woken_at: Instant
+    answered_at: Instant
+    worker: str
+    sticky: str
+    pickup: int
+    history_bytes: int  # before it
+    next_id: str
+    scheduled: bytes  # the last event's attributes, but for the id and the input
+    input: bytes
+    reasons_to_continue: tuple[int, ...] = ()
+
+    def size(self) -> int:
+        """About the bytes of its events."""
+        names = 4 * len(self.worker) + len(self.sticky) + len(self.next_id)
+        return _STRIDE_BYTES + names + len(self.result) + len(self.scheduled) + len(self.input)
+
+
 class Chunk(Record, frozen=True):
     """Consecutive events, written once."""
 
     key: tuple[str, int, int]  # "history", the workflow's key, the last event's id
     first_id: int
-    events: Events
+    events: bytes | Stride  # an encoded History, or what stands for one
 
 
 class Timer(Part, frozen=True):

@@ -8,7 +8,8 @@ from perdure.core.workflow import events, task_fields
 from perdure.core.workflow.state import Stride, Workflow
 
 
-def add(history: History, workflow: Workflow, first_id: int, stride: Stride) -> None:
+def build(workflow: Workflow, first_id: int, stride: Stride) -> History:
+    history = History()
     activity, task, worker = first_id - 1, first_id + 2, stride.worker
 
     def write(offset: int, at: Instant, name: str, **fields: object) -> None:
@@ -35,3 +36,4 @@ def add(history: History, workflow: Workflow, first_id: int, stride: Stride) -> 
     scheduled.MergeFromString(stride.scheduled)
     if stride.input:
         scheduled.input.MergeFromString(stride.input)
+    return history

@@ -90,9 +90,9 @@ def take(
 def completed(records: Records, workflow: Workflow, id: str, after_id: int) -> list[Activity]:
     """The record of the last one with this id, if a stride has it and it is after that event."""
     found = [
-        (scheduled_id, stride)
-        for scheduled_id, stride in history.strides(records, workflow, after_id + 1)
-        if stride.id == id and scheduled_id > after_id
+        (first_id - 1, stride)
+        for first_id, stride in history.strides(records, workflow, after_id + 1)
+        if stride.id == id and first_id - 1 > after_id
     ]
     return [_record(records, workflow, *last) for last in found[-1:]]
 
