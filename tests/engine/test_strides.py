@@ -13,6 +13,7 @@ from perdure.core.settings import Settings
 from perdure.core.workflow import outside
 from perdure.protocol import insight, limits, messages
 from perdure.server.metrics import Metrics
+from perdure.store import Reader
 from tests.engine.native import NativeWorker
 from tests.engine.test_dispatch import limit_rate
 from tests.engine.workflows import Flow, activity, finish
@@ -374,3 +375,30 @@ def test_a_bad_one_changes_nothing(chain, field, value, cause, has_heartbeated):
     with pytest.raises((InvalidArgument, WrongState), match=cause):
         chain.engine.call(request)
     assert chain.history() == before
+
+
+def test_another_engine_hands_the_activity_over_too(chain, open_engine):
+    chain.engine = open_engine()
+    assert chain.stride()
+
+
+def test_the_tasks_that_follow_strides_share_one_read(worker, monkeypatch):
+    chains = [Chain(worker, f"flow{number}") for number in range(3)]
+    engine, sticky = worker.engine, chains[0].sticky
+    for chain in chains:
+        chain.sticky = sticky
+        chain.report()
+        chain._answer(chain.poll(f"{chain.id}-sticky"), activity("1"))
+        [chain.task] = worker.take(2)
+        chain.stride()
+        chain.report()
+    tables, select = [], engine.database.select
+    monkeypatch.setattr(Reader, "chunks", None)
+    monkeypatch.setattr(
+        engine.database,
+        "select",
+        lambda table, *rest: tables.append(table.name) or select(table, *rest),
+    )
+    tasks = engine.call(messages.PollWorkflowTasks(NAMESPACE, sticky, WORKER, "", 5)).tasks
+    assert [len(task.history.events) for task in tasks] == [6] * 3
+    assert tables.count("history") == 1

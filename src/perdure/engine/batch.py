@@ -76,6 +76,11 @@ class Batch:
         # A key from a caller can be that of another kind of record.
         return record if type(record) is kind else None
 
+    def peek(self, kind: type[R], key: Any) -> R | None:
+        """If it is loaded already."""
+        record = self._records.get(key)
+        return record if type(record) is kind else None
+
     def preload(self, kind: type[Record], keys: Iterable[Any]) -> None:
         records = self._records
         missing = {key for key in keys if key not in records and (kind, key) not in self._sought}

@@ -6,9 +6,9 @@ from perdure.core.activity import attempts, rows
 from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant
 from perdure.core.queue import Queue
 from perdure.core.record import Place, Record
-from perdure.core.workflow import tasks
+from perdure.core.workflow import history, tasks
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Query, Workflow
+from perdure.core.workflow.state import Chunk, Query, Workflow
 from perdure.engine.batch import Batch
 from perdure.engine.gatekeeper import lacks_operators_gate
 from perdure.engine.isolation import blame
@@ -17,9 +17,13 @@ _HISTORY_PAGE_BYTES = 2 * 1024 * 1024
 
 
 def preload(batch: Batch, places: list[Place]) -> None:
-    if places:
-        kind = Activity if places[0][0][2] == ACTIVITY_QUEUE else Workflow
-        batch.try_preload(kind, [place[3] for place in places])
+    keys = [place[3] for place in places]
+    if places and places[0][0][2] == ACTIVITY_QUEUE:
+        batch.try_preload(Activity, keys)
+    elif places:
+        batch.try_preload(Workflow, keys)
+        runs = filter(None, (batch.peek(Workflow, key) for key in keys))
+        batch.try_preload(Chunk, filter(None, map(history.unseen_stride, runs)))
 
 
 def hold_back(batch: Batch, place: Place) -> bool:
@@ -73,9 +77,20 @@ def is_clear(batch: Batch, key: tuple[str, str, int], *own: Place) -> bool:
 
 
 def is_unhindered(batch: Batch, activity: Activity) -> bool:
-    """Whether it is known, with no query, that a new activity would pass no backlog or limit."""
+    """Whether a new activity would pass no limit, and no task from before this batch."""
     key = (activity.namespace, activity.options.queue, ACTIVITY_QUEUE)
+    if key not in batch.cache.empty_queues:
+        note_empty_queues(batch, key[0], ACTIVITY_QUEUE, [key[1]])
     queue = batch.get(Queue, key) if key in batch.cache.empty_queues else None
     if queue is None or queue.shares or queue.rate() is not None:
         return False
     return not (activity.gates or lacks_operators_gate(batch, activity))
+
+
+def note_empty_queues(batch: Batch, namespace: str, type: int, names: list[str]) -> None:
+    """One query for them all, and none for those that this batch has asked about."""
+    asked = batch.shared.setdefault(Queue, set())
+    if unknown := {name for name in names if (namespace, name, type) not in asked}:
+        asked.update((namespace, name, type) for name in unknown)
+        empty = unknown - batch.store.with_backlog(namespace, type, sorted(unknown))
+        batch.cache.empty_queues.update((namespace, name, type) for name in empty)

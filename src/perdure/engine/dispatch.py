@@ -139,11 +139,10 @@ class Dispatcher:
 
 
 def _note_empty_queues(batch: Batch, queues: list[QueueKey]) -> None:
-    """One query for them all, since most pollers wait on an empty queue."""
+    """Ahead of reading their backlogs, since most pollers wait on an empty queue."""
     names: dict[tuple[str, int], list[str]] = {}
     for namespace, name, type in set(queues) - batch.cache.empty_queues:
         names.setdefault((namespace, type), []).append(name)
     for (namespace, type), unknown in names.items():
         if len(unknown) > 1 or batch.store.database.is_optimistic:
-            empty = set(unknown) - batch.store.with_backlog(namespace, type, sorted(unknown))
-            batch.cache.empty_queues.update((namespace, name, type) for name in empty)
+            claims.note_empty_queues(batch, namespace, type, unknown)

@@ -11,7 +11,7 @@ from temporalio.api.history.v1 import (
 from perdure.core.records import Records
 from perdure.core.workflow import stride_events
 from perdure.core.workflow.large_values import put_back
-from perdure.core.workflow.state import Stride, Workflow
+from perdure.core.workflow.state import Chunk, Stride, Workflow
 
 PAGE_EVENTS = 256
 _PAGE_BYTES = 2 * 1024 * 1024  # with one more event, still under gRPC's usual 4 MiB
@@ -46,9 +46,22 @@ def read(
     return max(next_id, from_id)
 
 
+def unseen_stride(workflow: Workflow) -> tuple[str, int, int] | None:
+    """The key of the chunk that the next sticky task begins in, if the last task was a stride."""
+    last_id = workflow.tail_from - 1
+    return (
+        ("history", workflow.key, last_id) if last_id == workflow.previous_started_id + 2 else None
+    )
+
+
 def _pieces(
     records: Records, workflow: Workflow, from_id: int, until_id: int
 ) -> Iterator[tuple[int, bytes | Stride]]:
+    if from_id == workflow.previous_started_id + 1 and (key := unseen_stride(workflow)):
+        chunk = records.get(Chunk, key)
+        if chunk is not None and chunk.first_id <= from_id:
+            yield chunk.first_id, chunk.events
+            from_id = workflow.tail_from
     most = 2  # and more each time, so that one event costs little and a page few queries
     while from_id < min(until_id, workflow.tail_from):
         chunks = records.chunks(workflow.key, from_id, most)
