@@ -1,11 +1,14 @@
 """Starting, finding and ending workflows, and the runs that follow one another."""
 
 import asyncio
+import gc
+import weakref
 
 import pytest
 
 import perdure
 from perdure import Status
+from perdure.sdk.workflow.loop import current_run
 from tests.sdk.support import described, eventually
 from tests.workflows.support import add_one, events, go, has, run, working
 
@@ -184,3 +187,20 @@ def test_slips_are_named():
         gate(1)
     with pytest.raises(RuntimeError, match="only inside a workflow"):
         perdure.run(add_one, 1)
+
+
+async def test_a_closed_runs_memory_is_freed_without_the_collector(embedded):
+    runs = []
+
+    @perdure.workflow
+    async def short() -> int:
+        runs.append(weakref.ref(current_run("")))
+        return await perdure.run(add_one, await perdure.run(add_one, 0))
+
+    gc.disable()
+    try:
+        async with working(embedded, short):
+            assert await embedded.run(short) == 2
+            await eventually(lambda: runs[0]() is None)
+    finally:
+        gc.enable()

@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 STUCK_AFTER_SECONDS = 2
 _UNWINDING_ROUNDS = 50
+# Their cycles would keep a run's values in memory, and cost a short run a tenth of its time.
+_POINTING_BACK = ("loop", "inbox", "outbox", "calls", "closing", "lone_call", "_main")
 
 
 class Run:
@@ -167,6 +169,9 @@ class Run:
             self.loop.bug = None
             with suppress(Exception):
                 self.enter(self._unwind)
+        if not self.loop.tasks:  # so nothing can use these
+            for name in _POINTING_BACK:
+                vars(self).pop(name, None)
 
     def _unwind(self) -> None:
         loop = self.loop
