@@ -1,4 +1,4 @@
-"""What a release has stored must open later. `format.json` is what format version 1 relies on.
+"""What a release has stored must open later. `format.json` is what the released formats rely on.
 
 A record is an array of its fields, so they keep their order, and a new one needs a default.
 After adding one, or a migration, renew the file: python -m tests.store.test_format
