@@ -11,6 +11,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core.errors import InvalidArgument
 from perdure.core.time import SECOND
 from perdure.protocol import limits, messages
+from tests.databases import only_sqlite
 from tests.engine.native import NativeWorker
 from tests.harness import NAMESPACE, every, failure, poll_request, start_request
 
@@ -182,3 +183,12 @@ def test_priority_comes_before_fairness(engine):
     start_many(engine, "a", 3, priority=Priority(fairness_key="a", priority_key=1))
     engine.start("b", priority=Priority(fairness_key="b", fairness_weight=100))
     assert engine.drain() == ["a0", "a1", "a2", "b"]
+
+
+@only_sqlite
+def test_a_rate_lets_in_more_than_one_batch_takes_when_its_timer_is_punctual(engine, clock):
+    start_many(engine, "a", 1300, **under(limit(rate=600, per=60)))
+    worker = NativeWorker(engine)
+    assert len(worker.take(1000)) == 600
+    clock.advance(60)
+    assert len(NativeWorker(engine, -2).take(1000)) == 600

@@ -52,10 +52,16 @@ def fire(batch: Batch, broken: Collection[Any]) -> None:
                 _WAKERS[kind](batch, record)
         except Exception as error:
             raise blame(key, error) from error
-    if len(due) >= _MOST_PER_BATCH:
+    if len(due) >= _MOST_PER_BATCH or any(_has_more_to_do(batch, *timer) for timer in due):
         batch.cache.next_timer = now
     else:
         batch.cache.next_timer = store.next_timer(after=now) or NEVER
+
+
+def _has_more_to_do(batch: Batch, kind: type[Record], key: Any) -> bool:
+    """Its waker may have asked for the very time that it had, which sets no new timer."""
+    record = batch.peek(kind, key) if key in batch.changed else None
+    return record is not None and 0 < record.wake_at() <= batch.now
 
 
 @wakes(Activity)
