@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from perdure.protocol import messages
+from perdure.runtime import transfer
 from perdure.store import SqliteDatabase, schema
 from tests.databases import SqliteFile
 from tests.engine.native import NativeWorker
@@ -20,6 +21,11 @@ from tests.harness import NAMESPACE, Clock, Driver, every, payloads
 
 def rows_file(version):
     return Path(__file__).with_name(f"version_{version}.json")
+
+
+def version_of(database):
+    asked = "PRAGMA user_version" if isinstance(database, SqliteFile) else "SELECT * FROM format"
+    return database.sql(asked)[0][0]
 
 
 def leave_work(engine):
@@ -73,8 +79,7 @@ def test_what_a_release_stored_opens_whole(database, open_engine, clock, monkeyp
     clock.now = fresh.clock.now
     engine = open_engine()
 
-    asked = "PRAGMA user_version" if isinstance(database, SqliteFile) else "SELECT * FROM format"
-    assert database.sql(asked) == [(schema.FORMAT_VERSION,)]
+    assert version_of(database) == schema.FORMAT_VERSION
     assert what_readers_see(engine) == what_readers_see(fresh)
     fresh.close()
 
@@ -85,6 +90,16 @@ def test_what_a_release_stored_opens_whole(database, open_engine, clock, monkeyp
     flow.step(finish())
     assert flow.last("activity_task_completed").result == payloads("again")
     assert (flow.last("timer_fired").timer_id, flow.status) == ("nap", "COMPLETED")
+
+
+@pytest.mark.parametrize("version", range(1, schema.FORMAT_VERSION))
+def test_it_is_backed_up_as_it_is_and_can_be_restored(database, tmp_path, monkeypatch, version):
+    load(database, version, monkeypatch)
+    backup, restored = SqliteFile(tmp_path / "backup.db"), SqliteFile(tmp_path / "restored.db")
+    transfer.back_up(database.url, backup.url)
+    transfer.copy(backup.url, restored.url)
+    assert [version_of(one) for one in (database, backup)] == [version] * 2
+    assert restored.count("history") == database.count("history") > 0
 
 
 def save():

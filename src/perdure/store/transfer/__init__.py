@@ -34,6 +34,8 @@ def back_up(source_url: str, path: str, replace: bool, progress: Progress) -> No
         if _is_postgres(source_url):
             with _source(source_url) as source, sqlite.filling(draft) as target:
                 _copy(source, target, progress)
+                # So that a backup from before an upgrade is a way back.
+                target.execute(f"PRAGMA user_version = {source.version()}")
         else:
             sqlite.vacuum_into(source_url, draft)
 

@@ -14,6 +14,7 @@ _PAGE_BYTES = 4 * 1024 * 1024
 
 
 class Source(Protocol):
+    def version(self) -> int: ...
     def count(self, table: str) -> int: ...
     def columns(self, table: str) -> list[str]: ...
     def pages(self, table: str) -> Iterator[list[Row]]: ...
@@ -44,5 +45,5 @@ def check_source(version: int, where: str) -> None:
     """A source is only read, so it is neither created nor upgraded."""
     if not version:
         raise BadDatabase(f"there is no Perdure database at {where}")
-    if version != schema.FORMAT_VERSION:
-        raise BadDatabase(f"{where} is from an older Perdure; first open it once with this release")
+    if any(schema.MIGRATIONS[version:]):  # otherwise its rows are those of today
+        raise BadDatabase(f"{where} is from an older Perdure; use that release for this")

@@ -29,6 +29,9 @@ class _End:
     def execute(self, sql: str) -> list[Row]:
         return self._connection.query(sql)
 
+    def version(self) -> int:
+        return postgres_schema.format_version(self._connection)
+
     def count(self, table: str) -> int:
         return int(self.execute(f"SELECT count(*) FROM {table}")[0][0])
 

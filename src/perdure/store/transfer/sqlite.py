@@ -20,6 +20,9 @@ class _Source:
     def __init__(self, connection: apsw.Connection) -> None:
         self._execute = connection.execute
 
+    def version(self) -> int:
+        return int(self._execute("PRAGMA user_version").get)
+
     def count(self, table: str) -> int:
         return int(self._execute(f"SELECT count(*) FROM {table}").get)
 
