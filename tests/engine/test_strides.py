@@ -14,6 +14,7 @@ from perdure.core.workflow import outside
 from perdure.protocol import insight, limits, messages
 from perdure.server.metrics import Metrics
 from perdure.store import Reader
+from tests.databases import only_sqlite
 from tests.engine.native import NativeWorker
 from tests.engine.test_dispatch import limit_rate
 from tests.engine.workflows import Flow, activity, finish
@@ -30,7 +31,7 @@ class Chain(Flow):
         self.worker, self.sticky = worker, f"{id}-sticky"
         self.start()
         self.send_poll(self.sticky).abandon()  # so that the queue counts as attended
-        self._answer(self.poll(), activity("0", **options))
+        self._answer(self.poll(), activity("1", **options))
         [self.task] = worker.take(2)
 
     def send_poll(self, queue=None):
@@ -42,7 +43,7 @@ class Chain(Flow):
         self.complete(task, *commands, identity=WORKER, sticky_attributes=sticky)
         self.seen = task.started_event_id
 
-    def request(self, result=None, input=None, **options):
+    def request(self, result=None, input=None, id=None, **options):
         asked = Command(**activity("")).schedule_activity_task_command_attributes
         asked.MergeFrom(ScheduleActivityTaskCommandAttributes(**options))
         self.worker.polls.append(answered := Pending(None))
@@ -53,7 +54,7 @@ class Chain(Flow):
             payloads(result) or Payloads(),
             self.seen,
             asked.SerializeToString(),
-            str(int(self.task.id) + 1),
+            id or str(int(self.task.id) + 1),
             payloads(input) or Payloads(),
             len(self.worker.polls) - 1,
         )
@@ -149,7 +150,7 @@ def test_every_reader_sees_what_the_long_way_leaves(engine, clock, seed):
         run_ids = play(chain, getattr(chain, way), seed)
         pending = chain.describe().pending_activities
         chain.end()
-        inspections = [chain.inspect(str(id)) for id in range(17)]
+        inspections = [chain.inspect(str(id)) for id in range(1, 18)]
         assert [found.description.run_id for found in inspections] == run_ids
         assert len(set(run_ids)) == len(run_ids)
         messages_seen = [*chain.history(), *pending, *(one.description for one in inspections)]
@@ -221,7 +222,7 @@ def test_the_token_of_the_last_activity_does_not_reach_the_one_that_has_its_row(
         chain.engine.call(request)
     with pytest.raises(NotFound):
         chain.worker.complete(first)
-    assert [pending.activity_id for pending in chain.describe().pending_activities] == ["1"]
+    assert [pending.activity_id for pending in chain.describe().pending_activities] == ["2"]
 
 
 def test_an_activity_whose_reply_was_lost_is_handed_back_at_no_cost(chain, worker):
@@ -229,14 +230,14 @@ def test_an_activity_whose_reply_was_lost_is_handed_back_at_no_cost(chain, worke
     worker.held.clear()
     worker.renew()
     [task] = worker.take()
-    assert (task.id, task.attempt) == ("1", 1)
+    assert (task.id, task.attempt) == ("2", 1)
 
 
 def test_the_next_activity_is_on_the_lease(chain, clock):
     chain.stride()
     clock.advance(10)
     task = chain.engine.poll()
-    assert (task.id, task.attempt) == ("1", 2)
+    assert (task.id, task.attempt) == ("2", 2)
 
 
 def test_a_worker_that_has_just_completed_an_attempt_is_not_woken_for_it(chain, worker, clock):
@@ -270,7 +271,7 @@ def test_it_passes_no_task_that_waits(chain, worker, clock):
     chain.engine.start("earlier")
     clock.advance(0.001)
     assert not chain.stride()
-    assert [task.id for task in worker.take(5)] == ["earlier", "1"]
+    assert [task.id for task in worker.take(5)] == ["earlier", "2"]
 
 
 def test_it_passes_no_rate_limit(chain, worker):
@@ -279,7 +280,7 @@ def test_it_passes_no_rate_limit(chain, worker):
     waiting = worker.poll()
     assert not waiting.done
     limit_rate(chain.engine, None)
-    assert [task.id for task in waiting.reply.tasks] == ["1"]
+    assert [task.id for task in waiting.reply.tasks] == ["2"]
 
 
 def test_it_passes_no_operators_limit(chain, worker):
@@ -293,7 +294,7 @@ def test_it_passes_no_operators_limit(chain, worker):
     [chain.task] = waiting.reply.tasks
     worker.held.append(chain.task.token)
     chain.go_on()  # which gives up its place under the limit
-    assert chain.task.id == "2"
+    assert chain.task.id == "3"
 
 
 def test_the_advice_to_continue_as_new_is_kept_and_checked(chain, clock):
@@ -331,18 +332,33 @@ def test_deleting_the_run_leaves_no_rows(chain, database):
     assert [database.count(table) for table in tables] == [0] * 5
 
 
-def test_an_id_that_is_used_again_names_its_latest_activity(chain, clock):
-    for _ in range(2):
-        clock.advance(1)
-        request = chain.request()
-        request.id = "0"
-        [chain.task] = chain.engine.call(request).tasks
-        chain.seen += 6
-    latest = chain.task.run_id
-    assert chain.inspect("0").description.run_id == latest
-    chain.worker.held.append(chain.task.token)
-    chain.stride()
-    assert chain.inspect("0").description.run_id == latest
+def test_each_id_names_its_latest_activity(chain):
+    latest = {"1": chain.task.run_id}
+    for id in ("1", "1", "5", "05", "3", "name", "6", "7", "name", "8", "6", "20", "21", "22"):
+        request = chain.request(id=id)
+        chain.worker.held.clear()
+        [chain.task] = chain.engine.call(request).tasks or chain.worker.take(2)
+        chain.seen, latest[id] = chain.seen + 6, chain.task.run_id
+    assert {id: chain.inspect(id).description.run_id for id in latest} == latest
+    for id in ("2", "07", "19", "23", "other"):
+        with pytest.raises(NotFound):
+            chain.inspect(id)
+
+
+@only_sqlite
+def test_finding_one_step_reads_little_of_a_long_history(chain, monkeypatch):
+    for _ in range(300):
+        chain.stride()
+    rows, chunks = [], Reader.chunks
+    monkeypatch.setattr(
+        Reader, "chunks", lambda *args: rows.extend(found := chunks(*args)) or found
+    )
+    for id in range(1, 300):
+        rows.clear()
+        assert chain.engine.call(
+            messages.GetAttempts(NAMESPACE, str(id), workflow_id=chain.id)
+        ).entries
+        assert len(rows) < 40
 
 
 def test_each_activity_is_counted_in_the_metrics(worker):
@@ -388,7 +404,7 @@ def test_the_tasks_that_follow_strides_share_one_read(worker, monkeypatch):
     for chain in chains:
         chain.sticky = sticky
         chain.report()
-        chain._answer(chain.poll(f"{chain.id}-sticky"), activity("1"))
+        chain._answer(chain.poll(f"{chain.id}-sticky"), activity("2"))
         [chain.task] = worker.take(2)
         chain.stride()
         chain.report()

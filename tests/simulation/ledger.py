@@ -45,7 +45,7 @@ class Ledger:
             return
         if not after.closed_at:
             self.open.add(key)
-        if before is not None:
+        if before is not None and before.run_id == after.run_id:
             assert after.updated_at >= before.updated_at, f"time went back for {after.id}"
             if before.closed_at:
                 assert _ending(after) == _ending(before), f"{after.id} closed twice"

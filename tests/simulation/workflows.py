@@ -21,7 +21,7 @@ _ENDINGS = {"finish": "Completed", "cancel": "Canceled", "terminate": "Terminate
 
 class Workflows(Feature):
     def begin(self):
-        self._names = (f"n{number}" for number in itertools.count())
+        self._names = (f"n{number}" for number in itertools.count(1))
         self._signals, self._updates, self._seen = defaultdict(list), defaultdict(dict), []
         self._outcomes = {}
         self._deciders = [Decider(self.world, f"sticky{n}") for n in range(self._few(2))]
@@ -44,7 +44,7 @@ class Workflows(Feature):
         """One activity after another, which native workers may run ahead."""
         workers = self.world.workers
         queues = [workers.queue([PLAIN, *[LEASED] * 7]) for _ in range(self.chance.randint(2, 12))]
-        steps = [("activity", next(self._names), queue) for queue in queues]
+        steps = [("activity", next(self._names)[1:], queue) for queue in queues]  # rising numbers
         for (_, id, _), following in itertools.pairwise(steps):
             workers.next_steps[id] = begin(*following)
         return steps

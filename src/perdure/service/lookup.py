@@ -85,12 +85,10 @@ class InWorkflow:
 
     def find(self, batch: Batch, only_open: bool = True) -> Activity:
         workflow = self._workflow.find(batch)
-        found = batch.activities_of(workflow.key, only_open=only_open, id=self._id)
-        if not only_open:
-            after_id = found[-1].generation if found else 0
-            found += strides.completed(batch, workflow, self._id, after_id)
-        if found:
+        if found := batch.activities_of(workflow.key, only_open=only_open, id=self._id):
             return found[-1]
+        if not only_open and (earlier := strides.completed(batch, workflow, self._id)):
+            return earlier
         outside.check_open(workflow)
         raise NotFound(f"cannot find pending activity with ActivityID {self._id}")
 

@@ -84,9 +84,11 @@ def _events(workflow: Workflow, first_id: int, piece: bytes | Stride) -> Sequenc
     return stride_events.build(workflow, first_id, piece).events
 
 
-def strides(records: Records, workflow: Workflow, from_id: int) -> Iterator[tuple[int, Stride]]:
-    """Each with its first event's id."""
-    pieces = _pieces(records, workflow, from_id, workflow.next_event_id)
+def strides(
+    records: Records, workflow: Workflow, from_id: int, until_id: int
+) -> Iterator[tuple[int, Stride]]:
+    """Those with an event in that range, each with its first event's id."""
+    pieces = _pieces(records, workflow, from_id, until_id)
     return ((id, piece) for id, piece in pieces if isinstance(piece, Stride))
 
 

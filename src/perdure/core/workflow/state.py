@@ -118,6 +118,7 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     kept: int = 0
     large_values: int = 0
     large_bytes: int = 0
+    highest_scheduled_id: int = 0  # of the event that first had `highest_activity_id`
 
     def first_due_at(self) -> Instant:
         return self.begins_at

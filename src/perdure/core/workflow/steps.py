@@ -55,17 +55,17 @@ def shape(command: bytes, run_timeout: Span, inherited: Priority) -> tuple[str, 
 
 def is_pending(run: Run, id: str) -> bool:
     state = run.state
-    if not state.activities or _number(id) > state.highest_activity_id:
+    if not state.activities or number_of(id) > state.highest_activity_id:
         return False
     return bool(run.records.activities_of(state.key, only_open=True, id=id))
 
 
-def note_id(state: Workflow, id: str) -> None:
-    if (number := _number(id)) > state.highest_activity_id:
-        state.highest_activity_id = number
+def note_id(state: Workflow, id: str, event_id: int) -> None:
+    if (number := number_of(id)) > state.highest_activity_id:
+        state.highest_activity_id, state.highest_scheduled_id = number, event_id
 
 
-def _number(id: str) -> int:
+def number_of(id: str) -> int:
     return int(id) if id.isdecimal() and len(id) < 18 else 0
 
 
@@ -96,7 +96,7 @@ def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brie
         )
     )
     state.activities += 1
-    note_id(state, id)
+    note_id(state, id, event_id)
     return key
 
 

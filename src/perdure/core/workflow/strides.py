@@ -33,6 +33,7 @@ def can_take(workflow: Workflow, activity: Activity, size: int) -> bool:
     """Whether nothing but its pickup has happened to it, and it is all that the run has."""
     return (
         activity.version == 2
+        and activity.generation == workflow.highest_scheduled_id  # see `completed`
         and workflow.activities == workflow.task_attempt == 1
         and not (activity.gates or activity.rank)
         and not (workflow.kept or workflow.updates or workflow.queries)
@@ -51,7 +52,7 @@ def take(
     now = run.now = max(run.now, woken_at)
     started_id = state.previous_started_id = state.next_event_id + 3
     state.pickups += 1
-    steps.note_id(state, next.id)
+    steps.note_id(state, next.id, started_id + 2)
     stride = Stride(
         done.id,
         done.run_id,
@@ -87,14 +88,22 @@ def take(
     )
 
 
-def completed(records: Records, workflow: Workflow, id: str, after_id: int) -> list[Activity]:
-    """The record of the last one with this id, if a stride has it and it is after that event."""
-    found = [
-        (first_id - 1, stride)
-        for first_id, stride in history.strides(records, workflow, after_id + 1)
-        if stride.id == id and first_id - 1 > after_id
-    ]
-    return [_record(records, workflow, *last) for last in found[-1:]]
+def completed(records: Records, workflow: Workflow, id: str) -> Activity | None:
+    """The record of the one with this id, if a stride has it.
+
+    A stride has only an id that was a higher number than any before, so they are in order.
+    """
+    number, low, high = steps.number_of(id), 1, workflow.tail_from
+    while low < high and 0 < number <= workflow.highest_activity_id:
+        middle = (low + high) // 2
+        first_id, stride = next(history.strides(records, workflow, middle, high), (0, None))
+        if stride is None or steps.number_of(stride.id) > number:
+            high = middle
+        elif stride.id == id:
+            return _record(records, workflow, first_id - 1, stride)
+        else:
+            low = first_id + STRIDE_EVENTS
+    return None
 
 
 def _record(records: Records, workflow: Workflow, scheduled_id: int, stride: Stride) -> Activity:
