@@ -17,7 +17,10 @@ _PAUSE_SECONDS = 0.1
 
 @perdure.workflow
 async def receipt(id: str) -> str:
-    return await perdure.run(stamp, id)
+    """A chain, whose steps run ahead. Each takes what the last one gave."""
+    for _ in range(4):
+        id = await perdure.run(stamp, id)
+    return id
 
 
 @perdure.workflow
@@ -33,7 +36,7 @@ async def order(id: str) -> list[str]:
     peek.handle(note)
     values.append(await perdure.run(stamp, id))
     await perdure.sleep(0.01)
-    child = await perdure.run(receipt, id)
+    child = await perdure.run(receipt.options(id=f"{id}/receipt"), id)
     approval = await approve.receive()
     return [*values, child, approval]
 
@@ -105,6 +108,8 @@ class Load:
             async with slots:
                 with suppress(perdure.NotFound):
                     result = await client.handle(id, run_id=self.runs[id]).result(timeout=60)
+                    if id in self.updates:  # which fails if a step saw a result that was not kept
+                        perdure.replay(await client.handle(f"{id}/receipt").history(), [receipt])
                     if listed[id] == 1 and result == self.results[id] and self._fits(id, result):
                         return
                 wrong.append(id)
