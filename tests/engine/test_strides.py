@@ -153,12 +153,12 @@ def test_every_reader_sees_what_the_long_way_leaves(engine, clock, seed):
         inspections = [chain.inspect(str(id)) for id in range(1, 18)]
         assert [found.description.run_id for found in inspections] == run_ids
         assert len(set(run_ids)) == len(run_ids)
-        messages_seen = [*chain.history(), *pending, *(one.description for one in inspections)]
+        read = [*chain.history(), *pending, *(one.description for one in inspections)]
         logs = [
             [(a.attempt, a.worker, a.started_at, a.ended_at) for a in one.attempts]
             for one in inspections
         ]
-        seen.append(([comparable(message, chain) for message in messages_seen], logs))
+        seen.append(([comparable(message, chain) for message in read], logs))
         worker.stop()
     assert seen[0] == seen[1]
 

@@ -33,7 +33,7 @@ def complete_step(request: messages.CompleteStep) -> Operation:
     result = request.result.SerializeToString()
     limits.check_size("the activity's result", len(result), most_bytes)
     step = _Step(request, address, result, request.answer, most_bytes)
-    return Operation(step, address.target, len(result) + request.answer.ByteSize(), True)
+    return Operation(step, address.target, len(result) + request.answer.ByteSize(), ends_work=True)
 
 
 class _Step(Struct, gc=False):
@@ -66,18 +66,17 @@ def take_stride(request: messages.TakeStride) -> Operation:
     limits.check_size("the activity's result", len(result), most_bytes := value_limit())
     if not 0 <= (request.poll or 0) < 2**63:
         raise InvalidArgument("a poll's number must be from 0 up, in 63 bits")
-    next = strides.Next(request.command, limits.check_name("activity id", request.id), input)
+    asked = strides.Next(request.command, limits.check_name("activity id", request.id), input)
     size = len(result) + len(input) + len(request.command)
-    return Operation(
-        _Stride(request, address, result, next, most_bytes), address.target, size, True
-    )
+    step = _Stride(request, address, result, asked, most_bytes)
+    return Operation(step, address.target, size, ends_work=True)
 
 
 class _Stride(Struct, gc=False):
     request: messages.TakeStride
     address: lookup.ByToken
     result: bytes
-    next: strides.Next
+    asked: strides.Next
     most_bytes: int
 
     def __call__(self, batch: Batch) -> messages.Tasks:
@@ -85,13 +84,13 @@ class _Stride(Struct, gc=False):
         attempts.check_current(done, self.address.pickup)
         workflow = _as_foreseen(batch, done, request)
         try:
-            if not strides.can_take(workflow, done, len(self.result) + len(self.next.input)):
+            if not strides.can_take(workflow, done, len(self.result) + len(self.asked.input)):
                 answer = _spelled_out(request, workflow, done.worker.identity)
                 _Step(request, self.address, self.result, answer, self.most_bytes)(batch)
                 return messages.Tasks([])
             run, suggested_events = Run(batch, workflow), batch.settings.suggest_continue_at
             stride, activity = strides.take(
-                run, done, self.result, request.told_time or run.now, self.next, suggested_events
+                run, done, self.result, request.told_time or run.now, self.asked, suggested_events
             )
         except DecodeError:
             raise InvalidArgument("the stride's command is malformed") from None

@@ -44,15 +44,15 @@ def can_take(workflow: Workflow, activity: Activity, size: int) -> bool:
 
 
 def take(
-    run: Run, done: Activity, result: bytes, woken_at: Instant, next: Next, suggested_events: int
+    run: Run, done: Activity, result: bytes, woken_at: Instant, asked: Next, suggested_events: int
 ) -> tuple[Stride, Activity]:
     """The stride, which is added to the run, and the next activity, which is yet to be stored."""
     state, records = run.state, run.records
-    type, options, scheduled = steps.shape(next.command, state.run_timeout, state.priority)
+    type, options, scheduled = steps.shape(asked.command, state.run_timeout, state.priority)
     now = run.now = max(run.now, woken_at)
     started_id = state.previous_started_id = state.next_event_id + 3
     state.pickups += 1
-    steps.note_id(state, next.id, started_id + 2)
+    steps.note_id(state, asked.id, started_id + 2)
     stride = Stride(
         done.id,
         done.run_id,
@@ -64,9 +64,9 @@ def take(
         state.sticky,
         state.pickups,
         state.history_bytes,
-        next.id,
+        asked.id,
         scheduled,
-        next.input,
+        asked.input,
         tasks.reasons_to_continue(state, started_id, suggested_events),
     )
     run.add_stride(stride)
@@ -74,13 +74,13 @@ def take(
     return stride, Activity(
         done.key,
         done.namespace,
-        next.id,
+        asked.id,
         ids.next_run_id(done.run_id),
         started_id + 2,
         type,
         "",
         options,
-        rows.keep_brief(records, done.key, Brief(next.input)),
+        rows.keep_brief(records, done.key, Brief(asked.input)),
         now,
         now,
         now,

@@ -33,7 +33,8 @@ async def run(
     step: messages.CompleteStep | messages.TakeStride
     try:
         playback.run_ahead(run, result, now)
-        if call := None if tracing.spans() else playback.take_stride(run):  # spans need a header
+        call = None if tracing.spans() else playback.take_stride(run)  # a span needs a header
+        if call:
             poll = lease.open_poll() if slots.would_take(call.function) else None
             command = call.shared_attributes()
             step = messages.TakeStride(
@@ -49,8 +50,8 @@ async def run(
             free_slot()
         reply = await lease.connection.send(step)
         if call:
-            for next in reply.tasks:
-                slots.take(next)
+            for following in reply.tasks:
+                slots.take(following)
         is_fit = call is not None or server.take_reply(run, reply)
     except Exception as error:  # the real task will meet any bug again, and report it
         if isinstance(error, Stuck):
