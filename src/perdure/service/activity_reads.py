@@ -9,7 +9,6 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core.activity import rows
 from perdure.core.activity.state import STATUS, STATUS_NAMES, Activity
 from perdure.core.errors import InvalidArgument, NotFound
-from perdure.core.time import MINUTE
 from perdure.engine import Batch, Operation, Watch
 from perdure.protocol import messages
 from perdure.service import activity_views, diagnosis, lookup
@@ -128,4 +127,4 @@ def _watch(
 ) -> Watch:
     key, id = activity.key, activity.id
     check, last_word = _OnActivity(key, id, reply), _OnActivity(key, id, otherwise)
-    return Watch(Activity, key, check, last_word, MINUTE, is_for_close)
+    return Watch(Activity, key, check, last_word, is_for_close=is_for_close)

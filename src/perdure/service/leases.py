@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from perdure.core import ids, limits
 from perdure.core.activity import attempts, rows
-from perdure.core.activity.state import ACTIVITY_QUEUE, COMPLETED, Activity, Brief, Claimant, Phase
+from perdure.core.activity.state import ACTIVITY_QUEUE, COMPLETED, Activity, Claimant, Phase
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.lease import LEASE_PERIOD, RENEWAL_INTERVAL, Lease
 from perdure.core.queue import Queue
@@ -45,10 +45,10 @@ def poll_tasks(request: messages.PollTasks) -> Operation:
 def _deliver(batch: Batch, started: list[Activity]) -> messages.Tasks:
     if started:
         leases.note_claim(batch, started[0].worker.lease)
-    return messages.Tasks([task(activity, rows.brief_of(batch, activity)) for activity in started])
+    return messages.Tasks([task(batch, activity) for activity in started])
 
 
-def task(activity: Activity, brief: Brief) -> messages.Task:
+def task(batch: Batch, activity: Activity) -> messages.Task:
     return messages.Task(
         activity.token(),
         activity.type,
@@ -56,7 +56,7 @@ def task(activity: Activity, brief: Brief) -> messages.Task:
         activity.run_id,
         activity.attempt,
         activity.options,
-        brief,
+        rows.brief_of(batch, activity),
         activity.created_at,
         activity.due_at,
         activity.started_at,

@@ -8,7 +8,7 @@ from temporalio.api.enums.v1 import CommandType
 from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedRequest as Answer
 
 from perdure.core import limits
-from perdure.core.activity import attempts, rows
+from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity, Claimant
 from perdure.core.errors import InvalidArgument, WrongState
 from perdure.core.time import SECOND, duration
@@ -102,7 +102,7 @@ class _Stride(Struct, gc=False):
         # The row stays on its lease, so a batch that ends the lease meanwhile is a conflict.
         worker = Claimant(stride.worker, done.worker.lease, request.poll)
         batch.put(activity := attempts.pick_up(activity, worker, batch.now, done.wake_at()))
-        return messages.Tasks([leases.task(activity, rows.brief_of(batch, activity))])
+        return messages.Tasks([leases.task(batch, activity)])
 
 
 def _spelled_out(request: messages.TakeStride, workflow: Workflow, identity: str) -> Answer:

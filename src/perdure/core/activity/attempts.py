@@ -42,10 +42,8 @@ def pick_up(activity: Activity, worker: Claimant, now: Instant, timer: Instant =
     now = max(now, activity.updated_at)
     if silence := activity.options.heartbeat:
         timer = min(timer or NEVER, now + silence)
-    return replace(
-        activity,
-        version=activity.version + 1,
-        updated_at=now,
+    return activity.next(
+        now,
         phase=STARTED,
         pickups=activity.pickups + 1,
         started_at=now,

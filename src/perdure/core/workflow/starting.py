@@ -34,7 +34,6 @@ PREDEFINED_ATTRIBUTES = {
     "TemporalScheduledStartTime": 6,
     "TemporalSchedulePaused": 5,
 }
-_NO_DELAY = duration(0)
 _DEFAULT_TASK_TIMEOUT = 10 * SECOND
 _LONGEST_TASK_TIMEOUT = 120 * SECOND
 # The fields that every way of starting a run has in common with its first event.
@@ -185,7 +184,7 @@ def begin(
     start.original_execution_run_id = run_id
     start.first_execution_run_id = start.first_execution_run_id or run_id
     start.attempt = start.attempt or 1
-    start.first_workflow_task_backoff.CopyFrom(duration(delay) if delay else _NO_DELAY)
+    start.first_workflow_task_backoff.CopyFrom(duration(delay))
     overall = start.workflow_execution_timeout.ToMicroseconds()
     if overall and not start.HasField("workflow_execution_expiration_time"):
         start.workflow_execution_expiration_time.FromMicroseconds(now + overall)
