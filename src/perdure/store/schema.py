@@ -5,10 +5,16 @@ from importlib import resources
 
 from perdure.core.errors import BadDatabase
 
+
+def _script(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
+
+
 # The script at index n takes a database from format version n to n + 1.
 MIGRATIONS = [
-    resources.files(__package__).joinpath("schema.sql").read_text("utf-8"),
+    _script("schema.sql"),
     "",  # histories may hold strides, which version 1 cannot read
+    _script("format_3.sql"),
 ]
 FORMAT_VERSION = len(MIGRATIONS)
 TABLE_NAMES: list[str] = re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS))
