@@ -13,7 +13,7 @@ import pytest
 from perdure.protocol import messages
 from perdure.runtime import transfer
 from perdure.store import SqliteDatabase, schema
-from tests.databases import SqliteFile
+from tests.databases import PostgresSchema, SqliteFile
 from tests.engine.native import NativeWorker
 from tests.engine.workflows import Flow, activity, finish, timer
 from tests.harness import NAMESPACE, Clock, Driver, every, payloads
@@ -93,13 +93,27 @@ def test_what_a_release_stored_opens_whole(database, open_engine, clock, monkeyp
 
 
 @pytest.mark.parametrize("version", range(1, schema.FORMAT_VERSION))
-def test_it_is_backed_up_as_it_is_and_can_be_restored(database, tmp_path, monkeypatch, version):
+@pytest.mark.parametrize("kind", ["file", "schema"])
+def test_it_is_backed_up_as_it_is_and_can_be_restored(
+    database, tmp_path, monkeypatch, clock, version, kind
+):
     load(database, version, monkeypatch)
-    backup, restored = SqliteFile(tmp_path / "backup.db"), SqliteFile(tmp_path / "restored.db")
+    backup = SqliteFile(tmp_path / "backup.db")
+    new, opened = (
+        SqliteFile(tmp_path / name) if kind == "file" else PostgresSchema() for name in "ab"
+    )
+    Driver(opened.open(), clock, 0).close()
+
     transfer.back_up(database.url, backup.url)
-    transfer.copy(backup.url, restored.url)
-    assert [version_of(one) for one in (database, backup)] == [version] * 2
-    assert restored.count("history") == database.count("history") > 0
+    for target in (new, opened):
+        transfer.copy(backup.url, target.url)
+
+    assert [version_of(one) for one in (database, backup, new)] == [version] * 3
+    assert version_of(opened) == schema.FORMAT_VERSION
+    for target in (new, opened):
+        assert target.count("history") == database.count("history") > 0
+        with closing(Driver(target.open(), clock, 0)) as restored:
+            assert restored.drain("elsewhere") == ["queued"]
 
 
 def save():

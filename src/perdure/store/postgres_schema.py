@@ -51,22 +51,26 @@ def migrate(connection: Connection) -> None:
             "SET LOCAL lock_timeout = 0; SET LOCAL enable_seqscan = on;"
             f" SELECT pg_advisory_xact_lock({lock_key(name, 'batches')})"
         )
-        version = format_version(connection)
-        scripts = [_in_postgres(script) for script in schema.MIGRATIONS[version:]]
-        if not version:
-            # Asked first, since a role may own its schema without the right to create one.
-            if not connection.fetch("SELECT 1 FROM pg_namespace WHERE nspname = $1", [name]):
-                connection.execute(f'CREATE SCHEMA "{name}"')
-            scripts.insert(0, _OWN_OBJECTS)
-        connection.execute(
-            f'SET LOCAL search_path = "{name}"; {"".join(scripts)};'
-            f" UPDATE format SET version = {schema.FORMAT_VERSION}"
-        )
+        run_migrations(connection, format_version(connection), schema.FORMAT_VERSION)
         connection.end("COMMIT")
     except Conflict as conflict:
         raise BadDatabase(f"cannot set up {connection.address.shown}: {conflict}") from None
     finally:
         connection.end("ROLLBACK")
+
+
+def run_migrations(connection: Connection, start: int, end: int) -> None:
+    """From one format version to another, within the caller's transaction."""
+    name = connection.address.schema
+    script = _in_postgres("".join(schema.MIGRATIONS[start:end]))
+    if not format_version(connection):
+        # Asked first, since a role may own its schema without the right to create one.
+        if not connection.fetch("SELECT 1 FROM pg_namespace WHERE nspname = $1", [name]):
+            connection.execute(f'CREATE SCHEMA "{name}"')
+        script = _OWN_OBJECTS + script
+    connection.execute(
+        f'SET LOCAL search_path = "{name}"; {script}; UPDATE format SET version = {end}'
+    )
 
 
 def format_version(connection: Connection) -> int:
@@ -100,5 +104,4 @@ def column_types(connection: Connection) -> dict[tuple[str, str], str]:
         " WHERE nspname = $1 AND relkind = 'r' AND attnum > 0",
         [connection.address.schema],
     )
-    connection.end("COMMIT")
     return {(table, column): kind for table, column, kind in rows}

@@ -1,7 +1,9 @@
 """The format version, and the scripts that lead to it. They are written in SQLite's SQL."""
 
-import re
+from contextlib import closing
 from importlib import resources
+
+import apsw
 
 from perdure.core.errors import BadDatabase
 
@@ -17,7 +19,17 @@ MIGRATIONS = [
     _script("format_3.sql"),
 ]
 FORMAT_VERSION = len(MIGRATIONS)
-TABLE_NAMES: list[str] = re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS))
+
+
+def table_names(version: int) -> list[str]:
+    """The scripts are run to find out, since they may drop and rename tables."""
+    with closing(apsw.Connection(":memory:")) as scratch:
+        scratch.execute("".join(MIGRATIONS[:version])).fetchall()
+        tables = scratch.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")
+        return [name for (name,) in tables]
+
+
+TABLE_NAMES = table_names(FORMAT_VERSION)
 
 
 def check_version(version: int, where: str) -> int:

@@ -62,9 +62,13 @@ def migrate(connection: apsw.Connection, path: str) -> None:
     if format_version(connection, path) == schema.FORMAT_VERSION:
         return
     connection.execute("BEGIN IMMEDIATE")
-    for script in schema.MIGRATIONS[format_version(connection, path) :]:
-        connection.execute(script)
+    run_migrations(connection, format_version(connection, path), schema.FORMAT_VERSION)
+    connection.execute("COMMIT")
+
+
+def run_migrations(connection: apsw.Connection, start: int, end: int) -> None:
+    """From one format version to another, within the caller's transaction."""
     connection.execute(
-        f"PRAGMA application_id = {APPLICATION_ID};"
-        f"PRAGMA user_version = {schema.FORMAT_VERSION}; COMMIT"
-    )
+        f"{''.join(schema.MIGRATIONS[start:end])};"
+        f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {end}"
+    ).fetchall()

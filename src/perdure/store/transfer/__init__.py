@@ -20,7 +20,8 @@ _KEY_COUNTER = "counters"  # PostgreSQL has a sequence for its one row
 def copy(source_url: str, target_url: str, progress: Progress) -> dict[str, int]:
     """Everything as it was at one moment, in one commit. Gives each table's number of rows."""
     with _source(source_url) as source, _target(target_url) as target:
-        _check_is_new(target, store.shown(target_url))
+        if target.version():
+            _check_is_new(target, source.version(), store.shown(target_url))
         return _copy(source, target, progress)
 
 
@@ -34,14 +35,18 @@ def back_up(source_url: str, path: str, replace: bool, progress: Progress) -> No
         if _is_postgres(source_url):
             with _source(source_url) as source, sqlite.filling(draft) as target:
                 _copy(source, target, progress)
-                # So that a backup from before an upgrade is a way back.
-                target.execute(f"PRAGMA user_version = {source.version()}")
         else:
             sqlite.vacuum_into(source_url, draft)
 
 
 def _copy(source: Source, target: Target, progress: Progress) -> dict[str, int]:
-    counts = {table: source.count(table) for table in schema.TABLE_NAMES if table != _KEY_COUNTER}
+    """A new target gets the source's format, so that a backup is a way back from an upgrade."""
+    version, target_version = source.version(), target.version()
+    if version != target_version:
+        for table in schema.table_names(target_version):
+            target.execute(f"DROP TABLE {table}")
+        target.run_migrations(0, version)
+    counts = {table: source.count(table) for table in _tables(version)}
     done, total = 0, sum(counts.values())
     target.execute("DELETE FROM namespaces")
     for table in counts:
@@ -50,17 +55,24 @@ def _copy(source: Source, target: Target, progress: Progress) -> dict[str, int]:
             target.insert(table, columns, rows)
             progress(done := done + len(rows), total)
     target.set_next_key(source.next_key())
+    if version < target_version:  # a process of that format may be waiting there
+        target.run_migrations(version, target_version)
     return counts
 
 
-def _check_is_new(target: Target, shown: str) -> None:
+def _tables(version: int) -> list[str]:
+    return [table for table in schema.table_names(version) if table != _KEY_COUNTER]
+
+
+def _check_is_new(target: Target, source_version: int, shown: str) -> None:
     """It may have been opened before, which gives it the default namespace."""
+    if target.version() < source_version:
+        raise InvalidArgument(f"{shown} is from an older Perdure. Copy to a new file or schema.")
     others = {"namespaces": f" WHERE name <> '{DEFAULT_NAMESPACE}'"}
     used = [
         table
-        for table in schema.TABLE_NAMES
-        if table != _KEY_COUNTER
-        and target.execute(f"SELECT 1 FROM {table}{others.get(table, '')} LIMIT 1")
+        for table in _tables(target.version())
+        if target.execute(f"SELECT 1 FROM {table}{others.get(table, '')} LIMIT 1")
     ]
     # An engine that is still running there could hold keys that the copied rows have.
     if used or target.next_key() > 1:

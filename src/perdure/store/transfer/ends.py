@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from perdure.core.errors import BadDatabase
-from perdure.store import schema
 from perdure.store.tables import Row
 
 T = TypeVar("T")
@@ -22,6 +21,8 @@ class Source(Protocol):
 
 
 class Target(Protocol):
+    def version(self) -> int: ...
+    def run_migrations(self, start: int, end: int) -> None: ...
     def execute(self, sql: str) -> list[Row]: ...
     def insert(self, table: str, columns: Sequence[str], rows: list[Row]) -> None: ...
     def next_key(self) -> int: ...
@@ -45,5 +46,3 @@ def check_source(version: int, where: str) -> None:
     """A source is only read, so it is neither created nor upgraded."""
     if not version:
         raise BadDatabase(f"there is no Perdure database at {where}")
-    if any(schema.MIGRATIONS[version:]):  # otherwise its rows are those of today
-        raise BadDatabase(f"{where} is from an older Perdure; use that release for this")

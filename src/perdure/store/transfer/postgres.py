@@ -27,10 +27,14 @@ class _End:
         self._types = postgres_schema.column_types(connection)
 
     def execute(self, sql: str) -> list[Row]:
-        return self._connection.query(sql)
+        return self._connection.fetch(sql)
 
     def version(self) -> int:
         return postgres_schema.format_version(self._connection)
+
+    def run_migrations(self, start: int, end: int) -> None:
+        postgres_schema.run_migrations(self._connection, start, end)
+        self._types = postgres_schema.column_types(self._connection)
 
     def count(self, table: str) -> int:
         return int(self.execute(f"SELECT count(*) FROM {table}")[0][0])
@@ -87,18 +91,22 @@ def _connected(url: str) -> Iterator[Connection]:
 @contextmanager
 def snapshot(url: str) -> Iterator[_End]:
     with _connected(url) as connection:
+        connection.begin("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        _use_schema(connection)
         check_source(postgres_schema.format_version(connection), connection.address.shown)
-        source = _End(connection)
-        connection.begin("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1")
-        yield source
+        yield _End(connection)
 
 
 @contextmanager
 def filling(url: str) -> Iterator[_End]:
     with _connected(url) as connection:
-        postgres_schema.migrate(connection)
-        target = _End(connection)
         gate = postgres_schema.lock_key(connection.address.schema, "batches")
         connection.begin(f"SELECT pg_advisory_xact_lock({gate})")
-        yield target
+        _use_schema(connection)
+        yield _End(connection)
         connection.end("COMMIT")
+
+
+def _use_schema(connection: Connection) -> None:
+    """An older format can have tables that `Connection.query` does not know."""
+    connection.execute(f'SET LOCAL search_path = "{connection.address.schema}"')

@@ -9,19 +9,26 @@ import apsw
 
 from perdure.core.errors import BadDatabase, InvalidArgument
 from perdure.store import sqlite_file
-from perdure.store.sqlite import SqliteDatabase
 from perdure.store.tables import Row
 from perdure.store.transfer.ends import check_source, paged
 
 _NEXT_KEY = "SELECT coalesce(max(next), 1) FROM counters WHERE name = 'key'"
 
 
-class _Source:
-    def __init__(self, connection: apsw.Connection) -> None:
+class _End:
+    def __init__(self, connection: apsw.Connection, path: str) -> None:
+        self._connection = connection
         self._execute = connection.execute
+        self._path = path
+
+    def execute(self, sql: str) -> list[Row]:
+        return self._execute(sql).fetchall()
 
     def version(self) -> int:
-        return int(self._execute("PRAGMA user_version").get)
+        return sqlite_file.format_version(self._connection, self._path)
+
+    def run_migrations(self, start: int, end: int) -> None:
+        sqlite_file.run_migrations(self._connection, start, end)
 
     def count(self, table: str) -> int:
         return int(self._execute(f"SELECT count(*) FROM {table}").get)
@@ -36,27 +43,17 @@ class _Source:
     def next_key(self) -> int:
         return int(self._execute(_NEXT_KEY).get)
 
+    def insert(self, table: str, columns: Sequence[str], rows: list[Row]) -> None:
+        marks = ", ".join("?" * len(columns))
+        sql = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) VALUES ({marks})"
+        self._connection.executemany(sql, rows)
+
+    def set_next_key(self, key: int) -> None:
+        self._execute("INSERT OR REPLACE INTO counters VALUES ('key', ?1)", (key,))
+
 
 def _size(row: Row) -> int:
     return sum(len(value) for value in row if isinstance(value, bytes | str))
-
-
-class _Target:
-    def __init__(self, database: SqliteDatabase) -> None:
-        self._database = database
-
-    def execute(self, sql: str) -> list[Row]:
-        return self._database.query(sql)
-
-    def insert(self, table: str, columns: Sequence[str], rows: list[Row]) -> None:
-        sql = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) VALUES {{rows}}"
-        self._database.in_bulk(sql, rows)
-
-    def next_key(self) -> int:
-        return int(self.execute(_NEXT_KEY)[0][0])
-
-    def set_next_key(self, key: int) -> None:
-        self._database.query("INSERT OR REPLACE INTO counters VALUES ('key', ?1)", (key,))
 
 
 @contextmanager
@@ -69,11 +66,11 @@ def _reading(path: str) -> Iterator[apsw.Connection]:
 
 
 @contextmanager
-def snapshot(path: str) -> Iterator[_Source]:
+def snapshot(path: str) -> Iterator[_End]:
     with _reading(path) as connection:
         try:
             connection.execute("BEGIN; SELECT count(*) FROM namespaces").fetchall()
-            yield _Source(connection)
+            yield _End(connection, path)
         except (apsw.CorruptError, apsw.IOError) as error:
             raise BadDatabase(f"cannot read {path}: {error}") from None
 
@@ -88,20 +85,19 @@ def vacuum_into(path: str, draft: str) -> None:
 
 
 @contextmanager
-def filling(path: str) -> Iterator[_Target]:
-    with closing(SqliteDatabase(path)) as database:
+def filling(path: str) -> Iterator[_End]:
+    with closing(sqlite_file.connect(path)) as connection:
         try:
-            database.begin()
-            yield _Target(database)
-            database.commit()
-            # Closing would do this too, but would not say if the disk had no room for it.
-            database.query("PRAGMA wal_checkpoint(TRUNCATE)")
-        finally:
-            database.rollback()
+            connection.execute("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE").fetchall()
+            yield _End(connection, path)
+            # Closing would checkpoint too, but would not say if the disk had no room for it.
+            connection.execute("COMMIT; PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        except (apsw.FullError, apsw.BusyError, apsw.ReadOnlyError, apsw.IOError) as error:
+            raise BadDatabase(f"cannot copy to {path}: {error}") from None
 
 
 @contextmanager
-def filling_new(path: str) -> Iterator[_Target]:
+def filling_new(path: str) -> Iterator[_End]:
     with staged(path, replace=False) as draft, filling(draft) as target:
         yield target
 
