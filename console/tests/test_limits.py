@@ -22,7 +22,9 @@ def test_an_operators_limit_holds_work_back_until_it_is_cleared(page, client):
     alert = submit(page, Name="transcribe").get_by_role("alert")
     expect(alert).to_have_text("Give at least one of the numbers.")
     submit(page, Most_at_once="1.5")
-    expect(alert).to_have_text("Most at once must be a whole number.")
+    expect(page.get_by_label("Most at once")).to_have_accessible_description(
+        "Give a whole number, such as 3."
+    )
     submit(page, Most_at_once="0", Most_starts="50", In_any="1m")
     row = cells(page, "transcribe")
     expect(row.nth(1)).to_have_text("0 at once, 50 in 1m")

@@ -18,6 +18,11 @@ export class ApiError extends Error {
   ) {
     super(message);
   }
+
+  /** The server turned the request down. After any other error, it may have been carried out. */
+  get isRefusal() {
+    return (this.status >= 400 && this.status < 499 && this.status !== 408) || this.status === 501;
+  }
 }
 
 // For this tab only, so that a key does not outlive the visit on a shared machine.
@@ -27,6 +32,9 @@ export const apiKey = {
   forget: () => sessionStorage.removeItem("perdure.key"),
 };
 
+const TIMEOUT_MS = 15_000;
+
+/** Without a `signal`, it gives up after `TIMEOUT_MS`. */
 export async function send<T>(
   path: string,
   body?: object,
@@ -35,14 +43,19 @@ export async function send<T>(
   const headers = new Headers({ "content-type": "application/json" });
   if (key) headers.set("authorization", `Bearer ${key}`);
   const request = body && { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(`/api/v1/${path}`, { headers, signal, ...request }).catch(() => {
-    throw new ApiError("The server cannot be reached.", 0);
-  });
+  signal ??= AbortSignal.timeout(TIMEOUT_MS);
+  function unanswered(): never {
+    const why = signal?.aborted ? "did not answer in time" : "cannot be reached";
+    throw new ApiError(`The server ${why}.`, 0);
+  }
+  const response = await fetch(`/api/v1/${path}`, { headers, signal, ...request }).catch(
+    unanswered,
+  );
   syncClock(response.headers.get("date"));
   if (!response.headers.get("content-type")?.includes("json")) {
     throw new ApiError(`The server answered with HTTP ${response.status}.`, response.status);
   }
-  const reply = parseExactly(await response.text());
+  const reply = parseExactly(await response.text().catch(unanswered));
   if (!response.ok) throw new ApiError((reply as { message: string }).message, response.status);
   return reply as T;
 }
@@ -52,8 +65,8 @@ export const temporal = <T = object>(method: string, body: object = {}, signal?:
   send<T>(`temporal/${method}`, { namespace, ...body }, { signal });
 
 /** One of Perdure's own methods, named after its message in `perdure.protocol`. */
-export const perdure = <T = object>(method: string, body: object = {}) =>
-  send<T>(`perdure/${method}`, { namespace, ...body });
+export const perdure = <T = object>(method: string, body: object = {}, signal?: AbortSignal) =>
+  send<T>(`perdure/${method}`, { namespace, ...body }, { signal });
 
 /** `crypto.randomUUID` is missing on plain HTTP beyond loopback. */
 export const randomId = () =>

@@ -19,6 +19,7 @@ export const queries = new QueryClient({
 
 // However large the database, a page keeps the server busy for a small share of the time.
 const REST_PER_WORK = 10;
+const READ_TIMEOUT_MS = 60_000;
 const lastTook = new Map<string, number>();
 
 /** `interval` is in milliseconds, or false to load once. A null `body` holds the call back. */
@@ -30,7 +31,7 @@ const live =
       enabled: body !== null,
       async queryFn() {
         const began = performance.now();
-        const reply = await call<T>(method, body ?? {});
+        const reply = await call<T>(method, body ?? {}, AbortSignal.timeout(READ_TIMEOUT_MS));
         lastTook.set(method, performance.now() - began);
         return reply;
       },

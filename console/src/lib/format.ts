@@ -22,17 +22,6 @@ export function duration(ms: number): string {
   return parts.slice(0, 2).join(" ").trim();
 }
 
-/** From "90", "1h 30m" or "250ms" to one of Temporal's durations. Empty text is zero. */
-export function parseSpan(text: string, label: string): string {
-  let total = 0;
-  const rest = text.replace(/(\d+(?:\.\d+)?)\s*(ms|[dhms])?/g, (_, amount, unit = "s") => {
-    total += amount * UNITS[unit as keyof typeof UNITS];
-    return "";
-  });
-  if (rest.trim()) throw new Error(`${label} must be a duration, such as 30s, 5m or 1h 30m.`);
-  return `${(total / 1000).toFixed(6)}s`;
-}
-
 export const count = (number: number) => number.toLocaleString("en-US");
 
 export const compact = (number: number) =>

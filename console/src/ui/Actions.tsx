@@ -2,7 +2,8 @@
 
 import { useMutation } from "@tanstack/react-query";
 import { ChevronDown, type LucideIcon } from "lucide-react";
-import { type ReactNode, useRef, useState } from "react";
+import { type MouseEvent, type ReactNode, useRef, useState } from "react";
+import { ApiError, randomId } from "../api/client";
 import { queries, useAccess } from "../api/queries";
 import { capital } from "../lib/format";
 import { moveFocus } from "../lib/keys";
@@ -21,51 +22,91 @@ export interface Action {
   inMenu?: boolean;
   /** It changes nothing, so a read-only key may do it. */
   onlyReads?: boolean;
-  /** Text is shown as a toast. An element is shown in the dialog, which then stays open. */
-  run: (answers: Answers) => Promise<ReactNode>;
+  /**
+   * Text is shown as a toast. An element is shown in the dialog, which then stays open.
+   * `requestId` is the same each time that the user presses again, so the server acts only once.
+   */
+  run: (answers: Answers, requestId: string) => Promise<ReactNode>;
 }
 
-function useRun(onToast: () => void, onError?: (error: Error) => void) {
-  return useMutation({
-    mutationFn: ([action, answers]: [Action, Answers]) => action.run(answers),
-    onError,
-    onSuccess(outcome) {
+interface Request {
+  action: Action;
+  answers: Answers;
+  requestId: string;
+}
+
+const useRun = () =>
+  useMutation({
+    mutationFn: ({ action, answers, requestId }: Request) => action.run(answers, requestId),
+    onSettled(outcome) {
       void queries.invalidateQueries();
-      if (typeof outcome !== "string") return;
-      toast(outcome);
-      onToast();
+      if (typeof outcome === "string") toast(outcome);
     },
   });
+
+const mayBeDone = (error: unknown) => error instanceof ApiError && !error.isRefusal;
+
+function errorText(error: Error, action: Action): string {
+  const text = capital(error.message);
+  if (action.onlyReads || !mayBeDone(error)) return text;
+  return `${text.replace(/\.?$/, ".")} This may have been done. Pressing again will not do it twice.`;
+}
+
+/** By then another button may be under the pointer, such as Unpause in place of Pause. */
+export function ignoreSecondClick(event: MouseEvent) {
+  if (event.detail < 2 || !(event.target as Element).closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 export function ActionDialog({ action, onClose }: { action: Action; onClose: () => void }) {
-  const run = useRun(onClose);
+  const run = useRun();
+  const [requestId, setRequestId] = useState(randomId);
   const title = action.title ?? action.label;
+  // The server would take other answers under the same id for a repeat, and ignore them.
+  const unanswered = !action.onlyReads && mayBeDone(run.error) ? run.variables : undefined;
+  const isDone = !action.onlyReads && run.isSuccess;
   return (
     <Dialog title={title} onClose={onClose}>
       <form
+        onClickCapture={ignoreSecondClick}
+        onChange={() => {
+          if (!isDone) return;
+          run.reset(); // editing after a result begins another request
+          setRequestId(randomId());
+        }}
         onSubmit={(event) => {
           event.preventDefault();
-          run.mutate([action, new Answers(action.fields, new FormData(event.currentTarget))]);
+          event.stopPropagation();
+          if (run.isPending || isDone) return;
+          const answers = new Answers(action.fields, new FormData(event.currentTarget));
+          run.mutate(unanswered ?? { action, answers, requestId }, {
+            onSuccess: (outcome) => typeof outcome === "string" && onClose(),
+          });
         }}
       >
         <div className="dialog-body">
           {action.explain && <div className="explain">{action.explain}</div>}
-          {Object.entries(action.fields ?? {}).map(([name, field]) => (
-            <FieldInput key={name} name={name} field={field} />
-          ))}
+          <fieldset disabled={Boolean(unanswered) || (run.isPending && !action.onlyReads)}>
+            {Object.entries(action.fields ?? {}).map(([name, field]) => (
+              <FieldInput key={name} name={name} field={field} />
+            ))}
+          </fieldset>
           {run.data && <output>{run.data}</output>}
           {run.error && (
             <p className="notice red" role="alert">
-              {capital(run.error.message)}
+              {errorText(run.error, action)}
             </p>
           )}
         </div>
         <footer>
           <button type="button" className="button" onClick={onClose}>
-            Go back
+            {run.isPending || isDone || unanswered ? "Close" : "Go back"}
           </button>
-          <button className={`button ${action.look ?? "primary"}`} disabled={run.isPending}>
+          <button
+            className={`button ${action.look ?? "primary"}`}
+            disabled={run.isPending || isDone}
+          >
             {title}
           </button>
         </footer>
@@ -82,15 +123,19 @@ interface ActionsProps {
 export function Actions({ of, menuLabel = "More" }: ActionsProps) {
   const readOnly = useAccess().data?.readOnly;
   const [asking, setAsking] = useState<Action>();
-  const run = useRun(
-    () => {},
-    (error) => toast(error.message, true),
-  );
+  const run = useRun();
   const offered = of.filter((action): action is Action =>
     Boolean(action && (action.onlyReads || !readOnly)),
   );
-  const choose = (action: Action) =>
-    action.fields || action.explain ? setAsking(action) : run.mutate([action, new Answers()]);
+  function choose(action: Action) {
+    if (action.fields || action.explain) return setAsking(action);
+    if (run.isPending) return;
+    const last = run.variables;
+    const isRepeat = last?.action.label === action.label && mayBeDone(run.error);
+    const requestId = isRepeat ? last.requestId : randomId();
+    const onError = (error: Error) => toast(errorText(error, action), true);
+    run.mutate({ action, answers: new Answers(), requestId }, { onError });
+  }
   const inMenu = offered.filter((action) => action.inMenu);
   return (
     <>
@@ -101,7 +146,9 @@ export function Actions({ of, menuLabel = "More" }: ActionsProps) {
             key={action.label}
             type="button"
             className={action.look === "primary" ? "button primary" : "button"}
-            onClick={() => run.isPending || choose(action)}
+            aria-disabled={run.isPending}
+            onClickCapture={ignoreSecondClick}
+            onClick={() => choose(action)}
           >
             <action.icon />
             {action.label}

@@ -1,13 +1,13 @@
 // Fields described as data, and the typed values that come back from them.
 
-import { useId } from "react";
-import type { Payloads } from "../api/types";
-import { parseSpan } from "../lib/format";
+import { useId, useState } from "react";
 import { parseArguments } from "../lib/json";
+import { type Bounds, exactDuration, parseDuration, parseNumber } from "../lib/quantities";
 
-export interface Field {
+/** Bounds apply to a number. */
+export interface Field extends Bounds {
   label: string;
-  kind?: "text" | "json" | "check" | "number";
+  kind?: "text" | "json" | "check" | "number" | "duration";
   initial?: string;
   hint?: string;
   placeholder?: string;
@@ -21,7 +21,13 @@ export interface Field {
 
 export type Fields = Record<string, Field>;
 
-/** The readers throw an error that names the field. */
+/** A number, or a duration in seconds. Null for an empty field, or one of another kind. */
+function quantity(field: Field | undefined, text: string): number | null {
+  if (!text.trim()) return null;
+  if (field?.kind === "duration") return parseDuration(text);
+  return field?.kind === "number" ? parseNumber(text, { least: 0, ...field }) : null;
+}
+
 export class Answers {
   constructor(
     private fields: Fields = {},
@@ -30,21 +36,19 @@ export class Answers {
   text = (name: string) => String(this.form.get(name) ?? "");
   checked = (name: string) => this.form.has(name);
   changed = (name: string) => this.text(name) !== (this.fields[name]?.initial ?? "");
-  /** A whole number, or null if the field is empty. */
-  count(name: string): number | null {
-    const text = this.text(name);
-    if (text && !Number.isSafeInteger(+text)) {
-      throw new Error(`${this.label(name)} must be a whole number.`);
-    }
-    return text ? +text : null;
-  }
-  span = (name: string) => parseSpan(this.text(name), this.label(name));
-  payloads = (name: string): Payloads => parseArguments(this.text(name), this.label(name));
-  private label = (name: string) => this.fields[name]?.label ?? name;
+  /** Seconds, for a duration. Null if the field is empty. */
+  number = (name: string) => quantity(this.fields[name], this.text(name));
+  /** A duration as Temporal's messages take it. An empty field is zero. */
+  span = (name: string) => `${(this.number(name) ?? 0).toFixed(6)}s`;
+  /** Throws an error that names the field. */
+  payloads = (name: string) => parseArguments(this.text(name), this.fields[name]?.label ?? name);
 }
 
+/** A form is not submitted while one of its numbers or durations is unclear. */
 export function FieldInput({ name, field }: { name: string; field: Field }) {
   const id = useId();
+  const [problem, setProblem] = useState("");
+  const [reading, setReading] = useState("");
   const { label, kind, initial, hint, placeholder, required, options, suggestions } = field;
   if (kind === "check") {
     return (
@@ -54,7 +58,20 @@ export function FieldInput({ name, field }: { name: string; field: Field }) {
       </label>
     );
   }
+  function check(input: HTMLInputElement) {
+    let [problem, reading] = ["", ""];
+    try {
+      const value = quantity(field, input.value);
+      if (kind === "duration" && value !== null) reading = exactDuration(value);
+    } catch (error) {
+      problem = (error as Error).message;
+    }
+    input.setCustomValidity(problem);
+    setProblem(problem);
+    setReading(reading && reading !== input.value.trim() ? `Read as ${reading}.` : "");
+  }
   const common = { id, name, required, defaultValue: initial, "aria-describedby": `${id}-hint` };
+  const note = problem || reading || hint;
   return (
     <div className={field.half ? "field half" : "field"}>
       <label htmlFor={id}>{label}</label>
@@ -71,7 +88,8 @@ export function FieldInput({ name, field }: { name: string; field: Field }) {
       ) : (
         <input
           {...common}
-          {...(kind === "number" && { type: "number", min: 0, step: "any" })}
+          aria-invalid={Boolean(problem)}
+          onChange={(event) => check(event.target)}
           placeholder={placeholder}
           list={suggestions && `${id}-list`}
           autoComplete="off"
@@ -83,7 +101,11 @@ export function FieldInput({ name, field }: { name: string; field: Field }) {
           <option key={value} value={value} />
         ))}
       </datalist>
-      {hint && <small id={`${id}-hint`}>{hint}</small>}
+      {note && (
+        <small id={`${id}-hint`} className={problem ? "red refusal" : undefined}>
+          {note}
+        </small>
+      )}
     </div>
   );
 }
@@ -94,6 +116,27 @@ export const argumentsField = (label: string, initial?: string): Field => ({
   kind: "json",
   placeholder: '"text", 42, {"key": true}',
   hint: "JSON. Put commas between several values.",
+});
+
+/** Half as wide as the dialog, like `numberField`. Zero is shown as empty. */
+export const durationField = (label: string, seconds = 0, more?: Partial<Field>): Field => ({
+  label,
+  kind: "duration",
+  initial: seconds ? exactDuration(seconds) : "",
+  half: true,
+  ...more,
+});
+
+export const numberField = (
+  label: string,
+  value?: number | null,
+  more?: Partial<Field>,
+): Field => ({
+  label,
+  kind: "number",
+  initial: String(value ?? ""),
+  half: true,
+  ...more,
 });
 
 export const reasonField: Field = { label: "Reason", placeholder: "Optional, and kept on record" };

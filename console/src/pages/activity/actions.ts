@@ -13,9 +13,16 @@ import {
 import type { NavigateFunction } from "react-router";
 import { identity, perdure, temporal } from "../../api/client";
 import type { ActivityInfo, ActivityInspection, Timeout } from "../../api/insight";
-import { duration, spanMillis } from "../../lib/format";
+import { spanMillis } from "../../lib/format";
 import type { Action } from "../../ui/Actions";
-import { type Answers, argumentsField, type Field, type Fields, reasonField } from "../../ui/Form";
+import {
+  type Answers,
+  argumentsField,
+  durationField,
+  type Fields,
+  numberField,
+  reasonField,
+} from "../../ui/Form";
 import { startAction } from "../list/start";
 
 export const TIMEOUTS: [Timeout, string][] = [
@@ -149,37 +156,43 @@ export function activityActions(
 /** Named by their paths in the update mask. */
 function optionFields(info: ActivityInfo): Fields {
   const retry = info.retryPolicy ?? {};
-  const span = (label: string, text?: string): Field => {
-    const initial = spanMillis(text) ? duration(spanMillis(text)) : "";
-    return { label, initial, half: true, placeholder: "None" };
-  };
-  const number = (label: string, placeholder: string, value?: number): Field => ({
-    label,
-    placeholder,
-    kind: "number",
-    initial: String(value ?? ""),
-    half: true,
-  });
+  const span = (label: string, text?: string) =>
+    durationField(label, spanMillis(text) / 1000, { placeholder: "None" });
   return {
     "taskQueue.name": { label: "Queue", initial: info.taskQueue, required: true, half: true },
-    "priority.priorityKey": number("Priority", "1 to 5; 1 goes first", info.priority?.priorityKey),
+    "priority.priorityKey": numberField("Priority", info.priority?.priorityKey, {
+      placeholder: "1 to 5; 1 goes first",
+      whole: true,
+      least: 1,
+      most: 5,
+    }),
     ...Object.fromEntries(TIMEOUTS.map(([name, label]) => [name, span(label, info[name])])),
-    "retryPolicy.maximumAttempts": number("Most attempts", "No limit", retry.maximumAttempts),
-    "retryPolicy.backoffCoefficient": number("Backoff", "2", retry.backoffCoefficient),
+    "retryPolicy.maximumAttempts": numberField("Most attempts", retry.maximumAttempts, {
+      placeholder: "No limit",
+      whole: true,
+      least: 1,
+    }),
+    "retryPolicy.backoffCoefficient": numberField("Backoff", retry.backoffCoefficient, {
+      least: 1,
+      required: true,
+    }),
     "retryPolicy.initialInterval": span("First wait", retry.initialInterval),
     "retryPolicy.maximumInterval": span("Longest wait", retry.maximumInterval),
   };
 }
 
-/** Only what was changed is sent, since the fields show rounded values. */
+/** Only what was changed is sent, so that another operator's edit stays. */
 function edits(answers: Answers, info: ActivityInfo) {
   const changed = Object.entries(optionFields(info)).filter(([path]) => answers.changed(path));
   if (!changed.length) throw new Error("Nothing was changed.");
   const activityOptions: Record<string, unknown> = {};
   for (const [path, field] of changed) {
-    const text = answers.text(path);
-    const isSpan = /(Timeout|Interval)$/.test(path);
-    const value = isSpan ? answers.span(path) : field.kind === "number" ? Number(text) : text;
+    const value =
+      field.kind === "duration"
+        ? answers.span(path)
+        : field.kind === "number"
+          ? (answers.number(path) ?? 0)
+          : answers.text(path).trim();
     const [outer = "", inner] = path.split(".");
     activityOptions[outer] = inner ? { ...Object(activityOptions[outer]), [inner]: value } : value;
   }

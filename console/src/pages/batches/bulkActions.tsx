@@ -10,7 +10,7 @@ import {
   Trash2,
 } from "lucide-react";
 import type { NavigateFunction } from "react-router";
-import { identity, perdure, randomId, temporal } from "../../api/client";
+import { identity, perdure, temporal } from "../../api/client";
 import { usePerdure } from "../../api/queries";
 import type { Execution, Kind } from "../../api/types";
 import { plural } from "../../lib/format";
@@ -138,9 +138,9 @@ export function bulkActions(
     .map((bulk): Action => ({
       ...described(bulk),
       fields: { ...bulk.fields, reason: { label: "Reason", required: true } },
-      async run(answers) {
+      async run(answers, requestId) {
         await temporal("StartBatchOperation", {
-          jobId: randomId(),
+          jobId: requestId,
           visibilityQuery: filter || EVERYTHING,
           reason: answers.text("reason"),
           ...bulk.operation(answers),

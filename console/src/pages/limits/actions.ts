@@ -1,8 +1,7 @@
 import { Eraser, PenLine, Plus } from "lucide-react";
 import { perdure } from "../../api/client";
-import { duration, spanMillis } from "../../lib/format";
 import type { Action } from "../../ui/Actions";
-import type { Answers, Fields } from "../../ui/Form";
+import { type Answers, durationField, type Fields, numberField } from "../../ui/Form";
 
 export interface Load {
   running: number;
@@ -20,31 +19,21 @@ export interface Limit extends Load {
 }
 
 const ruleFields = (limit?: Limit): Fields => ({
-  concurrent: {
-    label: "Most at once",
-    kind: "number",
-    initial: limit?.concurrent?.toString(),
+  concurrent: numberField("Most at once", limit?.concurrent, {
+    whole: true,
+    half: false,
     placeholder: "No limit",
     hint: "0 holds all of them back. Running attempts finish.",
-  },
-  rate: {
-    label: "Most starts",
-    kind: "number",
-    half: true,
-    initial: limit?.rate?.toString(),
-    placeholder: "No limit",
-  },
-  per: { label: "In any", half: true, initial: duration(1000 * (limit?.perSeconds ?? 1)) },
+  }),
+  rate: numberField("Most starts", limit?.rate, { whole: true, placeholder: "No limit" }),
+  per: durationField("In any", limit?.perSeconds ?? 1, { required: true }),
 });
 
-async function save(name: string, answers: Answers, old?: Limit) {
-  const [concurrent, rate] = [answers.count("concurrent"), answers.count("rate")];
+async function save(name: string, answers: Answers) {
+  const [concurrent, rate] = [answers.number("concurrent"), answers.number("rate")];
   // The server would take a rule without a number for an order to clear it.
   if (concurrent === null && rate === null) throw new Error("Give at least one of the numbers.");
-  // The period is shown rounded, so it is read back only if it was edited.
-  const perSeconds =
-    old && !answers.changed("per") ? old.perSeconds : spanMillis(answers.span("per")) / 1000;
-  await perdure("SetLimit", { name, concurrent, rate, perSeconds });
+  await perdure("SetLimit", { name, concurrent, rate, perSeconds: answers.number("per") });
   return "Limit set";
 }
 
@@ -79,6 +68,6 @@ export const limitActions = (limit: Limit): (Action | false)[] => [
     icon: PenLine,
     explain: `This rule for ${limit.name} takes the place of the code's, until it is cleared.`,
     fields: ruleFields(limit),
-    run: (answers) => save(limit.name, answers, limit),
+    run: (answers) => save(limit.name, answers),
   },
 ];

@@ -1,12 +1,12 @@
 import { Play } from "lucide-react";
 import type { NavigateFunction } from "react-router";
-import { identity, randomId, temporal } from "../../api/client";
+import { identity, temporal } from "../../api/client";
 import type { QueueHealth } from "../../api/insight";
 import { type Kind, type Payloads, valuesOf } from "../../api/types";
 import { pretty } from "../../lib/json";
 import { executionPath } from "../../lib/paths";
 import type { Action } from "../../ui/Actions";
-import { argumentsField, type Fields } from "../../ui/Form";
+import { argumentsField, durationField, type Fields, numberField } from "../../ui/Form";
 
 interface Suggested {
   queues?: QueueHealth[];
@@ -17,8 +17,8 @@ interface Suggested {
 
 // The same as a bare @perdure.activity gets.
 const ACTIVITY_FIELDS: Fields = {
-  timeout: { label: "Time for each attempt", initial: "10m", required: true, half: true },
-  attempts: { label: "Most attempts", kind: "number", initial: "10", half: true },
+  timeout: durationField("Time for each attempt", 600, { required: true }),
+  attempts: numberField("Most attempts", 10, { whole: true, least: 1, placeholder: "No limit" }),
 };
 
 export function startAction(kind: Kind, navigate: NavigateFunction, like: Suggested): Action {
@@ -46,12 +46,12 @@ export function startAction(kind: Kind, navigate: NavigateFunction, like: Sugges
       input: argumentsField("Input", valuesOf(like.input).map(pretty).join(",\n")),
       ...(kind === "activity" && ACTIVITY_FIELDS),
     },
-    async run(answers) {
-      const id = answers.text("id") || randomId();
+    async run(answers, requestId) {
+      const id = answers.text("id") || requestId;
       const type = { name: answers.text("type").trim() };
       const common = {
         identity,
-        requestId: randomId(),
+        requestId,
         taskQueue: { name: answers.text("queue").trim() },
         input: answers.payloads("input"),
       };
@@ -66,7 +66,7 @@ export function startAction(kind: Kind, navigate: NavigateFunction, like: Sugges
             activityId: id,
             activityType: type,
             startToCloseTimeout: answers.span("timeout"),
-            retryPolicy: { maximumAttempts: +answers.text("attempts"), maximumInterval: "60s" },
+            retryPolicy: { maximumAttempts: answers.number("attempts"), maximumInterval: "60s" },
           }));
       await navigate(executionPath(kind, id, runId));
       return "Started";

@@ -8,7 +8,7 @@ import {
   Trash2,
 } from "lucide-react";
 import type { NavigateFunction } from "react-router";
-import { identity, randomId, temporal } from "../../api/client";
+import { identity, temporal } from "../../api/client";
 import type { Payloads } from "../../api/types";
 import { workflowPath } from "../../lib/paths";
 import type { Action } from "../../ui/Actions";
@@ -59,8 +59,9 @@ export function workflowActions(
       title: "Send signal",
       icon: Radio,
       fields: message("Signal name"),
-      async run(answers) {
+      async run(answers, requestId) {
         await temporal("SignalWorkflowExecution", {
+          requestId,
           workflowExecution,
           identity,
           signalName: answers.text("name"),
@@ -89,12 +90,12 @@ export function workflowActions(
       title: "Send update",
       icon: PenLine,
       fields: message("Update name"),
-      async run(answers) {
+      async run(answers, requestId) {
         const { outcome } = await temporal<About>("UpdateWorkflowExecution", {
           workflowExecution,
           waitPolicy: { lifecycleStage: "UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_COMPLETED" },
           request: {
-            meta: { updateId: randomId(), identity },
+            meta: { updateId: requestId, identity },
             input: { name: answers.text("name"), args: answers.payloads("input") },
           },
         });
@@ -115,11 +116,11 @@ export function workflowActions(
       inMenu: true,
       explain: "A new run keeps the history up to this point, and does all that follows again.",
       fields: { point: { label: "Go back to", options: points }, reason: reasonField },
-      async run(answers) {
+      async run(answers, requestId) {
         const { runId } = await temporal<{ runId: string }>("ResetWorkflowExecution", {
           workflowExecution,
           identity,
-          requestId: randomId(),
+          requestId,
           reason: answers.text("reason"),
           workflowTaskFinishEventId: answers.text("point"),
         });

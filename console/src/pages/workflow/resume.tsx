@@ -1,6 +1,6 @@
 import { StepForward } from "lucide-react";
 import type { NavigateFunction } from "react-router";
-import { ApiError, perdure, randomId } from "../../api/client";
+import { ApiError, perdure } from "../../api/client";
 import { capital } from "../../lib/format";
 import { workflowPath } from "../../lib/paths";
 import { type Action, Actions } from "../../ui/Actions";
@@ -10,21 +10,25 @@ import type { Run } from "./history";
 export const RESUMABLE = ["Failed", "Timed out", "Terminated", "Canceled"];
 
 export function resumeAction({ workflowId: id, runId }: Run, navigate: NavigateFunction): Action {
-  async function resume(force: boolean) {
-    const request = { id, runId, force, requestId: randomId() };
+  async function resume(force: boolean, requestId: string) {
+    const request = { id, runId, force, requestId };
     const next = await perdure<{ runId: string }>("ResumeWorkflow", request);
     await navigate(workflowPath(id, next.runId));
     return "Resumed. This is the new run";
   }
-  const anyway: Action = { label: "Resume anyway", icon: StepForward, run: () => resume(true) };
+  const anyway: Action = {
+    label: "Resume anyway",
+    icon: StepForward,
+    run: (_, requestId) => resume(true, requestId),
+  };
   return {
     label: "Resume",
     title: "Resume workflow",
     icon: StepForward,
     look: "primary",
     explain: "A new run goes on from the step that failed. Finished steps keep their results.",
-    run: () =>
-      resume(false).catch((error) => {
+    run: (_, requestId) =>
+      resume(false, requestId).catch((error) => {
         if (!(error instanceof ApiError && error.message.endsWith("with force."))) throw error;
         return (
           <div className="stack tight">
