@@ -19,7 +19,7 @@ from perdure.sdk.worker import catalogue, contracts
 from perdure.sdk.worker.flows import FlowServer
 from perdure.sdk.worker.lease import Lease
 from perdure.sdk.worker.slots import Slots
-from perdure.sdk.workflow import guard, watchdog
+from perdure.sdk.workflow import watchdog
 from perdure.sdk.workflow.polling import Poller
 from perdure.sdk.workflow.run import STUCK_AFTER_SECONDS
 from perdure.sdk.workflow.serving import Server, Settings
@@ -111,7 +111,6 @@ class Worker:
         __exit__ = __enter__
 
     def _serve_workflows(self, queue: str, names: list[str]) -> None:
-        guard.install()
         watchdog.start()
         connection, instance = self._connection, str(self._lease.key)
         sticky = f"sticky{instance}-{len(self._servers)}"

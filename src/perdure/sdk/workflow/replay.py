@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from perdure.core.errors import InvalidArgument
 from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.sdk.worker import catalogue
-from perdure.sdk.workflow import guard, playback, watchdog
+from perdure.sdk.workflow import playback, watchdog
 from perdure.sdk.workflow.history import History
 from perdure.sdk.workflow.run import Run
 
@@ -33,7 +33,6 @@ def replay(history: History, functions: Iterable[object]) -> None:
 
 
 def play(run: Run, history: History) -> None:
-    guard.install()
     watchdog.start()
     deque(playback.catch_up(run, history.events), 0)
     playback.check_all_matched(run)

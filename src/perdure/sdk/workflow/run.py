@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from perdure.core.time import Instant, timestamp
 from perdure.sdk.durations import to_span
 from perdure.sdk.functions import Workflow
-from perdure.sdk.workflow import endings, guard, sites, watchdog
+from perdure.sdk.workflow import endings, guard, sites, swaps, watchdog
 from perdure.sdk.workflow.calls import Call
 from perdure.sdk.workflow.inbox import Inbox
 from perdure.sdk.workflow.loop import Callback, Loop
@@ -72,6 +73,8 @@ class Run:
         # Patches and acceptances, which replay reads from history and does not compare.
         self.notes: list[Command] = []
         self._stuck_after = stuck_after
+        assert workflow.function is not None
+        self._watch = guard.watch_for(workflow.function)
 
     def begin(self, event: HistoryEvent) -> None:
         self.first_event = event
@@ -144,7 +147,8 @@ class Run:
         outer_task = asyncio.current_task(outer) if outer else None
         if outer and outer_task:
             asyncio._leave_task(outer, outer_task)
-        guard.engage()
+        is_watched = self._watch.turns_left > 0 and self._watch.begin_turn()
+        swaps.engage()
         asyncio._set_running_loop(loop)
         try:
             if self._stuck_after is not None:
@@ -155,7 +159,9 @@ class Run:
         finally:
             watchdog.watched.pop(thread, None)
             asyncio._set_running_loop(outer)
-            guard.release()
+            swaps.release()
+            if is_watched:
+                sys.setprofile(None)
             if outer and outer_task:
                 asyncio._enter_task(outer, outer_task)
         if loop.bug is not None:

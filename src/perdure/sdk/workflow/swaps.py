@@ -1,0 +1,86 @@
+"""Swaps functions of the standard library for stand-ins, only while workflow code runs.
+
+Other threads may call a stand-in meanwhile, so each one passes their calls through. Only modules'
+names are swapped: a class whose attributes keep changing stays slow for the rest of the process.
+"""
+
+import logging
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from perdure.sdk.workflow import sites
+from perdure.sdk.workflow.loop import running
+
+
+class _Swap(NamedTuple):
+    namespace: dict[str, Any]
+    name: str
+    original: Any  # None for a method, which its object does not itself hold
+    stand_in: Any
+
+
+_swaps: list[_Swap] = []
+_stand_ins: dict[int, Any] = {}  # by the id of the original
+_searched_modules: set[str] = set()
+_lock = threading.Lock()
+_threads_inside = 0
+_make_record: Callable[..., logging.LogRecord] = logging.LogRecord
+
+
+def add(owner: object, name: str, make_stand_in: Callable[[Any], Any]) -> None:
+    original = getattr(owner, name)
+    # Like a function in C, it must not become a method if a class keeps it.
+    stand_in = staticmethod(make_stand_in(original))
+    _swaps.append(_Swap(vars(owner), name, vars(owner).get(name), stand_in))
+    if name in vars(owner):
+        _stand_ins[id(original)] = stand_in
+
+
+def find_aliases() -> None:
+    """Cover names such as `from time import time` makes, in the modules imported so far."""
+    with _lock:
+        for module_name in sys.modules.copy().keys() - _searched_modules:
+            _searched_modules.add(module_name)
+            namespace = getattr(sys.modules.get(module_name), "__dict__", {})
+            if not (namespace.get("__file__") or "<").startswith(sites.LIBRARIES):
+                _swaps.extend(
+                    _Swap(namespace, name, value, _stand_ins[id(value)])
+                    for name, value in namespace.copy().items()
+                    if id(value) in _stand_ins
+                )
+
+
+def engage() -> None:
+    global _threads_inside, _make_record
+    with _lock:
+        _threads_inside += 1
+        for namespace, name, original, stand_in in _swaps:
+            if namespace.get(name) is original:  # and not a test's mock
+                namespace[name] = stand_in
+        if _threads_inside == 1:
+            _make_record = logging.getLogRecordFactory()
+            logging.setLogRecordFactory(_silent_on_replay)
+
+
+def release() -> None:
+    global _threads_inside
+    with _lock:
+        _threads_inside -= 1
+        if _threads_inside:
+            return
+        logging.setLogRecordFactory(_make_record)
+        for namespace, name, original, stand_in in _swaps:
+            if namespace.get(name) is stand_in:
+                if original is None:
+                    del namespace[name]
+                else:
+                    namespace[name] = original
+
+
+def _silent_on_replay(*args: Any, **kwargs: Any) -> logging.LogRecord:
+    record = _make_record(*args, **kwargs)
+    if (loop := running()) is not None and loop.run.is_replaying:
+        record.levelno = logging.NOTSET - 1  # below the level of any handler
+    return record
