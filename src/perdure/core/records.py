@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from typing import Any, Protocol, TypeVar
 
 from perdure.core.activity.state import Activity
-from perdure.core.record import Record
+from perdure.core.record import Part, Record
 from perdure.core.time import Instant
-from perdure.core.workflow.state import Chunk
+from perdure.core.workflow.state import Chunk, Workflow
 
 R = TypeVar("R", bound=Record)
+P = TypeVar("P", bound=Part)
 
 
 class Records(Protocol):
@@ -25,6 +26,9 @@ class Records(Protocol):
     def put_latest(self, run: Any) -> None: ...
     def remove(self, record: Record) -> None: ...
     def remove_run(self, run: Any) -> None: ...
+    def parts(self, kind: type[P], workflow: int, after: str, most: int) -> list[P]: ...
+    def run_from(self, namespace: str, id: str, generation: int) -> Workflow | None: ...
+    def open_activities(self, workflow: int, from_event: int, most: int) -> list[Activity]: ...
     def chunks(self, workflow: int, from_id: int, most: int) -> list[Chunk]: ...
     def activities_of(
         self, workflow: int, *, only_open: bool, event_id: int = 0, id: str = ""

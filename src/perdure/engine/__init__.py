@@ -3,10 +3,11 @@
 from perdure.engine.batch import Batch
 from perdure.engine.committer import Observer
 from perdure.engine.engine import Clock, Engine
-from perdure.engine.operations import Operation, Poll, Read, Step, Watch
+from perdure.engine.operations import UNFINISHED, Operation, Poll, Read, Step, Watch
 from perdure.store import Listed, Reader
 
 __all__ = [
+    "UNFINISHED",
     "Batch",
     "Clock",
     "Engine",

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from perdure.core.activity.state import Activity
 from perdure.core.errors import Conflict
 from perdure.core.namespace import Namespace
-from perdure.core.record import QueueKey, Record
+from perdure.core.record import Part, QueueKey, Record
 from perdure.core.settings import Settings
 from perdure.core.time import NEVER, Instant
-from perdure.core.workflow.state import Chunk
+from perdure.core.workflow.state import Chunk, Workflow
 from perdure.store import Reader, Store
 
 R = TypeVar("R", bound=Record)
+P = TypeVar("P", bound=Part)
 _MOST_CACHED = 50_000
 
 
@@ -141,6 +142,15 @@ class Batch:
     def all(self, kind: type[R], *prefix: Any) -> list[R]:
         """Those whose keys begin so, after any label."""
         return self.adopt(self.read().load_all(kind, *prefix))
+
+    def parts(self, kind: type[P], workflow: int, after: str, most: int) -> list[P]:
+        return self.adopt(self.read().parts(kind, workflow, after, most))
+
+    def run_from(self, namespace: str, id: str, generation: int) -> Workflow | None:
+        return next(iter(self.adopt(self.read().runs_from(namespace, id, generation))), None)
+
+    def open_activities(self, workflow: int, from_event: int, most: int) -> list[Activity]:
+        return self.adopt(self.read().open_activities(workflow, from_event, most))
 
     def chunks(self, workflow: int, from_id: int, most: int) -> list[Chunk]:
         return self.adopt(self.read().chunks(workflow, from_id, most))

@@ -20,6 +20,8 @@ def preload(batch: Batch, places: list[Place]) -> None:
     keys = [place[3] for place in places]
     if places and places[0][0][2] == ACTIVITY_QUEUE:
         batch.try_preload(Activity, keys)
+        found = (batch.peek(Activity, key) for key in keys)
+        batch.try_preload(Workflow, [one.owner.key for one in found if one and one.owner])
     elif places:
         batch.try_preload(Workflow, keys)
         runs = filter(None, (batch.peek(Workflow, key) for key in keys))
@@ -35,6 +37,10 @@ def hold_back(batch: Batch, place: Place) -> bool:
     if type(record) is Activity and lacks_operators_gate(batch, record):
         batch.put(record)  # it was queued before the limit was set; this has it admitted anew
         return True
+    if type(record) is Activity and record.owner is not None:
+        owner = batch.peek(Workflow, record.owner.key)
+        if owner is not None and owner.closed_at:
+            return True  # a wide run's activities end in slices, and this one's is to come
     # The timers are behind, as after an outage, and this task's time is up.
     return record is not None and 0 < record.wake_at() <= batch.now
 

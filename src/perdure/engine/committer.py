@@ -4,6 +4,7 @@ import itertools
 import logging
 import random
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -22,7 +23,7 @@ from perdure.engine import admission, inbox, timers
 from perdure.engine.batch import Batch, Cache
 from perdure.engine.dispatch import Dispatcher
 from perdure.engine.isolation import BrokenRecord
-from perdure.engine.operations import Operation, Poll, Watch, preload, preload_watched
+from perdure.engine.operations import UNFINISHED, Operation, Poll, Watch, preload, preload_watched
 from perdure.engine.waiting import Waiting
 from perdure.protocol import calls
 from perdure.store import Store
@@ -47,6 +48,7 @@ class Committer:
     ) -> None:
         self._settings = settings
         self.waiting = Waiting()
+        self.unfinished: deque[Operation] = deque()  # each turn takes one of them further
         self.observer: Observer | None = None
         self._store = store
         self._clock = clock
@@ -61,6 +63,8 @@ class Committer:
         self._present_since = self._present_until = clock()
 
     def duties_due_at(self) -> Instant:
+        if self.unfinished:
+            return 0
         rescan_at = self._rescan_from if self._rescan_wanted else NEVER
         due_at = min(
             self._cache.next_timer, self.waiting.sweep_at, self._dispatcher.due_at(), rescan_at
@@ -82,6 +86,8 @@ class Committer:
             self._duties_from = self._rescan_from = 0
         self._present_until = now
         with_duties = now >= self._duties_from
+        if self.unfinished:
+            operations = [*operations, self.unfinished.popleft()]
         if not operations and not (with_duties and self._has_duties(now)):
             return False
         self._run(operations, with_duties)
@@ -269,7 +275,12 @@ class Committer:
         self._present_since = now
 
     def reply(self, replies: dict[Operation, Any]) -> None:
+        answered = []
         for operation, reply in replies.items():
-            self.waiting.remove(operation)
-            operation.call.reply = reply
-        calls.deliver([operation.call for operation in replies])
+            if reply is UNFINISHED:
+                self.unfinished.append(operation)
+            else:
+                self.waiting.remove(operation)
+                operation.call.reply = reply
+                answered.append(operation.call)
+        calls.deliver(answered)

@@ -62,7 +62,7 @@ class Engine:
         if self._thread.is_alive():
             self._thread.join()
         self._readers.shutdown()
-        left = [*self._queue, *self._committer.waiting.all()]
+        left = [*self._queue, *self._committer.unfinished, *self._committer.waiting.all()]
         self._committer.reply(dict.fromkeys(left, Unavailable("Perdure is shutting down")))
         self._store.database.close()
 

@@ -26,6 +26,10 @@ Step: TypeAlias = Callable[[Batch], Any]
 Target: TypeAlias = tuple[type[Record], Any] | tuple[type[Record], str, str]
 
 
+# What a step returns when it has done one slice of long work. It is run again in a later turn.
+UNFINISHED = object()
+
+
 class Watch(Struct, gc=False):
     """Run `check` whenever the record may have changed, until it returns a reply."""
 

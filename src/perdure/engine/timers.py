@@ -17,7 +17,8 @@ from perdure.engine import activities, leases
 from perdure.engine.batch import Batch
 from perdure.engine.isolation import blame
 
-_MOST_PER_BATCH = 500
+_MOST_PER_BATCH = 250
+_MOST_CHANGES = 250  # to records, after which the other timers wait for the next turn
 _BUSY_RECHECK = 20 * MILLISECOND
 _LEASE_RECHECK = 500 * MILLISECOND
 
@@ -45,7 +46,11 @@ def fire(batch: Batch, broken: Collection[Any]) -> None:
     due = [t for t in store.timers(now, _MOST_PER_BATCH + len(broken)) if t[1] not in broken]
     for wanted in {kind for kind, _ in due}:
         batch.try_preload(wanted, [key for kind, key in due if kind is wanted])
+    enough = batch.mark() + _MOST_CHANGES
     for kind, key in due:
+        if batch.mark() >= enough:
+            batch.cache.next_timer = now
+            return
         try:
             record = batch.get(kind, key)
             if record is not None and 0 < record.wake_at() <= now:
@@ -90,10 +95,11 @@ def _wake_workflow(batch: Batch, workflow: Workflow) -> None:
 @wakes(Timer)
 def _fire_timer(batch: Batch, timer: Timer) -> None:
     workflow = batch.get(Workflow, timer.key[1])
-    if workflow is None:
-        raise LookupError("a timer's workflow is missing")
-    outside.fire(run := Run(batch, workflow), timer)
-    outside.save(run)
+    if workflow is None or workflow.closed_at:  # a wide run's timers are removed in slices
+        batch.remove(timer)
+    else:
+        outside.fire(run := Run(batch, workflow), timer)
+        outside.save(run)
 
 
 @wakes(Update)

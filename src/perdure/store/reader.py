@@ -8,9 +8,9 @@ import msgspec
 
 from perdure.core.activity.state import Activity
 from perdure.core.gates import LINE
-from perdure.core.record import Labelled, QueueKey, Record
+from perdure.core.record import Labelled, Part, QueueKey, Record
 from perdure.core.time import NEVER, Instant
-from perdure.core.workflow.state import Chunk
+from perdure.core.workflow.state import Chunk, Workflow
 from perdure.query import Node
 from perdure.store.database import Dialect, Query
 from perdure.store.filters import STATUSES, names_ids, possible_statuses, to_sql
@@ -56,6 +56,33 @@ class Reader:
         where = " AND ".join(f"{column} = ?{n}" for n, column in enumerate(table.key, 1))
         rows = self._query(f"SELECT state FROM {table.name} WHERE {where}", table.key_row(key))
         return table.decode(rows[0][0]) if rows else None
+
+    def parts(self, kind: type[Part], workflow: int, after: str, most: int) -> list[Any]:
+        """In the order of their names."""
+        rows = self._query(
+            "SELECT state FROM parts WHERE workflow = ?1 AND label = ?2 AND name > ?3"
+            " ORDER BY name LIMIT ?4",
+            (workflow, kind.LABEL, after, most),
+        )
+        return [self._decode(TABLE_OF[kind], state) for (state,) in rows]
+
+    def runs_from(self, namespace: str, id: str, generation: int) -> list[Workflow]:
+        """The id's first run of that generation or a later one, if it has any."""
+        rows = self._query(
+            "SELECT state FROM workflows WHERE namespace = ?1 AND id = ?2 AND generation >= ?3"
+            " ORDER BY generation LIMIT 1",
+            (namespace, id, generation),
+        )
+        return [self._decode(TABLE_OF[Workflow], state) for (state,) in rows]
+
+    def open_activities(self, workflow: int, from_event: int, most: int) -> list[Activity]:
+        """In the order in which they were scheduled."""
+        rows = self._query(
+            "SELECT state FROM activities WHERE workflow > 0 AND workflow = ?1"
+            f" AND closed_at = {NEVER} AND generation >= ?2 ORDER BY generation LIMIT ?3",
+            (workflow, from_event, most),
+        )
+        return [self._decode(TABLE_OF[Activity], state) for (state,) in rows]
 
     def chunks(self, workflow: int, from_id: int, most: int) -> list[Chunk]:
         rows = self._query(
