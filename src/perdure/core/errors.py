@@ -92,6 +92,14 @@ class Unavailable(Refusal):
     code = 14
 
 
+class ShutOut(Unavailable):
+    """Another process holds a lock that the engine needs, and does not let go of it."""
+
+
+class EngineStopped(Unavailable):
+    """The engine cannot go on, so sending the call to it again is no use."""
+
+
 class Unauthenticated(Refusal):
     """The server needs an API key, and the call has none that is valid."""
 

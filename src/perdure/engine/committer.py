@@ -13,12 +13,14 @@ from perdure.core.errors import (
     BadDatabase,
     Conflict,
     DiskFull,
+    EngineStopped,
     Refusal,
+    ShutOut,
     Unavailable,
 )
 from perdure.core.queue import Departures
 from perdure.core.settings import Settings
-from perdure.core.time import NEVER, SECOND, Instant
+from perdure.core.time import MILLISECOND, NEVER, SECOND, Instant
 from perdure.engine import admission, inbox, timers
 from perdure.engine.batch import Batch, Cache
 from perdure.engine.dispatch import Dispatcher
@@ -34,7 +36,10 @@ log = logging.getLogger("perdure.engine")
 Observer: TypeAlias = Callable[[list[tuple[Any, Any]], float], None]
 
 _OPTIMISTIC_TRIES = 3
-_MOST_TRIES = 40
+_MOST_LOCK_WAITS = 4
+_CALLS_TIME = 25 * MILLISECOND  # writing and dispatching what they did takes about as long again
+_FULL_DISK_MEMORY = 5 * SECOND  # small writes can succeed while large ones fail
+_REPEAT_LOG_AFTER = 30 * SECOND
 _PAUSE_AFTER_FAILURE = SECOND // 2
 _LONGEST_UNNOTICED_GAP = 3 * SECOND
 _WATCHERS_RESCANNED_PER_SECOND = 20_000
@@ -49,6 +54,9 @@ class Committer:
         self._settings = settings
         self.waiting = Waiting()
         self.unfinished: deque[Operation] = deque()  # each turn takes one of them further
+        self.left_over: list[Operation] = []  # the last turn did not get to these
+        self.trouble: Refusal | None = None  # with the database, as the latest turns found it
+        self._trouble_at = self._logged_at = 0
         self.observer: Observer | None = None
         self._store = store
         self._clock = clock
@@ -87,7 +95,7 @@ class Committer:
         self._present_until = now
         with_duties = now >= self._duties_from
         if self.unfinished:
-            operations = [*operations, self.unfinished.popleft()]
+            operations.append(self.unfinished.popleft())
         if not operations and not (with_duties and self._has_duties(now)):
             return False
         self._run(operations, with_duties)
@@ -103,35 +111,39 @@ class Committer:
 
     def _run(self, operations: list[Operation], with_duties: bool) -> None:
         is_optimistic, rescan_from = self._store.database.is_optimistic, self._rescan_from
+        lock_waits = 0
         for conflicts in itertools.count():
             self._is_exclusive = not is_optimistic or conflicts >= _OPTIMISTIC_TRIES
             replies: dict[Operation, Any] = {}
             try:
-                self._commit(operations, with_duties, replies)
+                done = self._commit(operations, with_duties, replies)
             except Exception as error:
                 self._store.rollback()
                 self._forget()
                 self._dispatcher.stir_all()
                 self.waiting.undo()
                 self._rescan_from = rescan_from
-                if final := self._unless_worth_repeating(error, conflicts):
+                lock_waits += isinstance(error, Conflict) and error.is_wait
+                if final := self._unless_worth_repeating(error, lock_waits):
                     self._recover(operations, with_duties, list(replies), final)
                     return
             else:
+                self.left_over += operations[done:]
                 self.reply(replies)
                 return
 
-    def _unless_worth_repeating(self, error: Exception, conflicts: int) -> Exception | None:
+    def _unless_worth_repeating(self, error: Exception, lock_waits: int) -> Exception | None:
         if isinstance(error, Conflict) and error.is_wait:
-            is_hopeless = conflicts >= _MOST_TRIES
-            return Unavailable(f"another process holds a lock: {error}") if is_hopeless else None
+            is_hopeless = lock_waits >= _MOST_LOCK_WAITS
+            return ShutOut(f"another process holds a lock: {error}") if is_hopeless else None
         if isinstance(error, Unavailable | DiskFull | BadDatabase) or self._is_exclusive:
             return error
         return None  # records read at different moments can disagree, and so break any rule
 
     def _commit(
         self, operations: list[Operation], with_duties: bool, replies: dict[Operation, Any]
-    ) -> None:
+    ) -> int:
+        """Gives how many of the operations it had time for."""
         began, database = time.perf_counter(), self._store.database
         if database.begin(self._is_exclusive):
             self._forget()
@@ -140,8 +152,12 @@ class Committer:
             self._present_since = batch.now  # the wait for the lock was that long
         batch.present_since = self._present_since
         preload(batch, operations)
-        for operation in operations:
+        done, clock = 0, self._clock
+        enough = clock() + _CALLS_TIME
+        for done, operation in enumerate(operations, 1):  # noqa: B007
             self._apply(batch, operation, operation.step, replies)
+            if clock() > enough:
+                break
         for departures in batch.shared.get(Departures, ()):
             self.waiting.note_departures(departures, batch.now)
         if with_duties:
@@ -161,6 +177,18 @@ class Committer:
             self.observer(batch.changes(), time.perf_counter() - began)
         self._cache.next_timer = min(self._cache.next_timer, batch.next_timer)
         self._cache.trim(batch.loaded.union(batch.changed))
+        if self.trouble is not None and with_duties:
+            self._note_recovery(batch)
+        return done
+
+    def _note_recovery(self, batch: Batch) -> None:
+        if isinstance(self.trouble, DiskFull) and not (
+            batch.changed and batch.now - self._trouble_at > _FULL_DISK_MEMORY
+        ):
+            return
+        if self._logged_at:
+            log.warning("the engine can use its database again")
+        self.trouble, self._logged_at = None, 0
 
     def _apply(
         self,
@@ -250,14 +278,22 @@ class Committer:
         answered: list[Operation],
         error: Exception,
     ) -> None:
-        if isinstance(error, BrokenRecord) and error.key not in self._broken:
+        if isinstance(error, EngineStopped):
+            raise error
+        if isinstance(error, Unavailable | BadDatabase | DiskFull):
+            self._note_trouble(calls.as_refusal(error))
+        if isinstance(error, ShutOut):
+            self.left_over += operations
+            self._present_since = self._clock()
+        elif isinstance(error, BrokenRecord) and error.key not in self._broken:
             log.error("%s, and is passed over until a restart", error, exc_info=error)
             self._broken.add(error.key)
             self._run(operations, with_duties)
         elif isinstance(error, Unavailable | BadDatabase) or not operations:
             # The commit may have happened. Request ids make it safe to send the calls again.
             self._pause(error)
-            self.reply(dict.fromkeys((*operations, *answered), calls.as_refusal(error)))
+            refusal = self.trouble or calls.as_refusal(error)
+            self.reply(dict.fromkeys((*operations, *answered), refusal))
         elif len(operations) == 1 and not with_duties:
             self.reply({operations[0]: calls.as_refusal(error)})
         else:
@@ -267,12 +303,24 @@ class Committer:
                     self._run(part, with_duties=False)
 
     def _pause(self, error: Exception) -> None:
+        if not isinstance(error, DATABASE_TROUBLE):
+            cause = f"{type(error).__name__}: {error}"
+            self._note_trouble(Unavailable(f"timers and dispatch are on hold: {cause}"), error)
         now = self._clock()
-        if now - self._duties_from > 10 * SECOND:
-            trace = None if isinstance(error, Refusal) else error
-            log.error("timers and dispatch are on hold: %s", error, exc_info=trace)
         self._duties_from = now + _PAUSE_AFTER_FAILURE
         self._present_since = now
+
+    def _note_trouble(self, trouble: Refusal, cause: Exception | None = None) -> None:
+        self.trouble, self._trouble_at = trouble, self._clock()
+        if self._trouble_at - self._logged_at > _REPEAT_LOG_AFTER:
+            self._logged_at = self._trouble_at
+            log.error("the engine is held up: %s", trouble, exc_info=cause)
+
+    def take_all(self) -> list[Operation]:
+        """The calls that it has not answered, once it has run its last turn."""
+        left = [*self.unfinished, *self.waiting.all()]
+        self.unfinished, self.waiting = deque(), Waiting()
+        return left
 
     def reply(self, replies: dict[Operation, Any]) -> None:
         answered = []

@@ -1,29 +1,32 @@
 """The engine's threads, and the bounded queue in front of them."""
 
+import logging
 import random
 import threading
-from collections import deque
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
-from perdure.core.errors import Exhausted, Refusal, Unavailable
+from perdure.core.errors import EngineStopped, Error, Exhausted, Refusal, ShutOut, Unavailable
 from perdure.core.settings import Settings
 from perdure.core.time import MILLISECOND, SECOND, Instant
 from perdure.engine.committer import Committer, Observer
+from perdure.engine.lanes import Lanes
 from perdure.engine.operations import Operation, Read
 from perdure.protocol import calls
 from perdure.protocol.calls import Call
 from perdure.store import Store
 
+log = logging.getLogger("perdure.engine")
+
 Clock: TypeAlias = Callable[[], Instant]
 
-_BATCH_CALLS = 1000
-_BATCH_BYTES = 16 * 1024 * 1024
 _QUEUED_CALLS = 50_000
 _QUEUED_BYTES = 256 * 1024 * 1024
 _WAITING_CALLS = 200_000
 _QUEUED_READS = 1000
+_STALLED_SECONDS = 5
 # How often to look for other processes' writes: often after some work, and ever less when idle.
 _SHORTEST_NAP = MILLISECOND
 _LONGEST_NAP = 50 * MILLISECOND
@@ -42,11 +45,13 @@ class Engine:
         self._store = store
         self._clock = clock or store.database.now
         self._committer = Committer(store, self._clock, random.Random(seed), settings or Settings())
-        self._queue: deque[Operation] = deque()
-        self._queued_bytes = 0
+        self._queue = Lanes()
+        self._in_hand: list[Operation] = []
+        self._turn_began: float | None = None
+        self._stopped: EngineStopped | None = None
         self._changed = threading.Condition(threading.Lock())
         self._closed = False
-        self._thread = threading.Thread(target=self._work, name="perdure-engine", daemon=True)
+        self._thread = threading.Thread(target=self._supervise, name="perdure-engine", daemon=True)
         self._readers = ThreadPoolExecutor(1, "perdure-reader")
         self._read_slots = threading.Semaphore(_QUEUED_READS)
 
@@ -62,19 +67,32 @@ class Engine:
         if self._thread.is_alive():
             self._thread.join()
         self._readers.shutdown()
-        left = [*self._queue, *self._committer.unfinished, *self._committer.waiting.all()]
-        self._committer.reply(dict.fromkeys(left, Unavailable("Perdure is shutting down")))
+        self._refuse_all()
         self._store.database.close()
 
+    def trouble(self) -> Refusal | None:
+        """Why the engine cannot do its work now, or None. It is safe on any thread, and quick.
+
+        EngineStopped is for good. DiskFull, ShutOut and any other Unavailable can pass.
+        """
+        if self._closed:
+            return self._no_room()
+        began = self._turn_began
+        if began is not None and (seconds := time.monotonic() - began) > _STALLED_SECONDS:
+            return Unavailable(f"the engine has waited {seconds:.0f} s for its database")
+        return self._committer.trouble
+
     def submit(self, operations: list[Operation]) -> None:
-        refused = []
+        """Calls that finish or keep work are never refused for want of room."""
+        queue, refused = self._queue, []
         with self._changed:
-            is_full = self._closed or self._committer.waiting.count > _WAITING_CALLS
+            is_full = self._committer.waiting.count > _WAITING_CALLS
+            room = 0 if is_full else _QUEUED_CALLS - len(queue)
             for operation in operations:
-                has_room = len(self._queue) < _QUEUED_CALLS and self._queued_bytes < _QUEUED_BYTES
-                if has_room and not (is_full and (self._closed or not operation.ends_work)):
-                    self._queue.append(operation)
-                    self._queued_bytes += operation.size
+                has_room = operation.ends_work or (room > 0 and queue.bytes < _QUEUED_BYTES)
+                if has_room and not self._closed:
+                    queue.add(operation)
+                    room -= 1
                 else:
                     refused.append(operation.call)
             self._changed.notify()
@@ -89,7 +107,7 @@ class Engine:
 
     def _no_room(self) -> Refusal:
         if self._closed:
-            return Unavailable("Perdure is shutting down")
+            return self._stopped or Unavailable("Perdure is shutting down")
         return Exhausted.overloaded("too many calls are waiting; slow down and try again")
 
     def _run_read(self, call: Call, read: Read) -> None:
@@ -103,14 +121,52 @@ class Engine:
 
     def turn(self) -> bool:
         """Run one batch. False if there was nothing to do."""
-        operations: list[Operation] = []
-        size = 0
+        committer = self._committer
         with self._changed:
-            while self._queue and len(operations) < _BATCH_CALLS and size < _BATCH_BYTES:
-                operations.append(self._queue.popleft())
-                size += operations[-1].size
-            self._queued_bytes -= size
-        return self._committer.turn(operations)
+            operations = self._in_hand = self._queue.take()
+        self._turn_began = time.monotonic()
+        has_worked = committer.turn(operations)
+        left_over, committer.left_over = committer.left_over, []
+        with self._changed:
+            self._queue.put_back(left_over, len(operations) - len(left_over))
+        self._in_hand, self._turn_began = [], None
+        if has_worked and isinstance(committer.trouble, ShutOut):
+            self._refuse_impatient(committer.trouble)
+        return has_worked
+
+    def _refuse_impatient(self, error: ShutOut) -> None:
+        """Workers' calls keep their places, so that they are the first to run afterwards."""
+        refused = []
+        with self._changed:
+            for operation in self._queue.take_all():
+                call = operation.call
+                is_patient = operation.ends_work and call.patience is not None
+                if is_patient and not (call.abandoned or self._closed):
+                    self._queue.add(operation)
+                else:
+                    refused.append(call)
+        calls.refuse(refused, error)
+
+    def _supervise(self) -> None:
+        try:
+            self._work()
+        except BaseException as error:
+            is_ours = isinstance(error, Error)
+            cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
+            self._stopped = EngineStopped(f"the engine has stopped: {cause}")
+            with self._changed:
+                self._closed = True
+            log.critical("%s", self._stopped, exc_info=not is_ours)
+            try:
+                self._store.rollback()  # or other processes would be shut out
+            finally:
+                self._refuse_all()
+
+    def _refuse_all(self) -> None:
+        with self._changed:
+            left = [*self._in_hand, *self._queue.take_all(), *self._committer.take_all()]
+        unanswered = {operation.call: None for operation in left if operation.call.reply is None}
+        calls.refuse(list(unanswered), self._no_room())
 
     def _work(self) -> None:
         nap = _SHORTEST_NAP

@@ -4,7 +4,7 @@ import os
 import threading
 
 from perdure import service, store
-from perdure.core.errors import Error, Unavailable
+from perdure.core.errors import Error, Refusal, Unavailable
 from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.core.settings import Settings
 from perdure.engine import Clock, Engine, Observer, Read
@@ -58,6 +58,11 @@ class Embedded:
             calls.refuse(batch, error)
         else:
             submit(engine, batch)
+
+    def trouble(self) -> Refusal | None:
+        """See `Engine.trouble`."""
+        engine = self._engine
+        return Unavailable("the database is not open") if engine is None else engine.trouble()
 
     def abandon(self, call: Call) -> None:
         """The engine reads the call's own flag."""

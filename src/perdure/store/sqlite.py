@@ -1,6 +1,5 @@
 """Transactions and bulk statements on SQLite, for several processes on one file."""
 
-import fcntl
 import functools
 import os
 import threading
@@ -13,14 +12,16 @@ from typing import Any
 
 import apsw
 
-from perdure.core.errors import BadDatabase, DiskFull, Unavailable
+from perdure.core.errors import BadDatabase, DiskFull, ShutOut, Unavailable
 from perdure.core.record import Record
 from perdure.core.time import Instant
 from perdure.store import sqlite_file, sqlite_text
 from perdure.store.database import KEYS_PER_BLOCK, Dialect, Query, Writes
 from perdure.store.tables import Row, Table
+from perdure.store.turnstile import Turnstile
 
-_LOCK_WAIT_SECONDS = 20
+_LOCK_WAIT_SECONDS = 0.75  # with the turnstile's wait, a batch is shut out after a second
+_OPENING_WAIT_SECONDS = 20  # another process may be creating the tables
 _READER_WAIT_SECONDS = 0.25
 _CHECKPOINT_PAGES = 2_000
 _MOST_WAL_PAGES = 16_000
@@ -42,13 +43,13 @@ class SqliteDatabase:
         self._reading = self._writing if self.in_memory else threading.RLock()
         self._writer: apsw.Connection | None = None
         self._reader: apsw.Connection | None = None
-        self._turnstile: int | None = None
+        self._turnstile: Turnstile | None = None
         self._in_transaction = False
         self._data_version = -1
         self._wal_pages = 0
         self._wal_held_at = 0  # its size when a long reader last kept it from restarting
         self._busy_since = 0.0
-        self._is_checkpointing = False
+        self._lock_wait: float = _LOCK_WAIT_SECONDS
         with _registry_lock:
             _databases.add(self)
         if not self.in_memory:
@@ -64,10 +65,11 @@ class SqliteDatabase:
         connection.set_wal_hook(self._note_wal_size)  # replaces SQLite's own checkpoints
         try:
             if not self.in_memory:
-                self._turnstile = os.open(f"{self.path}-lock", os.O_CREAT | os.O_RDWR, 0o600)
-            self._enter_turnstile()
-            sqlite_file.migrate(connection, self.path)
-            self._leave_turnstile()
+                self._turnstile = Turnstile(f"{self.path}-lock")
+            self._lock_wait = _OPENING_WAIT_SECONDS
+            with self._in_turnstile():
+                sqlite_file.migrate(connection, self.path)
+            self._lock_wait = _LOCK_WAIT_SECONDS
         except (OSError, apsw.Error) as error:
             connection.close(force=True)
             self.close()
@@ -82,25 +84,25 @@ class SqliteDatabase:
                 if connection is not None:
                     connection.close(force=True)
             if self._turnstile is not None:
-                os.close(self._turnstile)
+                self._turnstile.close()
             self._writer = self._reader = self._turnstile = None
 
-    # A writer waits for the write lock while it holds the turnstile. The process that has the
-    # lock must pass the turnstile to get it again, so it cannot starve the waiter.
-    def _enter_turnstile(self) -> None:
+    @contextmanager
+    def _in_turnstile(self) -> Iterator[None]:
         if self._turnstile is not None:
-            fcntl.flock(self._turnstile, fcntl.LOCK_EX)
-
-    def _leave_turnstile(self) -> None:
-        if self._turnstile is not None:
-            fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+            self._turnstile.enter()
+        try:
+            yield
+        finally:
+            if self._turnstile is not None:
+                self._turnstile.leave()
 
     def _wait_for_lock(self, tries: int) -> bool:
         if not tries:
             self._busy_since = time.monotonic()
         waited = time.monotonic() - self._busy_since
         time.sleep(min(0.0001 + waited / 10, 0.01))
-        return waited < (_READER_WAIT_SECONDS if self._is_checkpointing else _LOCK_WAIT_SECONDS)
+        return waited < self._lock_wait
 
     def _note_wal_size(self, _connection: apsw.Connection, _name: str, pages: int) -> int:
         self._wal_pages = pages
@@ -119,18 +121,25 @@ class SqliteDatabase:
         self._writing.acquire()
         self._in_transaction = True
         self._connection()
-        self._enter_turnstile()
-        try:
+        with self._in_turnstile():
             [(version,)] = self.query("BEGIN IMMEDIATE; PRAGMA data_version")
-        finally:
-            self._leave_turnstile()
+            if self._turnstile is not None:
+                self._turnstile.note_locked()
         changed, self._data_version = version != self._data_version, version
         return bool(changed)
 
     def commit(self) -> None:
         self.query("COMMIT")
+        self._end_transaction()
+
+    def _end_transaction(self) -> None:
+        if self._turnstile is not None:
+            self._turnstile.note_unlocked()
         self._in_transaction = False
         self._writing.release()
+
+    def lock_holder(self) -> str:
+        return "this process" if self._turnstile is None else self._turnstile.writer()
 
     def rollback(self) -> None:
         if not self._in_transaction:
@@ -142,8 +151,7 @@ class SqliteDatabase:
         except apsw.Error:
             self.close()
         finally:
-            self._in_transaction = False
-            self._writing.release()
+            self._end_transaction()
 
     def tidy(self) -> None:
         """Checkpoint, between transactions so that no reply waits for it."""
@@ -157,11 +165,11 @@ class SqliteDatabase:
         self._wal_pages = 0
         # Nothing is lost if this fails: the pages stay in the WAL until the next try.
         with self._writing:
-            self._is_checkpointing = True
+            self._lock_wait = _READER_WAIT_SECONDS
             with suppress(apsw.Error):
                 if self._writer is not None:
                     self._writer.wal_checkpoint(mode=mode)
-            self._is_checkpointing = False
+            self._lock_wait = _LOCK_WAIT_SECONDS
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         return self._execute(self._writer or self._connection(), sql, values)
@@ -172,7 +180,7 @@ class SqliteDatabase:
         except apsw.FullError:
             raise DiskFull(f"the disk that holds {self.path} is full") from None
         except apsw.BusyError:
-            raise Unavailable(f"another process holds the write lock on {self.path}") from None
+            raise ShutOut(f"{self.lock_holder()} holds the write lock on {self.path}") from None
         except (apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError) as error:
             raise Unavailable(f"cannot use {self.path}: {error}") from None
 
