@@ -120,7 +120,7 @@ def test_a_reset_happens_once_for_each_workflow(engine, clock):
     begin(engine, reset_operation={"options": {"last_workflow_task": {}}})
     clock.advance(2)
     assert statuses(engine) == [(id, s) for id in "ab" for s in ("RUNNING", "TERMINATED")]
-    assert progress(engine) == ("COMPLETED", 2, 0, 2)
+    assert progress(engine) == ("COMPLETED", 2, 0, 4)  # it passed over the ids' other runs
     begin(engine, job_id="delete", deletion_operation={})
     assert statuses(engine) == []
 
@@ -146,7 +146,7 @@ def test_workflows_activities_are_steered(engine):
     assert engine.drain("new") == []
     begin(engine, unpause_activities_operation={"match_all": True})
     assert engine.drain("new") == ["1"]
-    assert progress(engine) == ("COMPLETED", 2, 0, 2)
+    assert progress(engine) == ("COMPLETED", 1, 0, 2)  # one has no such activity
 
 
 def test_stopping_listing_and_forgetting(engine, clock):

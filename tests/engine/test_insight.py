@@ -142,7 +142,10 @@ def test_a_workflows_step_is_inspected_while_open_and_after(engine, clock):
     engine.call(reply)
     engine.poll().fail("busy")
 
-    [example] = health(engine).problems[0].examples
+    [group] = health(engine).problems
+    [member] = engine.call(messages.ListExecutions(NAMESPACE, group.filter)).entries
+    assert (member.id, member.workflow.run_id) == ("1", run_id)
+    [example] = group.examples
     assert (example.id, example.workflow_id, example.run_id) == ("1", "w", run_id)
     [seen] = engine.call(insight.InspectWorkflow(NAMESPACE, run_id)).steps
     assert (seen.phase, seen.error, seen.failed) == (

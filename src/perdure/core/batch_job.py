@@ -23,6 +23,7 @@ class BatchJob(Document, frozen=True):
     failed: int = 0
     closed_at: Instant = 0
     stopped: bool = False
+    skipped: int = 0  # it had nothing to do to them
 
     def wake_at(self) -> Instant:
         return self.closed_at + KEPT_FOR if self.closed_at else self.due_at

@@ -1,5 +1,5 @@
 """The store's summaries, for the service."""
 
-from perdure.store.survey import Buckets, Survey, Waiting
+from perdure.store.survey import Buckets, ErrorGroup, Survey, Waiting
 
-__all__ = ["Buckets", "Survey", "Waiting"]
+__all__ = ["Buckets", "ErrorGroup", "Survey", "Waiting"]

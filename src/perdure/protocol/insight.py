@@ -57,13 +57,15 @@ class Example(Message):
 
 
 class Problem(Message):
-    """Open executions that are stuck for one reason."""
+    """Executions that are stuck, or have failed for good, for one reason."""
 
-    kind: str  # as in Wait
-    subject: str  # their type, or their queue
+    kind: str  # as in Wait, or "failed"
+    subject: str  # their type, their queue or their limit
     text: str
     count: int
     examples: list[Example]
+    error_group: str = ""
+    filter: str = ""  # for an error group, it lists exactly the members
 
 
 class Health(Message):
@@ -85,6 +87,7 @@ class ActivityInspection(Message):
     attempts: list[Attempt]
     workflow: Owner | None
     wait: Wait | None
+    next_run_id: str = ""  # if it failed for good, and has been run again
 
 
 class RetryActivity(Message):
@@ -94,6 +97,7 @@ class RetryActivity(Message):
     id: str
     run_id: str = ""
     workflow_id: str = ""
+    request_id: str = ""  # with one, sending the call again is safe
 
 
 class InspectWorkflow(Message):
@@ -112,6 +116,7 @@ class Step(Message):
     started_at: Instant  # of the attempt that is running, or 0
     error: str  # of the latest attempt that failed
     failed: list[tuple[int, Instant, Instant]]  # each logged attempt, its start and its end
+    is_failing: bool = False
 
 
 class WorkflowInspection(Message):

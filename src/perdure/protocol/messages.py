@@ -128,6 +128,7 @@ class Execution(Message):
     created_at: Instant
     closed_at: Instant = 0
     wait: Wait | None = None
+    workflow: Owner | None = None  # of an activity that `InWorkflow = true` has found
 
 
 class Executions(Message):

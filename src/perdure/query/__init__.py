@@ -1,5 +1,30 @@
 """Temporal's list filters, from text to a checked tree."""
 
-from perdure.query.tree import All, Any, Comparison, Field, Filter, FilterError, Node, Not
+from perdure.query.text import bracketed, quoted
+from perdure.query.tree import (
+    IN_WORKFLOW,
+    All,
+    Any,
+    Comparison,
+    Field,
+    Filter,
+    FilterError,
+    Node,
+    Not,
+    wants_steps,
+)
 
-__all__ = ["All", "Any", "Comparison", "Field", "Filter", "FilterError", "Node", "Not"]
+__all__ = [
+    "IN_WORKFLOW",
+    "All",
+    "Any",
+    "Comparison",
+    "Field",
+    "Filter",
+    "FilterError",
+    "Node",
+    "Not",
+    "bracketed",
+    "quoted",
+    "wants_steps",
+]

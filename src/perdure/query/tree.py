@@ -49,3 +49,13 @@ Node: TypeAlias = Comparison | Not | All | Any
 class Filter:
     where: Node | None = None
     group_by: Field | None = None
+
+
+IN_WORKFLOW = Field("InWorkflow", "Bool")
+
+
+def wants_steps(node: Node | None) -> bool:
+    """Whether it asks for the open activities of workflows, which lists otherwise leave out."""
+    if isinstance(node, All):
+        return any(map(wants_steps, node.operands))
+    return node == Comparison(IN_WORKFLOW, "=", (True,))

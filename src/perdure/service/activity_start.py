@@ -116,6 +116,8 @@ class _Start:
             gates=declaring.declare(batch, shape.namespace, self._limits) if self._limits else (),
         )
         batch.put_latest(activity)
+        if latest is not None:
+            controls.note_next_run(batch, latest, activity)
         return activity, True
 
     def _attach_links(self, batch: Batch, activity: Activity) -> Activity:

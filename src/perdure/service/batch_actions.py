@@ -88,17 +88,15 @@ class Action:
         if self._resets:
             self._reset_target()
 
-    def apply(self, batch: Batch, id: str, run_id: str) -> bool:
-        """False if this job has already dealt with the id."""
+    def apply(self, batch: Batch, id: str, run_id: str) -> None:
         request = self._request_for(id, run_id)
         if self._resets:
             # A filter can match several runs of an id, and those that the reset itself ends.
             current = starting.current(batch, self.order.namespace, id)
             if current is not None and current.reset_request_id == request.request_id:
-                return False
+                return
             request.workflow_task_finish_event_id = self._reset_point(batch, id, run_id)
         perform(batch, request)
-        return True
 
     def _request_for(self, id: str, run_id: str) -> Any:
         order, operation = self.order, self._operation

@@ -36,6 +36,8 @@ def condition(reader: Reader, action: Action, started_at: Instant) -> query.Node
     checked = action.listing.filter(reader, order.namespace, order.visibility_query)
     if checked.group_by or checked.where is None:
         raise InvalidArgument("invalid query: a batch needs a condition, and takes no GROUP BY")
+    if query.wants_steps(checked.where):
+        raise InvalidArgument("a workflow's activities end with it; act on the workflows instead")
     tests = [checked.where, query.Comparison(fields["StartTime"], "<=", (started_at,))]
     if action.only_open:
         tests.append(query.Comparison(fields["CloseTime"], "is_null", ()))
@@ -75,11 +77,16 @@ def _step(batch: Batch, job: BatchJob, action: Action) -> BatchJob:
             break
         actions += 1
         try:
-            job = replace(job, completed=job.completed + action.apply(batch, *target))
+            mark = batch.mark()
+            action.apply(batch, *target)
+            is_done = batch.mark() > mark
+            job = replace(
+                job, completed=job.completed + is_done, skipped=job.skipped + (not is_done)
+            )
         except Refusal as refusal:
             raise_if_general(refusal)
             if isinstance(refusal, NotFound) and not listed:  # it has no such activity
-                job = replace(job, completed=job.completed + 1)
+                job = replace(job, skipped=job.skipped + 1)
             else:
                 log.info("batch operation %r failed on %r: %s", job.key[2], target[0], refusal)
                 job = replace(job, failed=job.failed + 1)

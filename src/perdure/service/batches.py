@@ -86,7 +86,7 @@ def describe_batch(request: api.DescribeBatchOperationRequest) -> Read:
         left = batch_steps.remaining(reader, job, action)
         reply = api.DescribeBatchOperationResponse(
             **_summary(job),
-            total_operation_count=job.completed + job.failed + left,
+            total_operation_count=job.completed + job.failed + job.skipped + left,
             complete_operation_count=job.completed,
             failure_operation_count=job.failed,
             identity=action.identity,

@@ -5,7 +5,7 @@ import difflib
 from temporalio.api.failure.v1 import Failure
 
 from perdure import query
-from perdure.core import failures, gates
+from perdure.core import failures, gates, trouble
 from perdure.core.activity.state import ACTIVITY_QUEUE, PAUSED, SCHEDULED, Activity
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
@@ -46,8 +46,9 @@ class Diagnosis:
             queue = (activity.namespace, activity.options.queue, ACTIVITY_QUEUE)
             if wait := self._of_name(queue, activity.type):
                 return wait
-        if activity.attempt == 1:
-            return None
+        if trouble.failure_of(activity) is None:
+            is_waiting = activity.phase is SCHEDULED and seconds_left > 0
+            return Wait("delayed", f"it goes on in {seconds_left:.0f} s") if is_waiting else None
         error = failures.headline(Failure.FromString(activity.last_failure))
         after = f"; the next starts in {seconds_left:.0f} s" if seconds_left > 0 else ""
         return Wait("failing", f"attempt {activity.attempt - 1} failed with {error[:300]}{after}")

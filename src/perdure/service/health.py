@@ -4,9 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from temporalio.api.failure.v1 import Failure
-
-from perdure.core import failures
 from perdure.core.activity.state import ACTIVITY_QUEUE, Activity
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
@@ -14,14 +11,13 @@ from perdure.core.time import Instant
 from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
 from perdure.engine import Read, Reader
 from perdure.engine.surveys import Survey, Waiting
-from perdure.protocol.insight import Example, GetHealth, Health, Problem, QueueHealth
-from perdure.protocol.messages import Kind, Wait
+from perdure.protocol.insight import GetHealth, Health, Problem, QueueHealth
+from perdure.protocol.messages import Kind
 from perdure.service import lookup
 from perdure.service.diagnosis import Diagnosis
 from perdure.service.methods import serves
+from perdure.service.problems import errors, example, held_by_limits, wait_of
 
-_MOST_GROUPS = 20
-_MOST_EXAMPLES = 10
 _MOST_QUEUES = 500
 _KINDS: dict[int, Kind] = {ACTIVITY_QUEUE: "activity", WORKFLOW_QUEUE: "workflow"}
 # A worker's own queue. Temporal's SDKs end its name with a UUID.
@@ -41,9 +37,8 @@ def get_health(request: GetHealth) -> Read:
             queues.append(queue)
             if levels and not queue.workers:
                 problems += _unserved(reader, diagnosis, queue, levels[0].first)
-        for kind in (Activity, Workflow):
-            groups = survey.troubles(kind, _MOST_GROUPS, _MOST_EXAMPLES)
-            problems += [_failing(diagnosis, count, runs) for count, runs in groups if runs]
+        problems += errors(survey, diagnosis, now)
+        problems += held_by_limits(reader, survey, request.namespace)
         problems.sort(key=lambda problem: -problem.count)
         return Health(problems, queues)
 
@@ -85,31 +80,7 @@ def _queues(
 
 def _unserved(reader: Reader, diagnosis: Diagnosis, queue: QueueHealth, key: int) -> list[Problem]:
     first = reader.load(Activity if queue.kind == "activity" else Workflow, key)
-    wait = first and _wait(diagnosis, first)
+    wait = first and wait_of(diagnosis, first)
     if wait is None or wait.kind != "no_worker":
         return []  # it has just been taken, or the queue is stopped on purpose
-    return [Problem(wait.kind, queue.name, wait.text, queue.waiting, [_example(first)])]
-
-
-def _failing(diagnosis: Diagnosis, count: int, runs: list[Activity | Workflow]) -> Problem:
-    first, examples = runs[0], list(map(_example, runs))
-    wait = _wait(diagnosis, first)
-    if wait is not None and wait.kind == "unknown_name":
-        return Problem(wait.kind, first.type, wait.text, count, examples)
-    if isinstance(first, Activity):
-        kind, failure = "failing", first.last_failure
-    else:
-        kind, failure = "blocked", first.task_failure
-    error = failures.headline(Failure.FromString(failure))
-    return Problem(kind, first.type, error[:500], count, examples)
-
-
-def _wait(diagnosis: Diagnosis, run: Activity | Workflow) -> Wait | None:
-    return diagnosis.of(run) if isinstance(run, Activity) else diagnosis.of_workflow(run)
-
-
-def _example(run: Activity | Workflow) -> Example:
-    if isinstance(run, Workflow):
-        return Example("workflow", run.id, run.run_id, "", run.task_attempt, run.created_at)
-    run_id, workflow_id = (run.owner.run_id, run.owner.id) if run.owner else (run.run_id, "")
-    return Example("activity", run.id, run_id, workflow_id, run.attempt, run.created_at)
+    return [Problem(wait.kind, queue.name, wait.text, queue.waiting, [example(first)])]

@@ -6,7 +6,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import failures, ids, limits
+from perdure.core import failures, ids, limits, trouble
 from perdure.core.activity import controls, rows
 from perdure.core.activity.state import RUNNING, Activity, Phase
 from perdure.core.errors import InvalidArgument, NotFound
@@ -40,10 +40,14 @@ def _address(
 @serves(insight.RetryActivity)
 def retry_activity(request: insight.RetryActivity) -> Operation:
     address = _address(request)
+    request_id = limits.check_text("request id", request.request_id)
 
     def step(batch: Batch) -> messages.Done:
         before = address.find(batch)
-        activities.save(batch, before, controls.retry_now(before, batch.now))
+        after = controls.once(
+            before, "retry", request_id, lambda x: controls.retry_now(x, batch.now)
+        )
+        activities.save(batch, before, after)
         return messages.Done()
 
     return Operation(step, address.target)
@@ -65,7 +69,7 @@ def inspect_activity(request: insight.InspectActivity) -> Operation:
             _fill_from_history(description, batch, workflow, activity)
         wait = diagnosis.in_batch(batch).of(activity)
         log = rows.attempt_log(batch, activity)
-        return insight.ActivityInspection(description, log, owner, wait)
+        return insight.ActivityInspection(description, log, owner, wait, activity.next_run_id)
 
     return Operation(step, address.target)
 
@@ -118,4 +122,5 @@ def _step(activity: Activity, failed: list[tuple[int, Instant, Instant]]) -> ins
         started_at=activity.started_at if activity.phase in RUNNING else 0,
         error=failures.headline(Failure.FromString(activity.last_failure))[:200],
         failed=failed,
+        is_failing=trouble.failure_of(activity) is not None,
     )

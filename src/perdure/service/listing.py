@@ -25,7 +25,7 @@ _STATUSES = sorted(
 
 def _fields(keywords: str, numbers: str = "") -> dict[str, query.Field]:
     by_type = {
-        "Keyword": f"{keywords} RunId TaskQueue ExecutionStatus",
+        "Keyword": f"{keywords} RunId TaskQueue ExecutionStatus ErrorGroup",
         "Datetime": "StartTime ExecutionTime CloseTime",
         "Duration": "ExecutionDuration",
         "Int": f"{numbers} StateTransitionCount",
@@ -85,7 +85,9 @@ class Listing:
 ACTIVITIES = Listing(
     "activity",
     activity.Activity,
-    _fields("ActivityId ActivityType") | _custom(PREDEFINED_ATTRIBUTES),
+    _fields("ActivityId ActivityType")
+    | {query.IN_WORKFLOW.name: query.IN_WORKFLOW}
+    | _custom(PREDEFINED_ATTRIBUTES),
     activity.STATUS_NAMES,
 )
 WORKFLOWS = Listing(

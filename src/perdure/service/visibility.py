@@ -102,6 +102,7 @@ def list_executions(request: messages.ListExecutions) -> Read:
                 row.closed_at % NEVER,
                 row.record
                 and (diagnosis.of if of is ACTIVITIES else diagnosis.of_workflow)(row.record),
+                row.record.owner if row.record and of is ACTIVITIES else None,
             )
             for of, row in rows
         ]

@@ -6,6 +6,7 @@ from perdure import query
 from perdure.core import search_attributes
 from perdure.core.time import NEVER
 from perdure.store.database import Bind, Dialect
+from perdure.store.tables import RecordTable
 
 _COLUMNS = {
     "ActivityId": "id",
@@ -26,6 +27,8 @@ _COLUMNS = {
     "CloseTime": f"nullif(closed_at, {NEVER})",
     "ExecutionDuration": f"(nullif(closed_at, {NEVER}) - created_at)",
     "StateTransitionCount": "transitions",
+    "ErrorGroup": "trouble",
+    "InWorkflow": "(workflow > 0)",
 }
 STATUSES = range(1, 9)
 _LAST_CHARACTER = "\U0010ffff"
@@ -56,6 +59,11 @@ def names_ids(node: query.Node | None) -> bool:
         and node.operator in ("=", "in")
         and _COLUMNS.get(node.field.name) == "id"
     )
+
+
+def scope(table: RecordTable, node: query.Node | None) -> str:
+    """The rows that a filter searches."""
+    return f"workflow > 0 AND closed_at = {NEVER}" if query.wants_steps(node) else table.top_level
 
 
 def possible_statuses(node: query.Node | None) -> set[Any]:

@@ -13,7 +13,7 @@ from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk, Workflow
 from perdure.query import Node
 from perdure.store.database import Dialect, Query
-from perdure.store.filters import STATUSES, names_ids, possible_statuses, to_sql
+from perdure.store.filters import STATUSES, names_ids, possible_statuses, scope, to_sql
 from perdure.store.tables import TABLE_OF, RecordTable
 
 
@@ -130,7 +130,7 @@ class Reader:
             "SELECT closed_at, created_at, key, id, run_id, type, queue, status, begins_at,"
             f" transitions, length(state), CASE WHEN {table.listed_whole} OR closed_at = {NEVER}"
             f" OR attributes IS NOT NULL THEN state END FROM {table.name}"
-            f" WHERE {table.top_level} AND namespace = ?1"
+            f" WHERE {scope(table, where)} AND namespace = ?1"
             f" AND ({closed_at}, created_at, key) < (?3, ?4, ?5) AND {closed_at} >= {bottom}"
             f" AND {to_sql(where, values, self._dialect)}"
             f" ORDER BY {closed_at} DESC, created_at DESC, key DESC LIMIT ?2",
@@ -148,7 +148,7 @@ class Reader:
         counters = ", ".join(f"count(*) FILTER (WHERE status = {n})" for n in STATUSES)
         [counts] = self._query(
             f"SELECT {counters} FROM {TABLE_OF[kind].name}"
-            f" WHERE {TABLE_OF[kind].top_level} AND namespace = ?1"
+            f" WHERE {scope(TABLE_OF[kind], where)} AND namespace = ?1"
             f" AND {to_sql(where, values, self._dialect)}",
             values,
         )

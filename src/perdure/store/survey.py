@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from perdure.core.activity.state import Activity, Attempt
+from perdure.core.activity.state import PAUSED, STATUS, Activity, Attempt
 from perdure.core.gates import LINE
 from perdure.core.record import Record
 from perdure.core.time import NEVER, Instant, Span
@@ -37,6 +37,13 @@ class Waiting(NamedTuple):
     tasks: int
     since: Instant
     first: int  # the key of the record that is next
+
+
+class ErrorGroup(NamedTuple):
+    error: str
+    size: int
+    paused: int
+    examples: list[Any]
 
 
 class Survey:
@@ -111,20 +118,46 @@ class Survey:
             after = (queue, type, priority + 1)
         return found
 
-    def troubles(self, kind: type[Record], most: int, examples: int) -> list[tuple[int, list[Any]]]:
-        """The largest groups that fail in the same way: each one's size, and its oldest records."""
+    def error_groups(
+        self, kind: type[Record], closed_since: Instant | None, most: int, examples: int
+    ) -> list[ErrorGroup]:
+        """The largest groups that fail in the same way: of open runs, or else of closed ones."""
         table = TABLE_OF[kind]
-        failing = f"FROM {table.name} WHERE trouble IS NOT NULL AND namespace = ?1"
+        when = f"= {NEVER}" if closed_since is None else f"BETWEEN {closed_since:d} AND {NEVER - 1}"
+        members = (
+            f"FROM {table.name} WHERE trouble IS NOT NULL AND namespace = ?1 AND closed_at {when}"
+        )
+        is_step = f"(NOT {table.top_level})"
         groups = self._rows(
-            f"SELECT type, trouble, count(*) {failing}"
-            " GROUP BY type, trouble ORDER BY count(*) DESC, type, trouble LIMIT ?2",
+            f"SELECT type, trouble, {is_step}, count(*),"
+            f" count(*) FILTER (WHERE status = {STATUS[PAUSED]:d}) {members}"
+            " GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT ?2",
             most,
         )
-        oldest = f"SELECT state {failing} AND type = ?2 AND trouble = ?3 ORDER BY key LIMIT ?4"
+        # The oldest of open runs, and the latest of closed ones.
+        order = "key" if closed_since is None else "closed_at DESC"
+        some = (
+            f"SELECT state {members} AND type = ?2 AND trouble = ?3 AND {is_step} = ?4"
+            f" ORDER BY {order} LIMIT ?5"
+        )
         return [
-            (count, [table.decode(state) for (state,) in self._rows(oldest, *group, examples)])
-            for *group, count in groups
+            ErrorGroup(
+                error,
+                size,
+                paused if kind is Activity else 0,
+                [table.decode(row[0]) for row in self._rows(some, type, error, steps, examples)],
+            )
+            for type, error, steps, size, paused in groups
         ]
+
+    def first_in_line(self, gate: str, most: int) -> list[Activity]:
+        rows = self._rows(
+            "SELECT state FROM activities WHERE key IN (SELECT key FROM ready"
+            f" WHERE namespace = ?1 AND queue = ?2 AND type = {LINE}"
+            " ORDER BY priority, due_at, key LIMIT ?3) ORDER BY key",
+            *(gate, most),
+        )
+        return [TABLE_OF[Activity].decode(state) for (state,) in rows]
 
     def eventful_steps(self, workflow: int) -> list[Activity]:
         """A workflow's activities that are open, or have a logged attempt."""

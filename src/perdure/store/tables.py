@@ -47,7 +47,7 @@ class RecordTable(Table):
 
 def _activity_row(activity: Activity) -> Row:
     attributes = activity.search_attributes
-    is_failing = activity.attempt > 1 and not activity.closed_at
+    failure = trouble.failure_of(activity) if activity.failures or activity.retry_stop else None
     return (
         activity.key,
         activity.namespace,
@@ -63,7 +63,7 @@ def _activity_row(activity: Activity) -> Row:
         activity.first_due_at(),
         activity.version,
         _searchable(attributes) if attributes else None,
-        trouble.signature(activity.last_failure) if is_failing else None,
+        None if failure is None else trouble.signature(failure),
         encode(activity),
     )
 

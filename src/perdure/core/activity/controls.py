@@ -21,6 +21,7 @@ from perdure.core.activity.state import (
 )
 from perdure.core.errors import AlreadyExists, WrongState
 from perdure.core.options import Options
+from perdure.core.records import Records
 from perdure.core.retry import RetryStop
 from perdure.core.time import Instant, Span
 
@@ -47,6 +48,12 @@ def serves_start(latest: Activity, request_id: str, reuse: int, conflict: int) -
             start_request_id=latest.request_id, run_id=latest.run_id
         ),
     )
+
+
+def note_next_run(records: Records, earlier: Activity, later: Activity) -> None:
+    """So that a failure which has been dealt with leaves its error group."""
+    if earlier.has_given_up():
+        records.put(replace(earlier, next_run_id=later.run_id))
 
 
 def once(
@@ -88,6 +95,7 @@ def unpause(activity: Activity, jitter: Span, now: Instant) -> Activity:
             return activity
         activity = replace(activity, backoff=0)
     _require(activity, "unpause", _PAUSED)
+    activity = replace(activity, failures_at_unpause=activity.failures)
     if activity.phase is Phase.PAUSE_REQUESTED:
         return activity.next(now, phase=STARTED)
     due_at = max(now + jitter, _earliest_start(activity))

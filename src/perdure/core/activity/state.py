@@ -45,6 +45,7 @@ SCHEDULED, PAUSED, STARTED, COMPLETED = (
     Phase.COMPLETED,
 )
 RUNNING = frozenset({STARTED, Phase.PAUSE_REQUESTED, Phase.RESET_REQUESTED, Phase.CANCEL_REQUESTED})
+_FAILED = frozenset({Phase.FAILED, Phase.TIMED_OUT})
 STATUS = {
     phase: ActivityExecutionStatus.Value(
         "ACTIVITY_EXECUTION_STATUS_"
@@ -176,6 +177,8 @@ class Activity(Record, frozen=True):
     standing: Standing = Standing.OUTSIDE
     tickets: int = 0
     rank: int = 0  # orders its queue in place of `due_at`, when fairness keys share it
+    failures_at_unpause: int = 0
+    next_run_id: str = ""  # if it failed for good, and its id has run again since
 
     def next(self, now: Instant, **changes: Any) -> "Activity":
         return replace(
@@ -184,6 +187,14 @@ class Activity(Record, frozen=True):
 
     def token(self) -> bytes:
         return ids.task_token(self.run_id, self.pickups)
+
+    def is_failing(self) -> bool:
+        """Open, with an attempt that has failed since it was last reset or unpaused."""
+        return self.attempt > 1 and self.failures > self.failures_at_unpause and not self.closed_at
+
+    def has_given_up(self) -> bool:
+        """A standalone activity that failed or timed out, and has not been run again."""
+        return self.phase in _FAILED and self.owner is None and not self.next_run_id
 
     def first_due_at(self) -> Instant:
         return self.created_at + self.options.start_delay
