@@ -1,6 +1,7 @@
 import { Unplug } from "lucide-react";
 import { Suspense, useEffect, useState } from "react";
-import { BrowserRouter, Link, Route, Routes, useLocation } from "react-router";
+import { createBrowserRouter, Link, Route, Routes, useLocation } from "react-router";
+import { RouterProvider } from "react-router/dom";
 import { homeOf, namespace } from "../api/client";
 import { useAccess } from "../api/queries";
 import { routes } from "../routes";
@@ -10,6 +11,11 @@ import { Crash } from "./Crash";
 import { KeyEntry } from "./KeyEntry";
 import { Sidebar } from "./Sidebar";
 
+// Only a router of this kind lets a page with unsaved edits hold up a link, or Back.
+const router =
+  namespace &&
+  createBrowserRouter([{ path: "*", element: <Frame /> }], { basename: homeOf(namespace) });
+
 export function App() {
   const access = useAccess();
   const [needsKey, setNeedsKey] = useState(false);
@@ -18,10 +24,8 @@ export function App() {
   return (
     <Loaded query={access}>
       {(granted) =>
-        namespace ? (
-          <BrowserRouter basename={homeOf(namespace)}>
-            <Frame isCutOff={access.isError} />
-          </BrowserRouter>
+        router ? (
+          <RouterProvider router={router} />
         ) : (
           <IntoNamespace name={granted.namespace ?? "default"} />
         )
@@ -35,7 +39,8 @@ function IntoNamespace({ name }: { name: string }) {
   return null;
 }
 
-function Frame({ isCutOff }: { isCutOff: boolean }) {
+function Frame() {
+  const isCutOff = useAccess().isError;
   const { pathname } = useLocation();
   useEffect(() => void scrollTo(0, 0), [pathname]);
   return (
