@@ -1,6 +1,7 @@
 import { defineConfig } from "vite";
 
 export default defineConfig({
+  base: "./", // the server sets the page's <base>, so that it works under any path
   build: {
     outDir: "../src/perdure/server/console",
     emptyOutDir: true,

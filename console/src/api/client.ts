@@ -3,10 +3,14 @@
 import { syncClock } from "../lib/clock";
 import { parseExactly } from "../lib/json";
 
-const inAddress = /^\/namespaces\/([^/]+)/.exec(location.pathname)?.[1];
+/** The path that the console is served under, with no slash at its end. */
+export const root = new URL(document.baseURI).pathname.replace(/\/$/, "");
+/** The path at which the page was opened, below `root`. */
+export const openedAt = location.pathname.slice(root.length);
+const inAddress = /^\/namespaces\/([^/]+)/.exec(openedAt)?.[1];
 /** Empty until the address names one. Switching namespaces loads the page anew. */
 export const namespace = inAddress ? decodeURIComponent(inAddress) : "";
-export const homeOf = (name: string) => `/namespaces/${encodeURIComponent(name)}`;
+export const homeOf = (name: string) => `${root}/namespaces/${encodeURIComponent(name)}`;
 /** Who histories say took an action. */
 export const identity = "console";
 
@@ -48,7 +52,7 @@ export async function send<T>(
     const why = signal?.aborted ? "did not answer in time" : "cannot be reached";
     throw new ApiError(`The server ${why}.`, 0);
   }
-  const response = await fetch(`/api/v1/${path}`, { headers, signal, ...request }).catch(
+  const response = await fetch(`${root}/api/v1/${path}`, { headers, signal, ...request }).catch(
     unanswered,
   );
   syncClock(response.headers.get("date"));

@@ -2,7 +2,7 @@ import { Unplug } from "lucide-react";
 import { Suspense, useEffect, useState } from "react";
 import { createBrowserRouter, Link, Route, Routes, useLocation } from "react-router";
 import { RouterProvider } from "react-router/dom";
-import { homeOf, namespace } from "../api/client";
+import { homeOf, namespace, openedAt } from "../api/client";
 import { useAccess } from "../api/queries";
 import { routes } from "../routes";
 import { Empty, Loaded, Notice } from "../ui/States";
@@ -35,7 +35,7 @@ export function App() {
 }
 
 function IntoNamespace({ name }: { name: string }) {
-  useEffect(() => location.replace(homeOf(name) + location.pathname + location.search), [name]);
+  useEffect(() => location.replace(homeOf(name) + openedAt + location.search), [name]);
   return null;
 }
 
@@ -45,9 +45,9 @@ function Frame() {
   useEffect(() => void scrollTo(0, 0), [pathname]);
   return (
     <div className="frame">
-      <a className="skip button" href="#content">
+      <button className="skip button" onClick={() => document.getElementById("content")?.focus()}>
         Skip to content
-      </a>
+      </button>
       <Sidebar />
       <main id="content" tabIndex={-1}>
         {isCutOff && (

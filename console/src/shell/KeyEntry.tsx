@@ -19,7 +19,7 @@ export function KeyEntry() {
         attempt.mutate(String(new FormData(event.currentTarget).get("key")).trim());
       }}
     >
-      <img src="/logo.svg" alt="" width={40} height={40} />
+      <img src="logo.svg" alt="" width={40} height={40} />
       <h1>Sign in to Perdure</h1>
       <p className="muted">
         This server asks for an API key. <code>perdure key create</code> makes one.

@@ -44,7 +44,7 @@ export function Sidebar() {
   return (
     <aside className="sidebar">
       <Link to="/" className="brand">
-        <img src="/logo.svg" alt="" width={24} height={24} />
+        <img src="logo.svg" alt="" width={24} height={24} />
         Perdure
       </Link>
       <NamespacePicker />
@@ -87,7 +87,7 @@ export function Sidebar() {
 
 function signOut() {
   apiKey.forget();
-  location.assign("/");
+  location.assign(document.baseURI);
 }
 
 function NamespacePicker() {

@@ -2,13 +2,23 @@
 
 import asyncio
 import gc
+import itertools
 import logging
+import resource
 import signal
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 import uvloop
 
+from perdure.core.errors import Unavailable
+from perdure.protocol.calls import Transport
+
+log = logging.getLogger("perdure")
+
+_RETRY_SECONDS = 0.5
+_TRIES_BETWEEN_WARNINGS = 60
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -17,6 +27,28 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     gc.freeze()  # imported modules never become garbage, so collections can skip them
     gc.set_threshold(20_000)  # above what calls in flight hold, which is not garbage either
     uvloop.run(main)
+
+
+async def wait_until_up(transport: Transport, stop: asyncio.Event) -> bool:
+    """Open it, however long its server or database takes to come up. False if stopped first."""
+    for tries in itertools.count():
+        try:
+            await asyncio.to_thread(transport.open)
+            break
+        except Unavailable as error:
+            if not tries % _TRIES_BETWEEN_WARNINGS:
+                log.warning("%s; waiting for it", error)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), _RETRY_SECONDS)
+            return False
+    return True
+
+
+def allow_many_files() -> None:
+    """The usual 1,024 are too few for a server's connections."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS refuses to lift it altogether
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def stop_signal() -> asyncio.Event:

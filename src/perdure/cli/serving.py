@@ -30,7 +30,10 @@ def serve_until_stopped(url: str, settings: Settings, **options: Any) -> None:
 
     async def main() -> None:
         stop = process.stop_signal()
-        async with Server(transport, **options) as server:
+        server = Server(transport, **options)
+        if not await process.wait_until_up(transport, stop):
+            return
+        async with server:
             urls = {"grpc_url": server.url, "http_url": server.http_url}
             where = " and ".join(filter(None, urls.values()))
             keys = "API keys are required" if server.enforces_keys else "no API key is needed"
@@ -38,4 +41,5 @@ def serve_until_stopped(url: str, settings: Settings, **options: Any) -> None:
             await stop.wait()
             log.info("stopping; the calls that have come in are answered first")
 
+    process.allow_many_files()
     process.run(main())

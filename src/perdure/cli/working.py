@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable
+from contextlib import AsyncExitStack
 from pathlib import Path
 from types import ModuleType
 
@@ -31,8 +32,6 @@ def work(
     modules = [load_source(name) for name in names]
     if not modules and not flows:
         raise InvalidArgument("name the modules that hold the activities: perdure worker app.jobs")
-    if metrics_port is not None:
-        _serve_metrics(metrics_host, metrics_port)
 
     async def main() -> None:
         async with sources.opened(modules) as functions:
@@ -49,7 +48,18 @@ def work(
             processes=processes,
             flows=flows,
         )
-        async with client, worker:
+        is_working = False
+        async with AsyncExitStack() as stack:
+            if metrics_port is not None:
+                from perdure.cli import probes  # its HTTP server is slow to import
+
+                app = probes.Probes(client._connection, lambda: is_working and not stop.is_set())
+                await stack.enter_async_context(app.serving(metrics_host, metrics_port))
+            if not await process.wait_until_up(client._connection.transport, stop):
+                return
+            await stack.enter_async_context(client)
+            await stack.enter_async_context(worker)
+            is_working = True
             for queue, known in worker.queues.items():
                 log.info(
                     "worker %s on queue %s: %s",
@@ -102,15 +112,6 @@ def load_module(name: str) -> ModuleType:
             "Rename the file, or put it in a package."
         )
     return module
-
-
-def _serve_metrics(host: str, port: int) -> None:
-    from prometheus_client import start_http_server
-
-    try:
-        start_http_server(port, host)
-    except (OSError, OverflowError) as error:
-        raise InvalidArgument(f"cannot serve metrics on {host}:{port}: {error}") from None
 
 
 def _abandon_stuck_threads() -> None:

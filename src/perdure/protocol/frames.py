@@ -15,6 +15,8 @@ from perdure.protocol import messages
 
 STREAM_SERVICE = "perdure.v1.Perdure"
 STREAM_METHOD = "Calls"
+# A client moves to a new stream after this long, well before the server ends its connection.
+STREAM_SECONDS = 180
 MESSAGE_BYTES = 128 * 1024 * 1024
 MOST_ENTRIES = 10_000
 _FRAME_BYTES = 4 * 1024 * 1024

@@ -33,7 +33,7 @@ def transport_for(
     if server := _SERVER_URL.fullmatch(text):
         is_secure, host, port = server.groups()
         tls = (tls or Tls()) if is_secure else None
-        return Remote(Endpoint(f"{host}:{port or 7233}", api_key, tls))
+        return Remote(Endpoint(host, int(port or 7233), api_key, tls))
     if isinstance(url, str) and re.fullmatch(r"[\w.-]+:\d+", text):
         raise InvalidArgument(f"{text} looks like a server's address; write grpc://{text}")
     if isinstance(url, str) and _NEARLY_A_SERVER.match(text):

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
+import ssl
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-import grpc
+import certifi
 
 from perdure.core.errors import InvalidArgument
 
@@ -33,22 +33,17 @@ class Tls:
 class Endpoint:
     """A server's address, with what it takes to be let in. Without `tls`, nothing is encrypted."""
 
-    def __init__(self, address: str, api_key: str | None = None, tls: Tls | None = None) -> None:
-        self.url = f"{'grpc' if tls is None else 'grpcs'}://{address}"
+    def __init__(
+        self, host: str, port: int, api_key: str | None = None, tls: Tls | None = None
+    ) -> None:
+        self.url = f"{'grpc' if tls is None else 'grpcs'}://{host}:{port}"
+        self.host, self.port = host.strip("[]"), port
         self.headers = _headers(
             os.environ.get("PERDURE_API_KEY", "") if api_key is None else api_key
         )
-        self._address = address
-        # Read now, so that a wrong path fails at once. gRPC's own objects would not survive a fork.
-        self._pems = None if tls is None else _read_files(tls)
+        self.context = None if tls is None else _context(tls)  # now, so a wrong path fails at once
         name = tls and (tls.server_name or os.environ.get("PERDURE_TLS_SERVER_NAME"))
-        self._options = [("grpc.ssl_target_name_override", name)] if name else []
-
-    def channel(self, options: Sequence[tuple[str, Any]]) -> grpc.Channel:
-        if self._pems is None:
-            return grpc.insecure_channel(self._address, options)
-        credentials = grpc.ssl_channel_credentials(*self._pems)
-        return grpc.secure_channel(self._address, credentials, [*options, *self._options])
+        self.server_name = name or self.host
 
 
 def _headers(api_key: str) -> tuple[tuple[str, str], ...]:
@@ -59,13 +54,41 @@ def _headers(api_key: str) -> tuple[tuple[str, str], ...]:
     return (("authorization", f"Bearer {key}"),)
 
 
-def _read_files(tls: Tls) -> list[bytes | None]:
+def _context(tls: Tls) -> ssl.SSLContext:
     ca = tls.ca or os.environ.get("PERDURE_TLS_CA")
     key = tls.key or os.environ.get("PERDURE_TLS_CLIENT_KEY")
     cert = tls.cert or os.environ.get("PERDURE_TLS_CLIENT_CERT")
     if bool(cert) != bool(key):
         raise InvalidArgument("mutual TLS needs both the client's certificate and its key")
-    return [read_pem(path) if path else None for path in (ca, key, cert)]
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_alpn_protocols(["h2"])
+    trust(context, ca or certifi.where())
+    if cert and key:
+        identify(context, cert, key)
+    return context
+
+
+def trust(context: ssl.SSLContext, ca: File) -> None:
+    try:
+        context.load_verify_locations(cadata=read_pem(ca).decode())
+    except ssl.SSLError:
+        raise InvalidArgument(f"{ca} holds no certificate") from None
+
+
+def identify(context: ssl.SSLContext, cert: File, key: File) -> None:
+    def refuse_passphrase() -> str:
+        raise InvalidArgument(f"{key} has a passphrase; remove it with `openssl pkey`")
+
+    for path in (cert, key):
+        read_pem(path)  # whose errors name the file
+    try:
+        context.load_cert_chain(
+            os.path.expanduser(cert), os.path.expanduser(key), refuse_passphrase
+        )
+    except ssl.SSLError as error:
+        raise InvalidArgument(
+            f"{cert} and {key} are not a certificate and its private key: {error}"
+        ) from None
 
 
 def read_pem(path: File) -> bytes:

@@ -1,9 +1,12 @@
 """Where a server listens."""
 
 import ipaddress
+import resource
 import socket
 
 from perdure.core.errors import Error
+
+_MOST_CONNECTIONS = 20_000
 
 
 class CannotListen(Error):
@@ -30,17 +33,25 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def most_connections() -> int:
+    """For each port. A third of the process's files stay for the database and the console."""
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return _MOST_CONNECTIONS if files < 0 else min(_MOST_CONNECTIONS, files // 3)
+
+
 def listen(host: str, port: int, option: str) -> socket.socket:
     try:
         if not 0 <= port <= 65535:
             raise OSError("a port is a number up to 65535")
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listening = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        listening = socket.create_server(
+            (host, port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=host == "::"
+        )
         # Or a reply's body would wait for its headers to be acknowledged.
         listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return listening
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise CannotListen(
-            f"cannot listen on {join(host, port)}: {cause}. Choose another with --host or {option}."
+            f"cannot listen on {join(host, port)}: {cause}. Choose another host, or {option}."
         ) from None

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from shlex import quote
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from perdure.protocol import frames
@@ -19,9 +19,11 @@ from perdure.server import addresses, stream, unary
 from perdure.server.addresses import CannotListen
 from perdure.server.desk import Desk
 from perdure.server.gate import Gate
+from perdure.server.health import Health
 from perdure.server.http.app import App
 from perdure.server.http.guards import Guards
 from perdure.server.http.listener import Listener
+from perdure.server.http.pages import checked_prefix
 from perdure.server.metrics import Metrics
 from perdure.server.tls import ServerTls
 
@@ -38,12 +40,18 @@ _OPTIONS = (
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.server_handshake_timeout_ms", 10_000),
+    # Clients then connect again, so a server that has joined gets its share of them.
+    ("grpc.max_connection_age_ms", 300_000),
+    ("grpc.max_connection_age_grace_ms", 120_000),  # longer than any long poll
     # Beyond its default of 1,000, gRPC cancels new calls that Python has not yet picked up.
     ("grpc.server.max_pending_requests", 50_000),
     ("grpc.server.max_pending_requests_hard_limit", 100_000),
 )
 _DRAIN_SECONDS = 10
 _LAST_WRITES_SECONDS = 1
+# A native client reads nothing more once it has been told that the server is going.
+_LAST_READS_SECONDS = 0.02
 
 
 class Server:
@@ -59,6 +67,7 @@ class Server:
         tls: ServerTls | None = None,
         allowed_hosts: Sequence[str] = (),
         ignore_keys: bool = False,
+        path_prefix: str = "",
     ) -> None:
         self._transport = transport
         self._host = addresses.resolve(host)
@@ -67,7 +76,11 @@ class Server:
         self._tls = tls
         self._ignore_keys = ignore_keys
         self._guards = Guards(addresses.is_loopback(self._host), allowed_hosts)
+        self._path_prefix = checked_prefix(path_prefix)
         self._closing = asyncio.Event()
+        self._metrics = Metrics()
+        if isinstance(transport, Embedded):
+            transport.observer = self._metrics.on_commit
 
     @property
     def enforces_keys(self) -> bool:
@@ -88,12 +101,9 @@ class Server:
         return f"{'https' if self._tls else 'http'}://{addresses.join(self._host, self.http_port)}"
 
     async def __aenter__(self) -> Self:
-        metrics = Metrics()
-        if isinstance(self._transport, Embedded):
-            self._transport.observer = metrics.on_commit
         self._gate = Gate(self._transport, self._ignore_keys)
-        desk = Desk(self._transport, self._gate, metrics)
-        self._http = Listener(App(desk, self._guards), self._tls, _DRAIN_SECONDS)
+        desk = Desk(self._transport, self._gate, self._metrics)
+        self._http = Listener(App(desk, self._guards, self._path_prefix), self._tls, _DRAIN_SECONDS)
         with ExitStack() as undo:
             await asyncio.to_thread(self._transport.open)
             undo.callback(self._transport.close)
@@ -129,12 +139,10 @@ class Server:
 
     async def _start_grpc(self, desk: Desk) -> None:
         doors = [*unary.handlers(desk), stream.handler(desk, self._closing)]
-        self._grpc = server = grpc.aio.server(handlers=doors, options=_OPTIONS)
+        cap = "grpc.max_allowed_incoming_connections", addresses.most_connections()
+        self._grpc = server = grpc.aio.server(handlers=doors, options=(*_OPTIONS, cap))
         names = [service.full_name for service in unary.SERVICES]
-        self._health: Any = health.aio.HealthServicer()
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        for name in names:
-            await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        health_pb2_grpc.add_HealthServicer_to_server(Health(desk, names), server)
         reflection.enable_server_reflection(
             [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
         )
@@ -147,14 +155,11 @@ class Server:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        await self._health.enter_graceful_shutdown()
-        stops = [self._grpc.stop(_DRAIN_SECONDS)]
-        if self.http_port is not None:
-            stops.append(self._http.stop())
-        stopped = asyncio.gather(*stops)
+        stopped = asyncio.gather(*([] if self.http_port is None else [self._http.stop()]))
         # Closing the engine answers every call, so that none waits for the grace period.
         self._gate.close()
         await asyncio.to_thread(self._transport.close)
         self._closing.set()
+        await asyncio.sleep(_LAST_READS_SECONDS)
         await self._grpc.stop(_LAST_WRITES_SECONDS)
         await stopped

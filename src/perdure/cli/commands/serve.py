@@ -16,6 +16,7 @@ def serve(
         int | Literal["off"], Parameter(env_var="PERDURE_HTTP_PORT", show_choices=False)
     ] = 8233,
     allowed_host: Annotated[tuple[str, ...], Parameter(env_var="PERDURE_ALLOWED_HOST")] = (),
+    path_prefix: Annotated[str, Parameter(env_var="PERDURE_PATH_PREFIX")] = "",
     tls_cert: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_CERT")] = None,
     tls_key: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_KEY")] = None,
     tls_client_ca: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_CLIENT_CA")] = None,
@@ -38,6 +39,8 @@ def serve(
         The port of the console, the HTTP API and metrics. 0 picks a free one, and `off` none.
     allowed_host
         A name that browsers reach this server by, such as a proxy's. Can be repeated.
+    path_prefix
+        The path that a proxy serves the HTTP port under, such as /perdure.
     tls_cert
         The server's certificate chain, as PEM. Both ports then speak TLS.
     tls_key
@@ -60,6 +63,7 @@ def serve(
         port=port,
         http_port=None if http_port == "off" else http_port,
         allowed_hosts=allowed_host,
+        path_prefix=path_prefix,
         ignore_keys=ignore_keys,
         tls=serving.tls_from(tls_cert, tls_key, tls_client_ca),
     )

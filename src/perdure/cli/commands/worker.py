@@ -40,7 +40,7 @@ def worker(
     processes
         How many activities with executor="process" run at once. By default, one for each core.
     metrics_port
-        Serve Prometheus metrics, with those that activities record, on this port.
+        Serve Prometheus metrics at /metrics, and probes at /health and /live, on this port.
     metrics_host
         The address that metrics are served on, to anyone who can reach it.
     reload

@@ -35,12 +35,17 @@ class _TooLarge(InvalidArgument):
 
 
 class App:
-    def __init__(self, desk: Desk, checks: guards.Guards) -> None:
+    def __init__(self, desk: Desk, checks: guards.Guards, path_prefix: str) -> None:
         self._desk = desk
         self._guards = checks
-        self._pages = Pages()
+        self._prefix = path_prefix
+        self._pages = Pages(path_prefix)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # A proxy may or may not have taken the prefix off.
+        if self._prefix and f"{scope['path']}/".startswith(f"{self._prefix}/"):
+            scope["path"] = scope["path"].removeprefix(self._prefix) or "/"
+            scope["raw_path"] = scope["raw_path"].removeprefix(self._prefix.encode()) or b"/"
         request = Request(scope, receive)
         try:
             response = await self._respond(request)
@@ -53,11 +58,12 @@ class App:
         await response(scope, receive, send)
 
     async def _respond(self, request: Request) -> Response:
-        self._guards.check_host(request.headers)
         path = request.scope["raw_path"].decode("latin-1")
-        if path == "/health":
-            await self._desk.check_health()
+        if path in ("/health", "/live"):  # they give nothing away, whatever name a probe asks by
+            if path == "/health":
+                await self._desk.check_health()
             return _json(request, {"status": "SERVING"})
+        self._guards.check_host(request.headers, allows_addresses=path == "/metrics")
         if path != "/metrics" and not path.startswith("/api/"):
             return await self._pages.respond(request)
         self._guards.check_origin(request.headers)

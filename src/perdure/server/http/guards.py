@@ -1,5 +1,6 @@
 """Keeps other sites' pages, in a browser on the same machine or network, out of the API."""
 
+import ipaddress
 import re
 from collections.abc import Iterable
 
@@ -10,7 +11,7 @@ from perdure.server.addresses import is_loopback
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
-    "font-src 'self'; connect-src 'self'; manifest-src 'self'; base-uri 'none'; "
+    "font-src 'self'; connect-src 'self'; manifest-src 'self'; base-uri 'self'; "
     "form-action 'none'; frame-ancestors 'none'"
 )
 RESPONSE_HEADERS = {
@@ -29,9 +30,11 @@ class Guards:
         self._allowed_names = {_without_port(host) for host in self._allowed}
         self._checks_host = on_loopback or bool(self._allowed)
 
-    def check_host(self, headers: Headers) -> None:
+    def check_host(self, headers: Headers, allows_addresses: bool) -> None:
         """A site can point its own name at 127.0.0.1, and then its pages are of the same origin."""
         name = _without_port(headers.get("host", "").lower())
+        if allows_addresses and _is_address(name):
+            return
         if self._checks_host and not is_loopback(name) and name not in self._allowed_names:
             raise PermissionDenied(
                 f"this server does not answer to the name {name[:100]!r}; "
@@ -53,6 +56,14 @@ def check_content_type(headers: Headers, body: bytes) -> None:
     given = headers.get("content-type")
     if (body or given is not None) and not _JSON.fullmatch(given or ""):
         raise InvalidArgument("send JSON, with Content-Type: application/json (curl --json)")
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
 
 
 def _without_port(host: str) -> str:

@@ -6,16 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from starlette.types import ASGIApp
 
-from perdure.server.http.app import App
+from perdure.server import addresses
+from perdure.server.http import connections
 from perdure.server.tls import ServerTls
 
 
 class Listener(uvicorn.Server):
-    def __init__(self, app: App, tls: ServerTls | None, grace_seconds: int) -> None:
+    def __init__(self, app: ASGIApp, tls: ServerTls | None, grace_seconds: int) -> None:
         config = uvicorn.Config(
             app,
-            http="h11",  # which bounds the size of headers, unlike httptools
+            http="h11",
+            timeout_keep_alive=connections.KEEP_ALIVE_SECONDS,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -31,15 +34,27 @@ class Listener(uvicorn.Server):
         self._stopping = asyncio.Event()
 
     def start(self, listening: socket.socket) -> None:
-        self._serving = asyncio.create_task(self.serve([listening]))
+        self._listening = listening
+        self._serving = asyncio.create_task(self.serve([]))
 
     async def stop(self) -> None:
         self._stopping.set()
         await self._serving
 
     async def main_loop(self) -> None:
-        """Uvicorn's own would wake ten times a second."""
+        """Uvicorn's own would wake ten times a second, and its listener accepts without limit."""
+        accepted = connections.Connections(addresses.most_connections())
+        accepting = asyncio.create_task(accepted.accept(self._listening, self._new_connection))
         await self._stopping.wait()
+        accepting.cancel()
+        await asyncio.wait([accepting])
+        self._listening.close()
+        for connection in list(accepted.idle):
+            if connection.cycle is None:  # the others may have a reply still to send
+                connection.drop()
+
+    def _new_connection(self) -> connections.Connection:
+        return connections.Connection(self.config, self.server_state, {})
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
