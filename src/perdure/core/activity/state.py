@@ -179,6 +179,9 @@ class Activity(Record, frozen=True):
     rank: int = 0  # orders its queue in place of `due_at`, when fairness keys share it
     failures_at_unpause: int = 0
     next_run_id: str = ""  # if it failed for good, and its id has run again since
+    # Later deadlines, for time that the engine missed. A new attempt's own are later still.
+    attempt_extended_to: Instant = 0
+    heartbeat_extended_to: Instant = 0
 
     def next(self, now: Instant, **changes: Any) -> "Activity":
         return replace(
@@ -208,11 +211,13 @@ class Activity(Record, frozen=True):
         return self.due_at + waiting if waiting else NEVER
 
     def attempt_deadline(self) -> Instant:
-        return self.started_at + self.options.start_to_close
+        deadline = self.started_at + self.options.start_to_close
+        return deadline if deadline > self.attempt_extended_to else self.attempt_extended_to
 
     def heartbeat_deadline(self) -> Instant:
-        silence = self.options.heartbeat
-        return max(self.started_at, self.heartbeat_at) + silence if silence else NEVER
+        if not (silence := self.options.heartbeat):
+            return NEVER
+        return max(max(self.started_at, self.heartbeat_at) + silence, self.heartbeat_extended_to)
 
     def wake_at(self) -> Instant:
         if self.closed_at:
