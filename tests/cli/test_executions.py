@@ -139,6 +139,10 @@ def test_a_bulk_reset_leaves_runs_that_a_later_run_has_followed(cli):
         ("activity delete a --type echo --yes", "either ids"),
         ("activity delete --filter '' --type echo --yes", "--filter is empty"),
         ("activity delete a", "--yes"),
+        ("activity pause --status failed", "they have ended"),
+        ("activity delete --type b --filter 'RunId IS NOT NULL) OR (RunId IS NULL' -y", "bracket"),
+        ("activity run-again a", "has not ended"),
+        ("activity cancel --in-workflow -y --type echo --filter ')'", "bracket"),
         ("activity list --filter 'Nope = 1'", "Nope"),
         ("activity list --db typo.db", "no database at typo.db"),
         ("activity list --db localhost:7233", "grpc://localhost:7233"),
@@ -211,3 +215,38 @@ def test_failed_workflows_are_resumed_by_id_and_by_filter(cli, worker, tmp_path)
 
     assert [json.loads(cli(f"workflow result {id}")) for id in "ab"] == ["found", "found"]
     assert "cannot resume a: a has the status Completed" in cli.error("workflow resume a")
+
+
+def test_one_error_group_is_listed_and_retried(cli, worker, tmp_path):
+    for id in "ab":
+        cli.error(f"activity start read {id}1.txt --id {id} --wait")
+        (tmp_path / f"{id}1.txt").write_text(id)
+    cli.error("activity start read . --id other --max-attempts 1 --wait")
+
+    assert "Fail:* is missing" in cli("activity errors")
+    group = cli.json("activity errors")[0]["error"]
+    assert {run["id"] for run in cli.json("activity list --error", group)} == {"a", "b"}
+    assert cli.json("activity retry --type read") == {"done": 0, "failed": 0}
+    assert "Retry 2 activities" in cli.error("activity retry --error", group)
+    assert cli.json("activity retry --yes --error", group) == {"done": 2, "failed": 0}
+
+    assert [json.loads(cli(f"activity result {id}")) for id in "ab"] == ["a", "b"]
+    assert [group["count"] for group in cli.json("activity errors")] == [1]
+    assert cli.json("activity retry --status failed --yes") == {"done": 1, "failed": 0}
+    assert "use run-again" in cli.error("activity retry a")
+
+
+def test_workflows_activities_are_found_and_paused_by_filter(cli, worker):
+    cli("workflow start stranded --id w")
+    [step] = eventually(lambda: cli.json("activity list --in-workflow"))
+    assert (step["workflow"], step["id"]) == ("w", "step")
+    assert cli.json("activity pause --in-workflow") == {"done": 1, "failed": 0}
+    assert cli("activity count --in-workflow --status paused") == "1\n"
+    assert "act on the workflows" in cli.error("activity cancel --in-workflow --yes")
+
+
+def test_a_result_by_hand_must_fit_the_activitys_type(cli, worker):
+    cli("activity start read --id a --queue nowhere")
+    eventually(lambda: cli.json("queue show default")[0]["workers"])
+    assert "does not fit the result type of read" in cli.error("activity complete a 7")
+    cli("activity complete a seven")

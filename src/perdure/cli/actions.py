@@ -5,20 +5,25 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from temporalio.api.enums.v1 import BatchOperationState
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.cli import inputs, output, session
 from perdure.cli.commands.common import NO_OPTIONS, CallOptions, Common, Kind, Selection
-from perdure.protocol.insight import RetryActivity
+from perdure.core.filter_text import bracketed
+from perdure.flows import results
+from perdure.protocol.by_hand import RunAgain
+from perdure.protocol.flows import GetCatalogue
+from perdure.protocol.insight import InspectActivity, RetryActivity
 from perdure.sdk import (
     Fail,
     InvalidArgument,
     NotFound,
     Query,
     Signal,
+    Status,
     SyncClient,
     SyncHandle,
     Update,
@@ -34,14 +39,25 @@ _DONE = {
     "reset": "Reset",
     "resume": "Resumed",
     "retry": "Retried",
+    "run again": "Ran again",
     "signal": "Signalled",
     "terminate": "Terminated",
     "unpause": "Unpaused",
 }
-_HARMLESS = ("pause", "unpause", "retry")
+_HARMLESS = ("pause", "unpause", "retry")  # to those that are open
 _OF_WORKFLOWS = {"cancel": "cancellation", "terminate": "termination", "delete": "deletion"}
 _POLL_SECONDS = 0.1
 _ONE_DONE = {"done": 1, "failed": 0}
+
+
+class _Run(NamedTuple):
+    """For a workflow's activity, `run_id` is the workflow's."""
+
+    id: str
+    run_id: str | None
+    workflow: str | None
+    is_closed: bool = False  # as far as a list has told
+
 
 Act = Callable[[SyncHandle[Any]], object]
 
@@ -76,29 +92,26 @@ class Targets:
     ) -> None:
         """A filter goes to the engine as a batch operation, if the action has one."""
         is_final = verb in ("terminate", "delete") or (verb, self.kind) == ("reset", "workflow")
-        filter = inputs.filter_text(self.kind, self.chosen)
-        if filter and verb == "resume":
-            # A bare --type must not wake what someone stopped on purpose.
-            if "ExecutionStatus" not in filter:
-                filter = f"({filter}) AND ExecutionStatus IN ('Failed', 'TimedOut')"
-        elif filter and verb != "delete" and (verb, self.kind) != ("reset", "workflow"):
-            filter = f"({filter}) AND CloseTime IS NULL"
+        filter = self._filter_for(verb)
         with session.connect(self.common) as client:
-            runs = [(id, self.run_id) for id in self.ids]
+            runs = [_Run(id, self.run_id, self.workflow) for id in self.ids]
             if filter and not operation:
                 runs = self._latest_runs(client, filter)
             count = client.count(filter, kind=self.kind) if filter and operation else len(runs)
-            if count and not self.yes and (is_final or (filter and verb not in _HARMLESS)):
+            is_harmless = verb in _HARMLESS and not any(run.is_closed for run in runs)
+            if count and not self.yes and (is_final or (filter and not is_harmless)):
                 which = f"{self._counted(count)} with {filter}" if filter else ", ".join(self.ids)
-                output.confirm(f"{verb.title()} {which}?")
+                output.confirm(f"{verb.capitalize()} {which}?")
             if count and filter and operation:
                 done, failed = self._as_batch(client, verb, filter, operation, reason, count)
             else:
                 done, failed = self._one_by_one(client, verb, runs, act)
         if self.common.json:
             output.print_json({"done": done, "failed": failed})
-        elif done or count != 1:
+        elif not failed or count != 1:
             trouble = f"; {failed:,} failed" if failed else ""
+            if (passed_over := count - done - failed) > 0:
+                trouble += f"; it did not apply to {passed_over:,}"
             output.note(f"{_DONE[verb]} {self._counted(done)}{trouble}.")
         if failed:
             sys.exit(1)
@@ -107,24 +120,48 @@ class Targets:
         plural = "activities" if self.kind == "activity" else "workflows"
         return f"{count:,} {self.kind if count == 1 else plural}"
 
-    def _latest_runs(self, client: SyncClient, filter: str) -> list[tuple[str, str | None]]:
-        """An earlier run is left out, since resetting it would undo the run that came after."""
+    def _filter_for(self, verb: str) -> str:
+        """The chosen filter, narrowed to those that the action is for."""
+        filter = inputs.filter_text(self.kind, self.chosen)
+        if not filter or verb == "delete" or (verb, self.kind) == ("reset", "workflow"):
+            return filter
+        if verb in ("resume", "run again"):
+            # A bare --type must not wake what someone stopped on purpose.
+            if "ExecutionStatus" in filter:
+                return filter
+            wanted = "ExecutionStatus IN ('Failed', 'TimedOut')"
+        elif verb == "retry" and "ExecutionStatus" in filter:
+            return filter
+        elif verb == "retry" and ("CloseTime" in filter or "ErrorGroup" in filter):
+            wanted = "ExecutionStatus IN ('Running', 'Paused', 'Failed', 'TimedOut')"
+        elif self.chosen.status not in (None, "running", "paused"):
+            raise InvalidArgument(
+                f"cannot {verb} those that are {self.chosen.status}: they have ended"
+            )
+        else:
+            wanted = "CloseTime IS NULL"
+        return f"{bracketed(filter)} AND {wanted}"
+
+    def _latest_runs(self, client: SyncClient, filter: str) -> list[_Run]:
+        """An earlier run is left out, since acting on it would undo or repeat a later one."""
         with output.spinner("Finding them"):
             return [
-                (run.id, run.run_id)
-                for run in client.list(filter, kind=self.kind)
+                _Run(run.id, run.workflow.run_id, run.workflow.id)
+                if run.workflow
+                else _Run(run.id, run.run_id, None, bool(run.closed_at))
+                for run in session.entries(client, self.kind, filter)
                 if not run.closed_at
                 or client.handle(run.id, kind=self.kind).describe().run_id == run.run_id
             ]
 
     def _one_by_one(
-        self, client: SyncClient, verb: str, runs: list[tuple[str, str | None]], act: Act
+        self, client: SyncClient, verb: str, runs: list[_Run], act: Act
     ) -> tuple[int, int]:
         failed = 0
         with output.progress(verb.title(), len(runs)) as reach:
-            for number, (id, run_id) in enumerate(runs, 1):
+            for number, (id, run_id, workflow, _) in enumerate(runs, 1):
                 try:
-                    act(session.handle(client, self.kind, id, run_id, self.workflow))
+                    act(session.handle(client, self.kind, id, run_id, workflow))
                 except (NotFound, WrongState) as refusal:
                     output.note(f"perdure: cannot {verb} {id}: {refusal}")
                     failed += 1
@@ -181,10 +218,26 @@ def edit(targets: Targets, options: CallOptions, queue: str | None) -> None:
 
 def retry(targets: Targets) -> None:
     def act(handle: SyncHandle[Any]) -> None:
-        address = targets.common.namespace, handle.id, handle.run_id or ""
-        session.call(handle, RetryActivity(*address, targets.workflow or ""))
+        workflow = owner.id if (owner := handle._async._owner) else ""
+        now = None if workflow else handle.describe()
+        if now is None or not now.closed_at:
+            address = targets.common.namespace, handle.id, handle.run_id or "", workflow
+            session.call(handle, RetryActivity(*address, unique_id()))
+        elif now.status is Status.COMPLETED:
+            raise WrongState("it has completed; to repeat it, use run-again")
+        else:
+            _run_again(targets, handle)
 
     targets.each("retry", act)
+
+
+def run_again(targets: Targets) -> None:
+    targets.each("run again", lambda handle: _run_again(targets, handle))
+
+
+def _run_again(targets: Targets, handle: SyncHandle[Any]) -> None:
+    address = targets.common.namespace, targets.kind, handle.id, handle.run_id or ""
+    session.call(handle, RunAgain(*address, request_id=unique_id()))
 
 
 def signal(targets: Targets, name: str, value: Any) -> None:
@@ -207,6 +260,10 @@ def update(common: Common, id: str, name: str, value: Any) -> None:
 
 def complete(common: Common, id: str, workflow: str | None, result: Any) -> None:
     with session.connect(common) as client:
+        inspect = InspectActivity(common.namespace, id, workflow_id=workflow or "")
+        info = session.call(client, inspect).description.info
+        known = session.call(client, GetCatalogue(common.namespace)).activities
+        results.check(known, info.activity_type.name, info.task_queue, result)
         client.completion(id=id, workflow_id=workflow).complete(result)
     output.done(common.json, f"Completed {id}.", _ONE_DONE)
 

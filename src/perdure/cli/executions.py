@@ -9,6 +9,7 @@ import perdure
 from perdure.cli import inputs, output, session, showing
 from perdure.cli.commands.common import Common, Kind, Selection
 from perdure.sdk import Description, Function, InvalidArgument, Status, SyncHandle
+from perdure.sdk.views import Summary
 
 _TIMED_OUT = 124  # as timeout(1) exits
 
@@ -38,8 +39,14 @@ def list_(common: Common, kind: Kind, chosen: Selection, limit: int) -> None:
         raise InvalidArgument("--limit cannot be negative")
     filter = inputs.filter_text(kind, chosen)
     with session.connect(common) as client:
-        found = list(islice(client.list(filter, kind=kind), limit + 1 if limit else None))
-    columns = ("id", "type", "queue", "status", "scheduled_at", "closed_at", "reason")
+        entries = islice(session.entries(client, kind, filter), limit + 1 if limit else None)
+        found = [
+            vars(Summary.of(entry)) | ({"workflow": entry.workflow.id} if entry.workflow else {})
+            for entry in entries
+        ]
+    columns = ["id", "type", "queue", "status", "scheduled_at", "closed_at", "reason"]
+    if found and "workflow" in found[0]:
+        columns.insert(0, "workflow")
     none = f"No {kind} matches." if filter else f"There is no {kind} to list."
     output.rows(found[: limit or None], columns, common.json, none)
     if len(found) > limit > 0:

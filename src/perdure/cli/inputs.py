@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from perdure.cli.commands.common import CallOptions, Kind, Labels, Selection
-from perdure.core import limits
 from perdure.core.errors import InvalidArgument
+from perdure.core.filter_text import bracketed, quoted
 from perdure.core.schedule.spec import parse_span, zone_named
 from perdure.sdk import Retry
 
@@ -137,12 +137,11 @@ def filter_text(kind: Kind, chosen: Selection) -> str:
         "ExecutionStatus": status,
         f"{kind.title()}Type": chosen.type,
         "TaskQueue": chosen.queue,
+        "ErrorGroup": chosen.error,
     }
     tests = [f"{name} = {quoted(value)}" for name, value in wanted.items() if value is not None]
+    if chosen.in_workflow:
+        tests.append("InWorkflow = true")
     if chosen.filter:
-        tests.insert(0, f"({chosen.filter})" if tests else chosen.filter)
+        tests.insert(0, bracketed(chosen.filter) if tests else chosen.filter)
     return " AND ".join(tests)
-
-
-def quoted(text: str) -> str:
-    return "'" + limits.check_text("a name", text).replace("\\", "\\\\").replace("'", "''") + "'"

@@ -11,6 +11,7 @@ from perdure import runtime
 from perdure.cli import logs, output
 from perdure.cli.commands.common import Common, Kind
 from perdure.core.errors import InvalidArgument
+from perdure.protocol.messages import Execution, ListExecutions
 from perdure.sdk import SyncClient, SyncHandle, background, connect_sync
 
 _RETRY_SECONDS = 10
@@ -54,6 +55,17 @@ def call(through: SyncClient | SyncHandle[Any], request: Any) -> Any:
     if getattr(request, "namespace", None) == "":
         request.namespace = connection.namespace
     return background.wait_for(connection.call(request))
+
+
+def entries(client: SyncClient, kind: Kind, filter: str) -> Iterator[Execution]:
+    """Unlike the SDK's list, these name the workflow of an activity that has one."""
+    request = ListExecutions("", filter, kind=kind)
+    while True:
+        page = call(client, request)
+        yield from page.entries
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
 
 
 def handle(

@@ -9,9 +9,10 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.cli import inputs, output, session
+from perdure.cli import output, session
 from perdure.cli.commands.common import Common, Kind
 from perdure.core.failures import headline
+from perdure.core.filter_text import quoted
 from perdure.core.workflow import events
 from perdure.sdk import Description, SyncClient, labels, values
 from perdure.sdk.failures import format_traceback
@@ -55,7 +56,7 @@ def reason(client: SyncClient, now: Description) -> str | None:
     """Why it is held up, which only lists say."""
     if now.closed_at:
         return None
-    same_id = client.list(f"{now.kind.title()}Id = {inputs.quoted(now.id)}", kind=now.kind)
+    same_id = client.list(f"{now.kind.title()}Id = {quoted(now.id)}", kind=now.kind)
     return next((run.reason for run in same_id if run.run_id == now.run_id), None)
 
 

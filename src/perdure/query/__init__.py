@@ -1,6 +1,5 @@
 """Temporal's list filters, from text to a checked tree."""
 
-from perdure.query.text import bracketed, quoted
 from perdure.query.tree import (
     IN_WORKFLOW,
     All,
@@ -24,7 +23,5 @@ __all__ = [
     "FilterError",
     "Node",
     "Not",
-    "bracketed",
-    "quoted",
     "wants_steps",
 ]

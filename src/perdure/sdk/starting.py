@@ -85,8 +85,8 @@ def activity_start(
     namespace: str, function: Function[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> StartActivityExecutionRequest:
     given = function.given
-    shared = _shared(namespace, function.name, function.scheduling, given.get("if_exists", "fail"))
-    request = StartActivityExecutionRequest.FromString(shared)
+    options = shared(namespace, function.name, function.scheduling, given.get("if_exists", "fail"))
+    request = StartActivityExecutionRequest.FromString(options)
     request.request_id = unique = unique_id()
     request.activity_id = given.get("id") or unique
     if "search_attributes" in given:
@@ -98,7 +98,8 @@ def activity_start(
 
 
 @functools.lru_cache(maxsize=2048)
-def _shared(namespace: str, name: str, options: Options, if_exists: str) -> bytes:
+def shared(namespace: str, name: str, options: Options, if_exists: str) -> bytes:
+    """The part of an activity's start that all its calls have in common."""
     conflict, reuse = _POLICIES[if_exists]
     request = StartActivityExecutionRequest(
         namespace=namespace,

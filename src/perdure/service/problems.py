@@ -7,6 +7,7 @@ from temporalio.api.failure.v1 import Failure
 
 from perdure.core import failures, gates, trouble
 from perdure.core.activity.state import Activity
+from perdure.core.filter_text import quoted
 from perdure.core.gates import Gate
 from perdure.core.time import DAY, MINUTE, SECOND, Instant
 from perdure.core.workflow.state import Workflow
@@ -14,7 +15,6 @@ from perdure.engine import Reader
 from perdure.engine.surveys import ErrorGroup, Survey
 from perdure.protocol.insight import Example, Problem
 from perdure.protocol.messages import Wait
-from perdure.query import quoted
 from perdure.service.diagnosis import Diagnosis
 
 _MOST_GROUPS = 20  # of each kind

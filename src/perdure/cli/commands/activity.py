@@ -65,12 +65,19 @@ def unpause(
 
 @app.command
 def retry(
-    *ids: Ids, workflow: Owner = None, chosen: Selection = EVERYTHING, common: Common = USUAL
+    *ids: Ids,
+    workflow: Owner = None,
+    yes: Yes = False,
+    chosen: Selection = EVERYTHING,
+    common: Common = USUAL,
 ) -> None:
-    """End a backoff or a pause, so that the next attempt starts now."""
+    """End a backoff or a pause now. One that has failed for good runs again.
+
+    A filter takes only open ones, unless it names a status, a close time or an error group.
+    """
     from perdure.cli import actions
 
-    actions.retry(actions.Targets(common, "activity", ids, chosen, workflow=workflow))
+    actions.retry(actions.Targets(common, "activity", ids, chosen, yes, workflow=workflow))
 
 
 @app.command

@@ -72,6 +72,12 @@ class Selection:
     ] = None
     type: Annotated[str | None, Parameter(help="Only those of this function.")] = None
     queue: Annotated[str | None, Parameter(help="Only those on this queue.")] = None
+    error: Annotated[
+        str | None, Parameter(help="Only those in this error group, as `errors` prints it.")
+    ] = None
+    in_workflow: Annotated[
+        bool, Parameter(help="Workflows' open activities, in place of standalone ones.")
+    ] = False
 
 
 @Parameter(name="*", group=Group("Options of the call, with durations such as 90s or 1h30m"))

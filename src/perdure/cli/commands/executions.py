@@ -46,6 +46,13 @@ def add_reading(app: App, kind: Kind) -> None:
         executions.count(common, kind, chosen)
 
     @app.command
+    def errors(*, common: Common = USUAL) -> None:
+        """List the largest error groups. Other commands take one with --error."""
+        from perdure.cli import groups
+
+        groups.list_(common, kind)
+
+    @app.command
     def result(
         id: Id, /, *, run_id: RunId = None, timeout: str | None = None, common: Common = USUAL
     ) -> None:
@@ -106,6 +113,18 @@ def add_starting(app: App, kind: Kind) -> None:
         given = inputs.call_options(kind, options) | inputs.labels(kind, labels)
         given |= {"id": id, "queue": queue, "delay": inputs.duration(delay), "if_exists": if_exists}
         executions.start(common, kind, name, inputs.arguments(values, input), given, wait)
+
+    @app.command(name="run-again")
+    def run_again(
+        *ids: Ids, yes: Yes = False, chosen: Selection = EVERYTHING, common: Common = USUAL
+    ) -> None:
+        """Start closed ones anew under their ids, with their stored input, options and limits.
+
+        A filter that names no status takes those that failed or timed out.
+        """
+        from perdure.cli import actions
+
+        actions.run_again(actions.Targets(common, kind, ids, chosen, yes))
 
 
 def add_stopping(app: App, kind: Kind) -> None:

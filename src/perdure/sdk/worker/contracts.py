@@ -5,21 +5,25 @@ import json
 import logging
 import typing
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
+from temporalio.api.workflowservice.v1 import StartActivityExecutionRequest
 
 from perdure.core.errors import InvalidArgument, Unimplemented
 from perdure.core.time import SECOND
 from perdure.flows.contracts import MOST_BYTES, Contract, Parameter
+from perdure.protocol.by_hand import DeclareOptions
 from perdure.protocol.flows import RegisterActivities
-from perdure.sdk import conversions
+from perdure.sdk import conversions, limit, starting
 from perdure.sdk.connection import Connection
 from perdure.sdk.worker.catalogue import AnyActivity
 
 log = logging.getLogger("perdure.worker")
 
 _DESCRIPTION_CHARACTERS = 1000
+_KEY_BY_HAND = "(started by hand)"
 
 
 async def register(connection: Connection, queues: dict[str, dict[str, AnyActivity]]) -> None:
@@ -28,8 +32,24 @@ async def register(connection: Connection, queues: dict[str, dict[str, AnyActivi
         return
     try:
         await connection.call(RegisterActivities(connection.namespace, describe_all(queues)))
+        starts = [_declared(activity) for queue in queues.values() for activity in queue.values()]
+        await connection.call(DeclareOptions(connection.namespace, starts))
     except (InvalidArgument, Unimplemented) as refusal:
-        log.warning("flows will not know this worker's activities: %s", refusal)
+        log.warning("flows and the console will not know this worker's activities: %s", refusal)
+
+
+def _declared(activity: AnyActivity) -> StartActivityExecutionRequest:
+    start = StartActivityExecutionRequest.FromString(
+        starting.shared("", activity.name, activity.scheduling, "fail")
+    )
+    if activity.given.get("limit"):
+        # A key is a function of the arguments, which only this code can work out.
+        limits = [
+            replace(one, key=one.key and (lambda: _KEY_BY_HAND))
+            for one in limit.listed(activity.given)
+        ]
+        limit.attach(start.header, {"name": activity.name, "limit": limits}, (), {})
+    return start
 
 
 def describe_all(queues: dict[str, dict[str, AnyActivity]]) -> list[Contract]:

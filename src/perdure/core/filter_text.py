@@ -2,13 +2,14 @@
 
 import re
 
-from perdure.query.tree import FilterError
+from perdure.core import limits
+from perdure.core.errors import InvalidArgument
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`""", re.DOTALL)
 
 
 def quoted(text: str) -> str:
-    return "'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+    return "'" + limits.check_text("a name", text).replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def bracketed(filter: str) -> str:
@@ -17,7 +18,7 @@ def bracketed(filter: str) -> str:
     for character in _QUOTED.sub("", filter):
         depth += (character == "(") - (character == ")")
         if depth < 0:
-            raise FilterError("the filter closes a bracket that it never opened")
+            raise InvalidArgument("invalid query: it closes a bracket that it never opened")
     if depth or re.search("['\"`]", _QUOTED.sub("", filter)):
-        raise FilterError("the filter has a bracket or a quote that is never closed")
+        raise InvalidArgument("invalid query: it has a bracket or a quote that is never closed")
     return f"({filter})"

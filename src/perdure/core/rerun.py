@@ -1,0 +1,131 @@
+"""Running a closed execution again, from the bytes and the options that are stored."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from temporalio.api.common.v1 import Header, Payload, Payloads
+
+from perdure.core import declaring, ids
+from perdure.core.activity import controls, rows
+from perdure.core.activity.state import COMPLETED, Activity, Brief
+from perdure.core.errors import WrongState
+from perdure.core.namespace import Namespace
+from perdure.core.options import FIRST_KEY_HEADER
+from perdure.core.records import Records
+from perdure.core.workflow import events, history, starting
+from perdure.core.workflow.state import Workflow
+
+# What a run got from the one before it, or from its schedule, and not from its caller.
+_INHERITED = ("continued_failure", "last_completion_result")
+_NAME = "perdure-name"
+_OF_SCHEDULES = ("TemporalScheduledById", "TemporalScheduledStartTime")
+
+
+def activity(
+    records: Records, base: Activity, id: str, input: Payloads | None, request_id: str
+) -> Activity:
+    """A new run under `id`, with no start delay. `input` replaces the stored one."""
+    latest = records.latest(Activity, base.namespace, id)
+    if latest is not None and request_id and latest.request_id == request_id:
+        return latest
+    _check(base, None if latest is None or latest.superseded else latest, id)
+    key, now = records.new_key(), records.now
+    brief = _brief(rows.brief_of(records, base), base, input, is_same_work=id == base.id)
+    run_id = ids.make_run_id(key, now, records.chance)
+    again = Activity(
+        key,
+        base.namespace,
+        id,
+        run_id,
+        latest.generation + 1 if latest else 1,
+        base.type,
+        request_id or run_id,
+        replace(base.options, start_delay=0),
+        rows.keep_brief(records, key, brief),
+        created_at=now,
+        updated_at=now,
+        due_at=now,
+        search_attributes=base.search_attributes,
+        gates=_gates(records, base.namespace, brief.header),
+    )
+    records.put_latest(again)
+    if latest is not None:
+        controls.note_next_run(records, latest, again)
+    return again
+
+
+def workflow(
+    records: Records, base: Workflow, id: str, input: Payloads | None, request_id: str
+) -> Workflow:
+    """As for an activity. The new run has no parent."""
+    latest = starting.current(records, base.namespace, id)
+    if latest is not None and request_id and latest.request_id == request_id:
+        return latest
+    _check(base, latest, id)
+    began = history.event(records, base, 1)
+    first = starting.carried(events.attributes_of(began))
+    first.workflow_id = id
+    for name in _INHERITED:
+        first.ClearField(name)  # type: ignore[arg-type]
+    for name in _OF_SCHEDULES:
+        first.search_attributes.indexed_fields.pop(name, None)
+    if input is not None:
+        first.input.CopyFrom(_edited(first.input, input))
+    envelope = events.pick(began, "user_metadata")
+    run = starting.begin(records, base.namespace, first, request_id=request_id, **envelope)
+    run.schedule_task()
+    return run.save()
+
+
+def _check(base: Activity | Workflow, latest: Any, id: str) -> None:
+    if not base.closed_at:
+        raise WrongState(f"{base.id} has not ended, so it cannot run again")
+    if id == base.id and (latest is None or latest.key != base.key):
+        raise WrongState(f"a later run of {id} has followed this one")
+    if latest is not None and not latest.closed_at:
+        raise WrongState(f"the id {id} is in use by a run that is open")
+
+
+def _brief(stored: Brief, base: Activity, input: Payloads | None, is_same_work: bool) -> Brief:
+    header = Header.FromString(stored.header)
+    if input is not None or not is_same_work or base.phase is COMPLETED:
+        header.fields.pop(FIRST_KEY_HEADER, None)
+    elif FIRST_KEY_HEADER not in header.fields:
+        # An attempt that did not succeed may still have had its effect.
+        first_key = Payload(metadata={"encoding": b"binary/plain"}, data=base.run_id.encode())
+        header.fields[FIRST_KEY_HEADER].CopyFrom(first_key)
+    brief = replace(stored, header=header.SerializeToString())
+    if input is None:
+        return brief
+    return replace(
+        brief, input=_edited(Payloads.FromString(stored.input), input).SerializeToString()
+    )
+
+
+def _gates(records: Records, name: str, header: bytes) -> tuple[str, ...]:
+    """Its limits, under today's rules: an old run must not bring back the rules of old code."""
+    declared, namespace = declaring.asked_in(header), records.get(Namespace, name)
+    known = namespace.limits if namespace else {}
+    unknown = [one for one in declared.asked if not (one.name in known and known[one.name].by_code)]
+    return declaring.declare(records, name, declared._replace(asked=unknown))
+
+
+def _edited(stored: Payloads, typed: Payloads) -> Payloads:
+    """An unchanged value keeps its payload. A changed one keeps only its parameter's name."""
+    merged = Payloads()
+    merged.CopyFrom(typed)
+    for old, new in zip(stored.payloads, merged.payloads, strict=False):
+        if _content(old) == _content(new):
+            new.CopyFrom(old)
+        elif _NAME in old.metadata:
+            new.metadata[_NAME] = old.metadata[_NAME]
+    return merged
+
+
+def _content(payload: Payload) -> tuple[bytes, bytes]:
+    encoding, data = payload.metadata.get("encoding", b""), payload.data
+    with suppress(msgspec.DecodeError):
+        data = msgspec.json.format(data, indent=-1) if encoding.startswith(b"json/") else data
+    return encoding, data
