@@ -10,7 +10,7 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.errors import InvalidArgument, NotFound, WrongState
 from perdure.core.settings import Settings
-from perdure.core.workflow import outside
+from perdure.core.workflow import capacity
 from perdure.protocol import insight, limits, messages
 from perdure.server.metrics import Metrics
 from perdure.store import Reader
@@ -310,9 +310,11 @@ def test_the_advice_to_continue_as_new_is_kept_and_checked(chain, clock):
 
 
 def test_the_limit_on_a_historys_length_holds(chain, monkeypatch):
-    monkeypatch.setattr(outside, "MOST_EVENTS", 20)
-    assert [chain.stride() for _ in range(3)] == [True, True, False]
-    assert chain.status == "TERMINATED"
+    monkeypatch.setattr(capacity, "MOST_EVENTS", 20)
+    assert [chain.stride() for _ in range(3)] == [True, True, True]
+    with pytest.raises(WrongState):
+        chain.stride()
+    assert chain.status == "RUNNING"
 
 
 def test_a_reset_can_go_back_to_the_middle_of_a_stride(chain):

@@ -7,7 +7,7 @@ from temporalio.api.failure.v1 import Failure
 
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
-from perdure.core.workflow import outside
+from perdure.core.workflow import capacity
 from tests.engine.workflows import Flow, activity, child, finish, give_up, timer
 from tests.harness import payloads
 
@@ -19,9 +19,9 @@ def flow(engine):
 
 def chain_of_causes(length):
     failure = innermost = Failure(message="outer")
-    for _ in range(length):
+    for number in range(length):
         innermost = innermost.cause
-        innermost.message = "inner"
+        innermost.message = f"cause {number}"
     return failure
 
 
@@ -36,17 +36,23 @@ def test_one_activity_too_many_fails_the_task_and_not_the_run(flow):
     assert flow.status == "COMPLETED"
 
 
-@pytest.mark.parametrize(
-    "ending",
-    [finish("x" * limits.PAYLOAD_BYTES), give_up(chain_of_causes(90))],
-    ids=["big", "deep"],
-)
-def test_ending_that_can_never_be_stored_terminates_the_run(flow, ending):
+def test_ending_that_can_never_be_stored_terminates_the_run(flow):
     with pytest.raises(InvalidArgument):
-        flow.step(ending)
+        flow.step(finish("x" * limits.PAYLOAD_BYTES))
 
     assert flow.status == "TERMINATED"
     assert "WorkflowExecutionAttributes" in flow.last("terminated").reason
+
+
+def test_a_long_chain_of_causes_keeps_both_its_ends(flow):
+    flow.step(give_up(chain_of_causes(90)))
+
+    link, messages = flow.last("failed").failure, []
+    while link.message:
+        messages.append(link.message)
+        link = link.cause
+    assert (messages[0], messages[-1], len(messages)) == ("outer", "cause 89", 51)
+    assert "left out" in messages[20]
 
 
 def test_task_failure_with_endless_causes_is_cut(flow):
@@ -57,16 +63,18 @@ def test_task_failure_with_endless_causes_is_cut(flow):
 
 
 def test_overfull_buffer_ends_the_task_and_loses_no_signal(flow):
+    flow.step()
+    flow.signal()
     flow.poll()
 
     for _ in range(3):
         flow.signal(input=payloads("x" * 800_000))
 
-    assert flow.outline()[3:] == ["task_failed", *["signaled"] * 3, "task_scheduled"]
+    assert flow.outline()[7:] == ["task_failed", *["signaled"] * 3, "task_scheduled"]
 
 
 def test_overlong_history_terminates_the_run(flow, monkeypatch):
-    monkeypatch.setattr(outside, "MOST_EVENTS", 300)
+    monkeypatch.setattr(capacity, "MOST_EVENTS", 300)
 
     flow.step(*(timer(str(number), 60) for number in range(300)))
 
@@ -75,7 +83,7 @@ def test_overlong_history_terminates_the_run(flow, monkeypatch):
 
 
 def test_signal_past_the_limit_is_refused(flow, monkeypatch):
-    monkeypatch.setattr(outside, "MOST_SIGNALS", 1)
+    monkeypatch.setattr(capacity, "MOST_SIGNALS", 1)
     flow.signal(request_id="once")
     flow.signal(request_id="once")
 

@@ -26,6 +26,8 @@ WORKER_LOST = "activity worker was lost"
 # Protobuf refuses messages nested 100 deep, and a kept failure goes inside others.
 _MOST_CAUSES = 60
 _WRAPPER_BYTES = 64
+_OUTER_CAUSES, _INNER_CAUSES = 20, 30  # that are kept of a longer chain
+_LEFT_OUT = "(Further causes are left out here.)"
 
 
 def timeout(kind: TimeoutType.ValueType, message: str = "") -> Failure:
@@ -62,6 +64,45 @@ def shortened(failure: Failure) -> Failure:
     if failure.ByteSize() <= limits.RETRIED_FAILURE_BYTES and not is_too_deep(failure):
         return failure
     return too_large("Failure", failure, retry=True)
+
+
+def condensed(failure: Failure) -> Failure:
+    """One that can be stored and passed up again, with its root cause and its outer ones."""
+    if failure.ByteSize() <= limits.PAYLOAD_BYTES and not is_too_deep(failure):
+        return failure
+    links = [Failure()]
+    links[0].CopyFrom(failure)
+    while links[-1].HasField("cause"):
+        links.append(cause := Failure())
+        cause.CopyFrom(links[-2].cause)
+        links[-2].ClearField("cause")
+    if len(links) > _MOST_CAUSES:
+        gap = links[_OUTER_CAUSES]
+        gap.message, gap.stack_trace = _LEFT_OUT, ""
+        gap.ClearField("encoded_attributes")
+        del links[_OUTER_CAUSES + 1 : -_INNER_CAUSES]
+    spare = limits.PAYLOAD_BYTES - (_MOST_CAUSES + 1) * limits.RETRIED_FAILURE_BYTES
+    inner = None
+    for link in reversed(links):  # the root cause has the first claim to the room
+        if link.ByteSize() > max(spare, limits.RETRIED_FAILURE_BYTES):
+            _trim(link)
+        spare -= link.ByteSize()
+        if inner is not None:
+            link.cause.CopyFrom(inner)
+        inner = link
+    return links[0]
+
+
+def _trim(link: Failure) -> None:
+    """Cut its text and drop its details. It stays the same kind of failure."""
+    cut = _cut(link, limits.RETRIED_FAILURE_BYTES - 2 * _WRAPPER_BYTES, 0)
+    link.message, link.stack_trace = f"{cut.message} (cut: it was too large)", cut.stack_trace
+    link.ClearField("encoded_attributes")
+    if kind := link.WhichOneof("failure_info"):
+        info = getattr(link, kind)
+        for field, value in info.ListFields():
+            if isinstance(value, Payloads):
+                info.ClearField(field.name)
 
 
 def unwrapped(failure: Failure) -> Failure:

@@ -1,5 +1,6 @@
 """Runs calls in batches: one transaction each, and replies only once it is on disk."""
 
+from perdure.engine import workflows  # noqa: F401 (it registers its wakers)
 from perdure.engine.batch import Batch
 from perdure.engine.committer import Observer
 from perdure.engine.engine import Clock, Engine

@@ -152,6 +152,9 @@ class Batch:
     def open_activities(self, workflow: int, from_event: int, most: int) -> list[Activity]:
         return self.adopt(self.read().open_activities(workflow, from_event, most))
 
+    def unsuccessful_activities(self, workflow: int) -> dict[int, str]:
+        return self.read().unsuccessful_activities(workflow)
+
     def chunks(self, workflow: int, from_id: int, most: int) -> list[Chunk]:
         return self.adopt(self.read().chunks(workflow, from_id, most))
 

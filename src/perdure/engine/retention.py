@@ -1,7 +1,7 @@
 """Removes old executions and abandoned queues, a small step at each wake."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -25,7 +25,7 @@ log = logging.getLogger("perdure.engine")
 _KINDS: dict[str, type[Record]] = {"activities": Activity, "workflows": Workflow}
 # Steps are as small as they can be while they keep up with the runs that expire.
 _LEAST_EFFORT = 200
-_MOST_EFFORT = 3200
+_MOST_EFFORT = 1600
 _BYTES_PER_EFFORT = 4096
 _EFFORT_OF_A_QUERY = 4
 _BREATH = 5 * MILLISECOND
@@ -40,6 +40,17 @@ def apply(batch: Batch, namespace: Namespace) -> None:
         key = Sweep.key_for(namespace.key, name)
         if (sweep := batch.get(Sweep, key)) or namespace.retention:
             batch.put(Sweep(key, batch.now, remains=sweep.remains if sweep else ()))
+
+
+def remains_of(batch: Batch, runs: Collection[int], due_at: Instant) -> Sweep:
+    """A sweep that removes the rows of these runs, which are gone or never came to be."""
+    return Sweep(Sweep.key_for("", str(batch.new_key())), due_at, remains=tuple(runs))
+
+
+def remove_some_rows(batch: Batch, run: int) -> bool:
+    """Of a run that is gone. Gives whether any are left."""
+    sweep = Sweep(Sweep.key_for("", ""), batch.now, remains=(run,))
+    return bool(_Step(batch, 2 * _LEAST_EFFORT).clear_remains(sweep).remains)
 
 
 @wakes(Sweep)

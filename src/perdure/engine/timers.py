@@ -18,7 +18,7 @@ from perdure.engine.batch import Batch
 from perdure.engine.isolation import blame
 
 _MOST_PER_BATCH = 250
-_MOST_CHANGES = 250  # to records, after which the other timers wait for the next turn
+MOST_CHANGES = 250  # to records, after which the other timers wait for the next turn
 _BUSY_RECHECK = 20 * MILLISECOND
 _LEASE_RECHECK = 500 * MILLISECOND
 
@@ -46,7 +46,7 @@ def fire(batch: Batch, broken: Collection[Any]) -> None:
     due = [t for t in store.timers(now, _MOST_PER_BATCH + len(broken)) if t[1] not in broken]
     for wanted in {kind for kind, _ in due}:
         batch.try_preload(wanted, [key for kind, key in due if kind is wanted])
-    enough = batch.mark() + _MOST_CHANGES
+    enough = batch.mark() + MOST_CHANGES
     for kind, key in due:
         if batch.mark() >= enough:
             batch.cache.next_timer = now

@@ -3,7 +3,7 @@
 from typing import Any
 
 from perdure.core.errors import DATABASE_TROUBLE, Refusal
-from perdure.engine import Batch, Operation
+from perdure.engine import UNFINISHED, Batch, Operation
 from perdure.service.methods import plan
 
 
@@ -13,7 +13,9 @@ def perform(batch: Batch, request: Any) -> Any:
     assert isinstance(operation, Operation)
     mark = batch.mark()
     try:
-        return operation.step(batch)
+        while (reply := operation.step(batch)) is UNFINISHED:
+            pass
+        return reply
     except Refusal:
         batch.undo_to(mark)
         raise

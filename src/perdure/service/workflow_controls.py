@@ -1,19 +1,23 @@
 """Signal, cancel, terminate, reset and delete a workflow."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from temporalio.api.enums.v1 import ResetReapplyExcludeType, ResetReapplyType
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
 from perdure.core.errors import Unimplemented
-from perdure.core.workflow import closing, deleting, events, outside, reset, starting, tasks
+from perdure.core.records import Records
+from perdure.core.workflow import cleanup, closing, events, outside, reset, starting, tasks
 from perdure.core.workflow.run import Run
-from perdure.engine import Batch, Operation
+from perdure.core.workflow.slices import EFFORT_OF_A_SLICE, Sliced, Staging
+from perdure.core.workflow.state import Workflow
+from perdure.engine import Batch, Operation, Step, retention
 from perdure.service.activity_start import check_links
 from perdure.service.lookup import RunAddress
 from perdure.service.methods import serves
+from perdure.service.slicing import InSlices
 
 
 def signal_fields(request: Any, input_field: str) -> dict[str, Any]:
@@ -106,23 +110,67 @@ def reset_workflow(request: api.ResetWorkflowExecutionRequest) -> Operation:
     elif request.reset_reapply_type == ResetReapplyType.RESET_REAPPLY_TYPE_SIGNAL:
         excluded.add("update")
 
-    def step(batch: Batch) -> api.ResetWorkflowExecutionResponse:
-        base = address.find(batch)
-        run = starting.current(batch, base.namespace, base.id)
-        if run is None or run.reset_request_id != request_id:
-            finish_id = request.workflow_task_finish_event_id
-            run = reset.reset(batch, base, finish_id, request.reason, request_id, excluded)
-        return api.ResetWorkflowExecutionResponse(run_id=run.run_id)
+    finish_id = request.workflow_task_finish_event_id
+    return replacing(
+        address,
+        request_id,
+        lambda staging, base: reset.reset(
+            staging, base, finish_id, request.reason, request_id, excluded
+        ),
+        lambda run_id: api.ResetWorkflowExecutionResponse(run_id=run_id),
+    )
 
-    return Operation(step, address.target)
+
+def replacing(
+    address: RunAddress,
+    request_id: str,
+    prepare: Callable[[Staging, Workflow], Sliced[reset.Launch]],
+    reply: Callable[[str], Any],
+) -> Operation:
+    """A call that builds a new run from an old one, once for each request id."""
+
+    def made(records: Records) -> Workflow | None:
+        run = starting.current(records, address.namespace, address.id)
+        return run if run and request_id and run.reset_request_id == request_id else None
+
+    def work(staging: Staging) -> Sliced[Step]:
+        base = address.find(cast(Batch, staging))
+        if run := made(staging):
+            return lambda _: reply(run.run_id)
+        launch = yield from prepare(staging, base)
+
+        def end(batch: Batch) -> Any:
+            if run := made(batch):  # the same call was sent twice, and the other has finished
+                batch.put(retention.remains_of(batch, staging.drafts, batch.now))
+            return reply((run or launch(batch)).run_id)
+
+        return end
+
+    return Operation(InSlices(work), address.target)
 
 
 @serves(api.DeleteWorkflowExecutionRequest)
 def delete_workflow(request: api.DeleteWorkflowExecutionRequest) -> Operation:
     address = RunAddress.of(request.namespace, request.workflow_execution)
 
-    def step(batch: Batch) -> api.DeleteWorkflowExecutionResponse:
-        deleting.delete(batch, address.find(batch))
-        return api.DeleteWorkflowExecutionResponse()
+    def work(staging: Staging) -> Sliced[Step]:
+        key = address.find(cast(Batch, staging)).key
 
-    return Operation(step, address.target)
+        def close(records: Records) -> None:
+            if (workflow := records.get(Workflow, key)) and not workflow.closed_at:
+                closing.terminate(run := Run(records, workflow), "Delete workflow execution")
+                run.save()
+
+        def remove(records: Records) -> None:
+            if workflow := records.get(Workflow, key):
+                records.remove_run(workflow)
+
+        staging.do(close)
+        yield from cleanup.finish(staging, key)
+        staging.do(remove)
+        staging.drafts.add(key)
+        while staging.do(lambda batch: retention.remove_some_rows(cast(Batch, batch), key)):
+            yield EFFORT_OF_A_SLICE
+        return lambda _: api.DeleteWorkflowExecutionResponse()
+
+    return Operation(InSlices(work), address.target)

@@ -1,22 +1,24 @@
 """Describing a workflow, reading its history, and waiting for its end."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from temporalio.api.enums.v1 import HistoryEventFilterType
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import failures, ids
+from perdure.core import failures
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.time import SECOND
-from perdure.core.workflow import events, history
+from perdure.core.workflow import chains, events, history
+from perdure.core.workflow.slices import Sliced, Staging
 from perdure.core.workflow.state import STATUS_NAMES, Status, Workflow
-from perdure.engine import Batch, Operation, Watch
+from perdure.engine import Batch, Operation, Step, Watch
 from perdure.protocol import messages
 from perdure.service import diagnosis, lookup, workflow_views
 from perdure.service.history_pages import Cursor
 from perdure.service.lookup import RunAddress
 from perdure.service.methods import is_native, serves
+from perdure.service.slicing import InSlices
 
 _HISTORY_WAIT = 20 * SECOND
 _MOST_EVENTS = 1000
@@ -26,7 +28,13 @@ _CLOSE_ONLY = HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT
 @serves(api.DescribeWorkflowExecutionRequest)
 def describe_workflow(request: api.DescribeWorkflowExecutionRequest) -> Operation:
     address = RunAddress.of(request.namespace, request.execution)
-    return Operation(lambda b: workflow_views.description(b, address.find(b)), address.target)
+
+    def work(staging: Staging) -> Sliced[Step]:
+        batch = cast(Batch, staging)
+        reply = yield from workflow_views.description(batch, address.find(batch))
+        return lambda _: reply
+
+    return Operation(InSlices(work), address.target)
 
 
 def _page_request(request: Any) -> tuple[RunAddress, Cursor | None, int]:
@@ -122,8 +130,9 @@ def await_workflow(request: messages.AwaitWorkflow) -> Operation:
 
 
 def outcome(batch: Batch, workflow: Workflow) -> messages.Outcome | Watch:
-    while next_id := workflow.reset_run_id or workflow.next_run_id:
-        workflow = _still_there(batch, ids.key_of(next_id))
+    if workflow.reset_run_id or workflow.next_run_id:
+        last = chains.last(batch, workflow)
+        workflow = _still_there(batch, last.key if last else 0)
     if workflow.closed_at:
         return _closed_outcome(batch, workflow)
     key = workflow.key

@@ -1,9 +1,13 @@
-"""Resume a workflow from the step that failed."""
+"""Resume a workflow: from the step that failed, or past a limit that holds it."""
+
+from typing import Any
 
 from perdure.core import limits
-from perdure.core.workflow import resume, starting
+from perdure.core.workflow import capacity, outside, resume
+from perdure.core.workflow.run import Run
 from perdure.engine import Batch, Operation
 from perdure.protocol.resuming import Resumed, ResumeWorkflow
+from perdure.service import workflow_controls
 from perdure.service.lookup import RunAddress
 from perdure.service.methods import serves
 
@@ -12,12 +16,23 @@ from perdure.service.methods import serves
 def resume_workflow(request: ResumeWorkflow) -> Operation:
     address = RunAddress(request.namespace, request.id, request.run_id)
     request_id = limits.check_text("request id", request.request_id)
+    as_new_run = workflow_controls.replacing(
+        address,
+        request_id,
+        lambda staging, base: resume.resume(
+            staging, base, request_id or base.run_id, request.force
+        ),
+        Resumed,
+    )
 
-    def step(batch: Batch) -> Resumed:
-        base = address.find(batch)
-        run = starting.current(batch, base.namespace, base.id)
-        if run is None or not request_id or run.reset_request_id != request_id:
-            run = resume.resume(batch, base, request_id or base.run_id, request.force)
-        return Resumed(run.run_id)
+    def step(batch: Batch) -> Any:
+        workflow = address.find(batch)
+        if request_id and workflow.extended_by == request_id:
+            return Resumed(workflow.run_id)
+        if not capacity.reached(workflow):
+            return as_new_run.step(batch)
+        capacity.extend(run := Run(batch, workflow))
+        run.state.extended_by = request_id
+        return Resumed(outside.save(run).run_id)
 
     return Operation(step, address.target)

@@ -10,7 +10,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument, Unimplemented
 from perdure.core.time import Span, read_span
-from perdure.core.workflow import closing, events, history, outside, starting
+from perdure.core.workflow import closing, events, history, outside, signals, starting
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
 from perdure.engine import Batch, Operation, Step, claims
@@ -152,7 +152,7 @@ def signal_with_start(request: api.SignalWithStartWorkflowExecutionRequest) -> O
 
     def step(batch: Batch) -> api.SignalWithStartWorkflowExecutionResponse:
         latest = starting.current(batch, start.namespace, start.id)
-        if latest is not None and outside.is_repeat(Run(batch, latest), start.request_id):
+        if latest is not None and signals.is_repeat(Run(batch, latest), start.request_id):
             workflow = latest
         else:
             run = start.apply(batch)

@@ -12,7 +12,7 @@ from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity, Claimant
 from perdure.core.errors import InvalidArgument, WrongState
 from perdure.core.time import SECOND, duration
-from perdure.core.workflow import completion, steps, strides, tasks
+from perdure.core.workflow import completion, outside, steps, strides, tasks
 from perdure.core.workflow.commands import BadCommand
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
@@ -95,7 +95,7 @@ class _Stride(Struct, gc=False):
         except DecodeError:
             raise InvalidArgument("the stride's command is malformed") from None
         _check_advice(request, bool(stride.reasons_to_continue))
-        run.save()
+        outside.save(run)
         if request.poll is None or not claims.is_unhindered(batch, activity):
             batch.put(activity)
             return messages.Tasks([])
@@ -123,6 +123,7 @@ def _as_foreseen(batch: Batch, activity: Activity, request: Request) -> Workflow
     if (
         not workflow
         or workflow.task is not None
+        or workflow.is_held
         or workflow.previous_started_id != seen
         or activity.generation != seen + 2
         or workflow.next_event_id != seen + 3

@@ -18,7 +18,7 @@ from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Task, Workflow
 from perdure.engine import Batch, Operation, Poll, claims
 from perdure.protocol import messages
 from perdure.service import activity_views, queues, workflow_views
-from perdure.service.methods import serves, value_limit
+from perdure.service.methods import is_native, serves, value_limit
 
 _MOST_EAGER_ACTIVITIES = 3
 
@@ -63,7 +63,7 @@ def _view(batch: Batch, record: Record) -> api.PollWorkflowTaskQueueResponse:
 
 @serves(api.RespondWorkflowTaskCompletedRequest)
 def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Operation:
-    most_bytes = value_limit()
+    most_bytes, native = value_limit(), is_native.get()
 
     def respond(batch: Batch, workflow: Workflow, task: Task) -> Any:
         run, mark = Run(batch, workflow), batch.mark()
@@ -75,7 +75,7 @@ def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Opera
             completed = completion.complete(run, task, request, most_bytes)
         except BadCommand as bad:
             batch.undo_to(mark)
-            completion.refuse(run := Run(batch, workflow), bad, request.identity)
+            completion.refuse(run := Run(batch, workflow), bad, request.identity, native)
             outside.save(run)
             return InvalidArgument(str(bad))
         return saved(batch, run, request, completed)

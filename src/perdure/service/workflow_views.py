@@ -9,7 +9,8 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import ids
 from perdure.core.time import duration, timestamp
-from perdure.core.workflow import events, history, queries, updates
+from perdure.core.workflow import events, history, queries, slices, updates
+from perdure.core.workflow.slices import Sliced
 from perdure.core.workflow.state import Child, Query, Workflow
 from perdure.core.workflow.task_fields import NORMAL
 from perdure.engine import Batch
@@ -103,7 +104,7 @@ def info(workflow: Workflow) -> WorkflowExecutionInfo:
     )
 
 
-def description(batch: Batch, workflow: Workflow) -> api.DescribeWorkflowExecutionResponse:
+def description(batch: Batch, workflow: Workflow) -> Sliced[api.DescribeWorkflowExecutionResponse]:
     first = history.event(batch, workflow, 1, whole=False)
     start = first.workflow_execution_started_event_attributes
     request_id = workflow.run_id if start.continued_execution_run_id else workflow.request_id
@@ -128,10 +129,14 @@ def description(batch: Batch, workflow: Workflow) -> api.DescribeWorkflowExecuti
     if workflow.parent is not None:
         namespace = lookup.namespace(batch, workflow.namespace)
         reply.workflow_execution_info.parent_namespace_id = namespace.id
-    if workflow.activities:
-        pending = batch.activities_of(workflow.key, only_open=True)
-        reply.pending_activities.extend(activity_views.pending(a, batch.now) for a in pending)
-    for child in batch.all(Child, workflow.key) if workflow.children else ():
+    activities = batch.activities_of(workflow.key, only_open=True) if workflow.activities else []
+    children = batch.all(Child, workflow.key) if workflow.children else []
+    yield len(activities) + len(children)
+    for activity in activities:
+        reply.pending_activities.append(activity_views.pending(activity, batch.now))
+        yield slices.EFFORT_OF_A_ROW
+    for child in children:
+        yield 1
         reply.pending_children.add(
             workflow_id=child.id,
             run_id=child.first_run_id,

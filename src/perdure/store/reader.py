@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from perdure.core.activity.state import Activity
+from perdure.core.activity.state import STATUS, Activity, Phase
 from perdure.core.gates import LINE
 from perdure.core.record import Labelled, Part, QueueKey, Record
 from perdure.core.time import NEVER, Instant
@@ -83,6 +83,15 @@ class Reader:
             (workflow, from_event, most),
         )
         return [self._decode(TABLE_OF[Activity], state) for (state,) in rows]
+
+    def unsuccessful_activities(self, workflow: int) -> dict[int, str]:
+        """The run id of each, by the event that scheduled it."""
+        rows = self._query(
+            "SELECT generation, run_id FROM activities WHERE workflow > 0 AND workflow = ?1"
+            f" AND status <> {STATUS[Phase.COMPLETED]}",
+            (workflow,),
+        )
+        return dict(rows)
 
     def chunks(self, workflow: int, from_id: int, most: int) -> list[Chunk]:
         rows = self._query(

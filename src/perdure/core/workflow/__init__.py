@@ -7,4 +7,7 @@ buffered, and follows that task's events.
 
 Rules work on a `Run`, a draft of the record with the events that are being added. What a run
 does to another run is an `Effect`, stored with the cause and applied afterwards.
+
+No rule does unbounded work at once. A wide task's steps are `deferred`, a wide run's `cleanup`
+follows its close, and a reset or a resume is prepared in `slices`.
 """

@@ -1,5 +1,6 @@
 """How a run ends, and the run that may follow it."""
 
+from collections.abc import Collection
 from typing import Any
 
 from temporalio.api.common.v1 import Payloads
@@ -12,13 +13,24 @@ from perdure.core import failures
 from perdure.core.records import Records
 from perdure.core.retry import RetryStop, read_retry_policy
 from perdure.core.time import SECOND, Span, duration
-from perdure.core.workflow import cron, events, history, queries, starting, steps, tasks, updates
+from perdure.core.workflow import (
+    cron,
+    events,
+    history,
+    queries,
+    signals,
+    starting,
+    steps,
+    tasks,
+    updates,
+)
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.starting import Start
-from perdure.core.workflow.state import Child, Status, Timer, Workflow
+from perdure.core.workflow.state import Child, Cleanup, Status, Timer, Workflow
 
 _RETRY_IN_PROGRESS = 1
 _SHORTEST_RUN = SECOND  # so that a workflow that only continues cannot spin
+_MOST_ENDED_AT_ONCE = 100  # of a run's steps. More are left to its `cleanup`
 _OF_THE_CHAIN = (
     "workflow_id",
     "workflow_execution_timeout",
@@ -84,9 +96,12 @@ def make_way(records: Records, workflow: Workflow, new_run_id: str) -> None:
     run.save()
 
 
-def continue_as_new(run: Run, task_id: int, start: Start, delay: Span) -> HistoryEvent:
+def continue_as_new(
+    run: Run, task_id: int, start: Start, delay: Span, report: signals.Report
+) -> HistoryEvent:
     start.initiator = start.initiator or Initiator.CONTINUE_AS_NEW_INITIATOR_WORKFLOW
-    _succeed(run, start, max(delay, run.state.begins_at + _SHORTEST_RUN - run.now))
+    _succeed(run, start, max(delay, run.state.begins_at + _SHORTEST_RUN - run.now), report)
+    run.state.unread = ()  # they are the next run's now
     fields = events.pick(
         start,
         "workflow_type",
@@ -156,7 +171,9 @@ def _follow_cron(run: Run, **changes: Any) -> None:
         _succeed(run, start, due_at - run.now)
 
 
-def _succeed(run: Run, start: Start, delay: Span) -> None:
+def _succeed(
+    run: Run, start: Start, delay: Span, report: signals.Report = signals.NO_REPORT
+) -> None:
     state = run.state
     start.continued_execution_run_id = state.run_id
     successor = starting.begin(
@@ -167,6 +184,9 @@ def _succeed(run: Run, start: Start, delay: Span) -> None:
         delay=delay,
         parent=state.parent,
     )
+    signals.count_unread(successor.state, report.unread)
+    if report.handed_over:
+        successor.state.inherits = state.key, report.handed_over
     successor.schedule_task()
     state.next_run_id = successor.save().run_id
 
@@ -174,22 +194,36 @@ def _succeed(run: Run, start: Start, delay: Span) -> None:
 def _close(
     run: Run, status: Status, spared: frozenset[str] = frozenset(), /, **fields: Any
 ) -> HistoryEvent:
-    state, records = run.state, run.records
+    state = run.state
     if state.next_run_id:
         fields["new_execution_run_id"] = state.next_run_id
     event = run.write(f"workflow_execution_{status.name.lower()}", 0, **fields)
     state.status, state.closed_at, state.sticky = status, run.now, ""
     state.task, state.buffer, state.backing_off, state.task_failure = None, (), False, b""
-    steps.abandon_all(run)
+    state.inherits, state.is_held = None, False
     updates.abort(run)
     queries.release(run)
-    for timer in records.all(Timer, state.key) if state.timers else ():
-        records.remove(timer)
-    state.timers = 0
-    for number, child in enumerate(records.all(Child, state.key) if state.children else (), 1):
-        is_abandoned = child.close_policy == ParentClosePolicy.PARENT_CLOSE_POLICY_ABANDON
-        if child.first_run_id and not is_abandoned and child.first_run_id not in spared:
-            run.cause(event.event_id, number, child=child)
+    if state.deferred or state.activities + state.timers + state.children > _MOST_ENDED_AT_ONCE:
+        run.records.put(Cleanup(Cleanup.key_for(0, state.key), run.now, tuple(sorted(spared))))
+    else:
+        _end_steps(run, event.event_id, spared)
+    state.activities = state.timers = 0
     if state.parent is not None and not state.next_run_id and not state.reset_run_id:
         run.cause(event.event_id, event=event.SerializeToString(), parent=state.parent)
     return event
+
+
+def _end_steps(run: Run, event_id: int, spared: frozenset[str]) -> None:
+    state, records = run.state, run.records
+    if state.activities:
+        steps.abandon(run, records.activities_of(state.key, only_open=True))
+    for timer in records.all(Timer, state.key) if state.timers else ():
+        records.remove(timer)
+    for number, child in enumerate(records.all(Child, state.key) if state.children else (), 1):
+        if ends_with_parent(child, spared):
+            run.cause(event_id, number, child=child)
+
+
+def ends_with_parent(child: Child, spared: Collection[str]) -> bool:
+    is_abandoned = child.close_policy == ParentClosePolicy.PARENT_CLOSE_POLICY_ABANDON
+    return bool(child.first_run_id) and not is_abandoned and child.first_run_id not in spared

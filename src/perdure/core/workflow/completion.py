@@ -15,7 +15,7 @@ from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedReques
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.time import MINUTE, SECOND, Span
-from perdure.core.workflow import closing, commands, queries, tasks, updates
+from perdure.core.workflow import closing, commands, queries, signals, tasks, updates
 from perdure.core.workflow.commands import Answer, BadCommand
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Task
@@ -36,7 +36,8 @@ class Completed(NamedTuple):
 
 
 def is_empty_heartbeat(request: Request) -> bool:
-    return request.force_create_new_workflow_task and not request.commands and not request.messages
+    is_forced = request.force_create_new_workflow_task
+    return is_forced and not request.messages and all(map(signals.is_report, request.commands))
 
 
 def has_heartbeated_too_long(run: Run, task: Task, request: Request) -> bool:
@@ -46,7 +47,12 @@ def has_heartbeated_too_long(run: Run, task: Task, request: Request) -> bool:
 
 def complete(run: Run, task: Task, request: Request, most_bytes: int) -> Completed:
     state, is_forced = run.state, request.force_create_new_workflow_task
-    asked = list(request.commands)
+    asked, report = list(request.commands), signals.NO_REPORT
+    state.is_foreign = most_bytes == limits.PAYLOAD_BYTES
+    if asked and signals.is_report(asked[0]):
+        report = signals.read_report(asked.pop(0), state)
+    if state.unread or report is not signals.NO_REPORT:
+        signals.take_report(state, report)
     for command in asked[:-1]:
         if command.command_type in _CLOSING:
             raise InvalidArgument("invalid command sequence: a command follows the closing one")
@@ -58,10 +64,10 @@ def complete(run: Run, task: Task, request: Request, most_bytes: int) -> Complet
     for id in list(messages):
         if updates.is_rejection(messages[id]):
             _take(run, messages.pop(id))
-    if task.speculative and _leaves_no_trace(run, request):
+    if task.speculative and not asked and _leaves_no_trace(run, request):
         completed = Completed([], state.previous_started_id)
     else:
-        completed = Completed(_apply(run, task, request, asked, messages, most_bytes), 0)
+        completed = Completed(_apply(run, task, request, asked, messages, most_bytes, report), 0)
     for message in () if state.closed_at else messages.values():
         _take(run, message)
     if state.updates and not is_forced:
@@ -92,8 +98,7 @@ def _leaves_no_trace(run: Run, request: Request) -> bool:
     # The worker has also seen the last task's command events, and must be able to see them again.
     seen = run.state.next_event_id - run.state.previous_started_id - 2
     return (
-        not request.commands
-        and not request.force_create_new_workflow_task
+        not request.force_create_new_workflow_task
         and all(map(updates.is_rejection, request.messages))
         and seen
         <= (10 if request.capabilities.discard_speculative_workflow_task_with_events else 0)
@@ -107,6 +112,7 @@ def _apply(
     asked: list[Command],
     messages: dict[str, Message],
     most_bytes: int,
+    report: signals.Report,
 ) -> list[int]:
     state = run.state
     run.store_task()
@@ -120,13 +126,14 @@ def _apply(
         **_about_the_worker(request),
     )
     state.previous_started_id = task.started_id
-    answer = Answer(run, event.event_id, request.identity, most_bytes)
+    answer = Answer(run, event.event_id, request.identity, most_bytes, asked, report)
     for command in asked:
         if command.command_type == _PROTOCOL_MESSAGE:
             id = command.protocol_message_command_attributes.message_id
             _take(run, messages.pop(id, Message(id=id)))
         else:
             commands.apply(answer, command)
+    answer.hand_over()
     return answer.eager
 
 
@@ -151,13 +158,13 @@ def _take(run: Run, message: Message) -> None:
         raise BadCommand("BAD_UPDATE_WORKFLOW_EXECUTION_MESSAGE", str(error)) from None
 
 
-def refuse(run: Run, bad: BadCommand, identity: str) -> None:
+def refuse(run: Run, bad: BadCommand, identity: str, is_native: bool) -> None:
     """Fail the task in place of completing it."""
     state, is_unhandled = run.state, bad.cause == "UNHANDLED_COMMAND"
     failure = Failure(message=str(bad), server_failure_info=ServerFailureInfo())
     cause = Cause.Value(f"WORKFLOW_TASK_FAILED_CAUSE_{bad.cause}")
     state.wants_to_close = is_unhandled
-    if bad.ends_run:
+    if bad.ends_run and not is_native:
         tasks.end(run, "workflow_task_failed", cause=cause, failure=failure, identity=identity)
         closing.terminate(run, str(bad))
     elif state.task_attempt == 1 or is_unhandled:

@@ -11,7 +11,7 @@ from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound
 from perdure.core.namespace import Namespace
 from perdure.core.options import read_priority
 from perdure.core.records import Records
-from perdure.core.workflow import closing, events, history, outside, starting
+from perdure.core.workflow import chains, closing, events, history, outside, starting
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Child, Effect, Parent, Workflow
 
@@ -25,8 +25,10 @@ def apply(records: Records, effect: Effect) -> None:
     event = HistoryEvent.FromString(effect.event)
     if effect.parent is not None:
         _tell_parent(records, effect.parent, effect.source, event)
+    elif effect.child is not None and effect.adopts:
+        _adopt(records, effect, effect.child)
     elif effect.child is not None:
-        (_adopt if effect.adopts else _close_child)(records, effect, effect.child)
+        close_child(records, effect.namespace, effect.source, effect.child)
     elif not effect.event:
         _start_child(records, effect.source)
     elif events.name_of(event).startswith("signal"):
@@ -132,23 +134,13 @@ def _tell_parent(records: Records, parent: Parent, closed: Parent, event: Histor
     outside.save(run)
 
 
-def latest_of_chain(records: Records, namespace: str, child: Child) -> Workflow | None:
-    found = starting.current(records, namespace, child.id)
-    if found is not None and found.first_run_id == child.first_run_id:
-        return found
-    found = records.get(Workflow, ids.key_of(child.first_run_id))  # the id has since been reused
-    while found is not None and (next_id := found.reset_run_id or found.next_run_id):
-        found = records.get(Workflow, ids.key_of(next_id))
-    return found
-
-
-def _close_child(records: Records, effect: Effect, child: Child) -> None:
-    found = latest_of_chain(records, effect.namespace, child)
+def close_child(records: Records, namespace: str, parent: Parent, child: Child) -> None:
+    found = chains.last_of_child(records, namespace, child)
     if found is None or found.closed_at:
         return
     run = Run(records, found)
     if child.close_policy == ParentClosePolicy.PARENT_CLOSE_POLICY_REQUEST_CANCEL:
-        source = _execution(effect.source)
+        source = _execution(parent)
         outside.request_cancel(run, identity="history-service", external_workflow_execution=source)
     else:
         closing.terminate(run, "by parent close policy")
@@ -157,7 +149,7 @@ def _close_child(records: Records, effect: Effect, child: Child) -> None:
 
 def _adopt(records: Records, effect: Effect, child: Child) -> None:
     """A reset's new run waits for a child that the old run started."""
-    found, parent = latest_of_chain(records, effect.namespace, child), effect.source
+    found, parent = chains.last_of_child(records, effect.namespace, child), effect.source
     if found is None:
         gone = Parent(0, child.id, child.first_run_id, 0)
         event = events.add(History(), 0, records.now, "workflow_execution_terminated", {})

@@ -1,6 +1,7 @@
 """Reading a run's history."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 from temporalio.api.history.v1 import (
     History,
@@ -28,17 +29,20 @@ def read(
 ) -> int:
     """Add up to `most` stored events from `from_id`, below `until_id`. Gives the next id.
 
-    Unless they are to be `whole`, their large values stay references.
+    Unless they are to be `whole`, values over Temporal's limit stay references.
     """
     until_id = min(until_id, workflow.next_event_id, from_id + most)
-    whole = whole and workflow.large_values > 0
-    if from_id == workflow.tail_from and until_id == workflow.next_event_id and not whole:
+    if (
+        from_id == workflow.tail_from
+        and until_id == workflow.next_event_id
+        and not workflow.large_values
+    ):
         into.MergeFromString(workflow.tail)
         return until_id
     next_id, room = from_id, _PAGE_BYTES
     for first_id, piece in _pieces(records, workflow, from_id, until_id):
         for event in _events(workflow, first_id, piece)[next_id - first_id : until_id - first_id]:
-            room -= (put_back(records, workflow, event) if whole else event).ByteSize()
+            room -= put_back(records, workflow, event, whole).ByteSize()
             if room < 0 and next_id > from_id:
                 return next_id
             into.events.append(event)
@@ -62,7 +66,9 @@ def _pieces(
         if chunk is not None and chunk.first_id <= from_id:
             yield chunk.first_id, chunk.events
             from_id = workflow.tail_from
-    most = 2  # and more each time, so that one event costs little and a page few queries
+    most = min(
+        until_id - from_id, 2
+    )  # and more each time, so that one event costs little and a page few queries
     while from_id < min(until_id, workflow.tail_from):
         chunks = records.chunks(workflow.key, from_id, most)
         if not chunks:
@@ -95,14 +101,24 @@ def strides(
 def walk(records: Records, workflow: Workflow, from_id: int = 1) -> Iterator[HistoryEvent]:
     while from_id < workflow.next_event_id:
         page = History()
-        from_id = read(records, workflow, page, from_id, workflow.next_event_id, 4 * PAGE_EVENTS)
+        from_id = read(records, workflow, page, from_id, workflow.next_event_id, PAGE_EVENTS)
         yield from page.events
 
 
 def event(records: Records, workflow: Workflow, id: int, whole: bool = True) -> HistoryEvent:
-    first_id, piece = next(_pieces(records, workflow, id, id + 1))
-    found = _events(workflow, first_id, piece)[id - first_id]
-    return put_back(records, workflow, found) if whole else found
+    return next(chosen(records, workflow, (id,), whole))
+
+
+def chosen(
+    records: Records, workflow: Workflow, ids: Iterable[int], whole: bool = True
+) -> Iterator[HistoryEvent]:
+    """The events that have these ids. Neighbours are read together."""
+    first_id, found = 0, cast(Sequence[HistoryEvent], ())
+    for id in ids:
+        if not first_id <= id < first_id + len(found):
+            first_id, piece = next(_pieces(records, workflow, id, id + 1))
+            found = _events(workflow, first_id, piece)
+        yield put_back(records, workflow, found[id - first_id], whole)
 
 
 def last_event(records: Records, workflow: Workflow) -> HistoryEvent:

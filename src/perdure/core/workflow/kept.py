@@ -8,25 +8,32 @@ from msgspec.structs import replace
 from temporalio.api.history.v1 import History, HistoryEvent
 
 from perdure.core.records import Records
-from perdure.core.workflow import events
+from perdure.core.workflow import events, slices
 from perdure.core.workflow.run import Run
+from perdure.core.workflow.slices import Sliced
 from perdure.core.workflow.state import BUFFERED, Kept, Workflow
 
 # The call's digest, and the events of its success or, if it had none, its scheduled event.
 Entry = tuple[str, bytes]
+_PAGE = 20
 
 
 def entry(began: HistoryEvent, remembered: Iterable[HistoryEvent]) -> Entry:
     return _digest(began), History(events=remembered).SerializeToString()
 
 
-def unused(records: Records, workflow: Workflow) -> list[Entry]:
-    parts = records.all(Kept, workflow.key) if workflow.kept else []
+def unused(records: Records, workflow: Workflow) -> Sliced[list[Entry]]:
+    parts: list[Kept] = []
+    while workflow.kept and (
+        page := records.parts(Kept, workflow.key, parts[-1].key[2] if parts else "", _PAGE)
+    ):
+        parts += page
+        yield sum(slices.effort_of_bytes(len(part.events)) for part in page)
     parts.sort(key=lambda part: -part.followers)
     return [(part.key[2].partition(".")[0], part.events) for part in parts]
 
 
-def keep(run: Run, entries: Iterable[Entry]) -> None:
+def keep(run: Run, entries: Iterable[Entry]) -> Sliced[None]:
     """Equal calls are answered in order. The next one is stored under the bare digest."""
     by_call: dict[str, list[bytes]] = {}
     for digest, encoded in entries:
@@ -36,6 +43,7 @@ def keep(run: Run, entries: Iterable[Entry]) -> None:
             followers = len(group) - number - 1
             name = f"{digest}.{followers}" if number else digest
             run.records.put(Kept(Kept.key_for(run.state.key, name), encoded, followers))
+            yield 1 + slices.effort_of_bytes(len(encoded))
         run.state.kept += len(group)
 
 

@@ -1,4 +1,7 @@
-"""Values over Temporal's limit. Each has a row of its own, and its event a reference to it."""
+"""Values that have a row of their own, and in their event a reference to it.
+
+They are those over Temporal's limit, and those that would overfill a run's buffer.
+"""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -31,10 +34,10 @@ def _values(event: HistoryEvent) -> Iterator[Payloads]:
             yield from value.values()
 
 
-def put_aside(records: Records, workflow: Workflow, event: HistoryEvent) -> None:
+def put_aside(records: Records, workflow: Workflow, event: HistoryEvent, over: int) -> None:
     for value in _values(event):
         encoded = value.SerializeToString()
-        if len(encoded) > limits.PAYLOAD_BYTES:
+        if len(encoded) > over:
             workflow.large_values += 1
             workflow.large_bytes += len(encoded)
             records.put(
@@ -46,9 +49,15 @@ def put_aside(records: Records, workflow: Workflow, event: HistoryEvent) -> None
             reference.external_payloads.add(size_bytes=len(encoded))
 
 
-def put_back(records: Records, workflow: Workflow, event: HistoryEvent) -> HistoryEvent:
+def put_back(
+    records: Records, workflow: Workflow, event: HistoryEvent, whole: bool = True
+) -> HistoryEvent:
+    """Unless it is to be `whole`, values over Temporal's limit stay references."""
     for value in _values(event) if workflow.large_values else ():
         if len(value.payloads) == 1 and value.payloads[0].metadata.get("encoding") == _REFERENCE:
+            size = sum(part.size_bytes for part in value.payloads[0].external_payloads)
+            if size > limits.PAYLOAD_BYTES and not whole:
+                continue
             name = value.payloads[0].data[:20]
             key = LargeValue.key_for(workflow.key, int(name) if name.isdigit() else 0)
             if large := records.get(LargeValue, key):

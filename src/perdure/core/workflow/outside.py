@@ -4,17 +4,13 @@ from typing import Any
 
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 
-from perdure.core.errors import Exhausted, InvalidArgument, NotFound
-from perdure.core.workflow import closing, tasks
+from perdure.core.errors import Exhausted, NotFound
+from perdure.core.workflow import capacity, closing, deferred, signals, tasks
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import SeenRequest, Timer, Workflow
+from perdure.core.workflow.state import Timer, Workflow
 
-MOST_SIGNALS = 10_000
-MOST_EVENTS = 51_200
-MOST_HISTORY_BYTES = 50 * 1024 * 1024
 # Temporal allows 100. This leaves room for all of a full fan-out to end during one task.
 _MOST_BUFFERED = 4100
-_MOST_LARGE_BYTES = 1024**3  # a replay holds them all in memory
 _MOST_BUFFERED_BYTES = 2 * 1024 * 1024
 
 
@@ -23,30 +19,18 @@ def check_open(workflow: Workflow) -> None:
         raise NotFound("workflow execution already completed")
 
 
-def is_repeat(run: Run, request_id: str) -> bool:
-    key = SeenRequest.key_for(run.state.key, request_id)
-    return bool(request_id and run.state.signals_received and run.records.get(SeenRequest, key))
-
-
 def signal(run: Run, dedupe_id: str, **fields: Any) -> None:
     state = run.state
-    if is_repeat(run, dedupe_id):
+    if signals.is_repeat(run, dedupe_id):
         return
     check_open(state)
-    if state.signals_received >= MOST_SIGNALS:
-        raise InvalidArgument(
-            f"exceeded workflow execution limit for signal events: {MOST_SIGNALS}"
-        )
+    capacity.check_room_for_signal(state)
     if state.wants_to_close and state.task is not None and state.task.started_at:
         # Or a steady flow of signals could keep it from ever closing.
         raise Exhausted.overloaded(
             "workflow operation can not be applied because workflow is closing"
         )
-    if dedupe_id:
-        run.records.put(SeenRequest(SeenRequest.key_for(state.key, dedupe_id)))
-    state.signals_received += 1
-    run.receive("workflow_execution_signaled", **fields)
-    run.schedule_task()
+    signals.accept(run, dedupe_id, **fields)
 
 
 def request_cancel(run: Run, **fields: Any) -> None:
@@ -55,6 +39,8 @@ def request_cancel(run: Run, **fields: Any) -> None:
         state.cancel_requested, state.backing_off = True, False
         run.receive("workflow_execution_cancel_requested", **fields)
         run.schedule_task()
+        if state.is_held:  # it needs room to clean up
+            capacity.extend(run)
 
 
 def fire(run: Run, timer: Timer) -> None:
@@ -68,6 +54,10 @@ def wake(run: Run) -> None:
     state = run.state
     if 0 < state.run_deadline <= run.now:
         closing.time_out(run)
+    elif state.deferred:
+        deferred.carry_out(run)
+    elif state.inherits:
+        signals.inherit(run)
     elif state.backing_off and state.begins_at <= run.now:
         state.backing_off = False
         run.schedule_task()
@@ -79,16 +69,18 @@ def save(run: Run) -> Workflow:
     """Save the run, once it is within its limits."""
     state = run.state
     buffer = state.buffer
-    if len(buffer) > _MOST_BUFFERED or sum(map(len, buffer)) > _MOST_BUFFERED_BYTES:
+    if (
+        buffer
+        and state.task is not None
+        and (len(buffer) > _MOST_BUFFERED or sum(map(len, buffer)) > _MOST_BUFFERED_BYTES)
+    ):
         tasks.fail(
             run, Cause.WORKFLOW_TASK_FAILED_CAUSE_FORCE_CLOSE_COMMAND, None, "history-service"
         )
     run.extend_tail()
-    if not state.closed_at:
-        if state.next_event_id > MOST_EVENTS:
-            closing.terminate(run, "Workflow history count exceeds limit.")
-        elif state.history_bytes > MOST_HISTORY_BYTES:
-            closing.terminate(run, "Workflow history size exceeds limit.")
-        elif state.large_bytes > _MOST_LARGE_BYTES:
-            closing.terminate(run, "The workflow's values over 2 MiB exceed 1 GiB in all.")
+    if not (state.closed_at or capacity.is_small(state)):
+        if reason := capacity.fatal_excess(state):
+            closing.terminate(run, reason)
+        else:
+            capacity.review(run)
     return run.save()

@@ -58,7 +58,8 @@ def ask(run: Run, query: bytes, expires_at: Instant) -> int:
 
 def _must_wait(workflow: Workflow) -> bool:
     """A query must see all that was acknowledged before it, so it cannot pass a pending task."""
-    return not workflow.closed_at and (workflow.task is not None or workflow.backing_off)
+    is_due = workflow.backing_off or workflow.deferred or workflow.inherits
+    return not workflow.closed_at and (workflow.task is not None or bool(is_due))
 
 
 def _held(run: Run) -> list[Query]:

@@ -1,9 +1,9 @@
 """A new run that shares an old one's history up to one of its tasks."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain
+from typing import Any, TypeAlias
 
-from google.protobuf.duration_pb2 import Duration
 from msgspec.structs import replace
 from temporalio.api.common.v1 import Memo, SearchAttributes
 from temporalio.api.enums.v1 import UpdateAdmittedEventOrigin
@@ -12,89 +12,129 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import ids
-from perdure.core.activity.state import Brief
-from perdure.core.errors import InvalidArgument
-from perdure.core.options import read_options
+from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.records import Records
-from perdure.core.workflow import closing, events, history, outside, properties, starting, steps
+from perdure.core.workflow import (
+    closing,
+    deferred,
+    events,
+    history,
+    large_values,
+    outside,
+    properties,
+    signals,
+    slices,
+    starting,
+    steps,
+)
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Child, Stage, Timer, Update, Workflow
+from perdure.core.workflow.slices import Sliced, Staging
+from perdure.core.workflow.state import Child, Stage, Update, Workflow
 
 REAPPLIED = ("signaled", "update_accepted", "update_admitted")
 _CHUNK_EVENTS = 100
 
+# Makes a prepared run its id's current one. It changes nothing but the records.
+Launch: TypeAlias = Callable[[Records], Workflow]
+Position: TypeAlias = tuple[int, int]  # a run's key, and an event's id
+
 
 def reset(
-    records: Records,
+    staging: Staging,
     base: Workflow,
     finish_id: int,
     reason: str,
     request_id: str,
     excluded: Collection[str],
-) -> Workflow:
+) -> Sliced[Launch]:
     """`excluded` has "signal" or "update", if those that came later are not to be applied again."""
     if not 1 < finish_id <= base.next_event_id:
         raise InvalidArgument(f"the event to reset to must be from 2 to {base.next_event_id}")
-    rebuilt = Rebuilt(successor(records, base, request_id))
-    for event in history.walk(records, base):
+    rebuilt = Rebuilt(staging, base, request_id)
+    for event in history.walk(staging, base):
         if event.event_id >= finish_id:
             break
-        rebuilt.take(event)
-    run = rebuilt.run
+        yield rebuilt.take(event)
     rebuilt.fail_task(base, reason)
-    rebuilt.restore()
-    run.state.backing_off = True  # so that one task follows all that is applied again
-    for name, event in _later_events(records, base, finish_id):
-        reapply(run, name, event, excluded)
-    run.state.backing_off = False
-    run.schedule_task()
+    yield from rebuilt.restore()
+    seen = yield from _reapply_later(rebuilt.run, (base.key, finish_id), excluded)
+    rebuilt.run.extend_tail()
+    adopted = frozenset(child.first_run_id for child in rebuilt.children.values())
 
-    replaced = starting.current(records, base.namespace, base.id)
-    if replaced is not None and not replaced.closed_at:
-        old = Run(records, replaced)
-        old.state.reset_run_id = run.state.run_id
-        spared = frozenset(child.first_run_id for child in rebuilt.children.values())
-        closing.terminate(old, reason, "history-resetter", spared=spared)
-        old.save()
-    base = records.get(Workflow, base.key) or base
-    records.put(replace(base, reset_run_id=run.state.run_id))
+    def launch(records: Records) -> Workflow:
+        run = Run(records, rebuilt.run.state)
+        slices.at_once(_reapply_later(run, seen, excluded, with_buffer=True))
+        replaced = starting.current(records, base.namespace, base.id)
+        is_same_chain = replaced is not None and replaced.first_run_id == base.first_run_id
+        if replaced is not None and is_same_chain:
+            run.state.parent = replaced.parent  # which may have been reset, and adopted it
+        if replaced is not None and not replaced.closed_at:
+            old = Run(records, replaced)
+            if is_same_chain:  # otherwise its own callers and parent must learn that it has ended
+                old.state.reset_run_id = run.state.run_id
+            closing.terminate(old, reason, "history-resetter", spared=adopted)
+            old.save()
+        return take_over(run, base)
+
+    return launch
+
+
+def take_over(run: Run, base: Workflow) -> Workflow:
+    """Store a rebuilt run as the one that follows `base`."""
+    records, state = run.records, run.state
+    records.put(replace(_still_stored(records, base.key), reset_run_id=state.run_id))
+    latest = records.latest(Workflow, state.namespace, state.id) or base
+    state.generation, state.backing_off = latest.generation + 1, False
+    run.schedule_task()
+    if state.deferred:
+        run.extend_tail()
+        deferred.carry_out(run)
     return outside.save(run)
 
 
-def successor(records: Records, base: Workflow, request_id: str) -> Run:
-    """With no events yet."""
-    start = history.start_of(records, base)
-    if start.HasField("workflow_execution_expiration_time"):  # the new run gets its time afresh
-        overall = start.workflow_execution_timeout.ToMicroseconds()
-        start.workflow_execution_expiration_time.FromMicroseconds(records.now + overall)
-    blank = starting.blank(
-        records, base.namespace, start, starting.new_run_id(records), base.request_id, 0
-    )
-    blank.parent, blank.reset_request_id = base.parent, request_id
-    return Run(records, blank)
-
-
-def _later_events(records: Records, base: Workflow, from_id: int) -> list[tuple[str, HistoryEvent]]:
-    """Of this run, those buffered included, and of the runs that continued it."""
-    found = []
-    run: Workflow | None = base
-    while run is not None:
-        buffered = map(HistoryEvent.FromString, run.buffer)
-        for event in (*history.walk(records, run, from_id), *buffered):
-            name = events.name_of(event).removeprefix("workflow_execution_")
-            if name in REAPPLIED:
-                found.append((name, event))
-        run = records.get(Workflow, ids.key_of(run.next_run_id)) if run.next_run_id else None
-        from_id = 1
+def _still_stored(records: Records, key: int) -> Workflow:
+    if (found := records.get(Workflow, key)) is None:
+        raise NotFound("workflow not found: it was deleted")
     return found
+
+
+def _reapply_later(
+    run: Run, position: Position, excluded: Collection[str], with_buffer: bool = False
+) -> Sliced[Position]:
+    """What a run and those that continued it were sent from there on. Gives how far it came."""
+    records, (key, from_id) = run.records, position
+    while True:
+        source = _still_stored(records, key)
+        later: Iterable[HistoryEvent] = history.walk(records, source, from_id)
+        if with_buffer:
+            buffered = map(HistoryEvent.FromString, source.buffer)
+            later = chain(later, (large_values.put_back(records, source, e) for e in buffered))
+        for event in later:
+            name = events.name_of(event).removeprefix("workflow_execution_")
+            # A signal that a later run has inherited is also in the run that it was sent to.
+            sender = event.workflow_execution_signaled_event_attributes.identity
+            if name in REAPPLIED and sender != signals.INHERITED:
+                reapply(run, name, event, excluded)
+                yield 2 * slices.EFFORT_OF_A_ROW
+            yield slices.effort_of(event)
+        following = source.next_run_id and records.get(Workflow, ids.key_of(source.next_run_id))
+        if not following:
+            return key, max(from_id, source.next_event_id)
+        key, from_id = following.key, 1
+        yield slices.EFFORT_OF_A_ROW
+
+
+def _end_full_chunk(run: Run, last: HistoryEvent) -> None:
+    if run.state.next_event_id - run.state.tail_from >= _CHUNK_EVENTS or last.ByteSize() > 8 * 1024:
+        run.end_chunk()
 
 
 def reapply(run: Run, name: str, event: HistoryEvent, excluded: Collection[str]) -> None:
     about = events.attributes_of(event)
     if name == "signaled":
-        if "signal" not in excluded:
+        if "signal" not in excluded and not signals.is_repeat(run, about.request_id):
             fields = events.pick(about, "signal_name", "input", "identity", "header", "request_id")
-            outside.signal(run, about.request_id, links=event.links, **fields)
+            signals.accept(run, about.request_id, links=event.links, **fields)
     elif "update" not in excluded:
         request = about.request if name == "update_admitted" else about.accepted_request
         id = request.meta.update_id
@@ -102,6 +142,7 @@ def reapply(run: Run, name: str, event: HistoryEvent, excluded: Collection[str])
             origin = UpdateAdmittedEventOrigin.UPDATE_ADMITTED_EVENT_ORIGIN_REAPPLY
             run.receive("workflow_execution_update_admitted", request=request, origin=origin)
             _note_update(run, id, Stage.ADMITTED)
+    _end_full_chunk(run, event)
 
 
 def _note_update(run: Run, id: str, stage: Stage, **fields: Any) -> None:
@@ -117,17 +158,28 @@ def _note_update(run: Run, id: str, stage: Stage, **fields: Any) -> None:
 class Rebuilt:
     """Copies events to the new run, and works out what they leave pending."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, staging: Staging, base: Workflow, request_id: str) -> None:
+        start = history.start_of(staging, base)
+        if start.HasField("workflow_execution_expiration_time"):  # it gets its time afresh
+            overall = start.workflow_execution_timeout.ToMicroseconds()
+            start.workflow_execution_expiration_time.FromMicroseconds(staging.now + overall)
+        run_id = starting.new_run_id(staging)
+        state = starting.blank(staging, base.namespace, start, run_id, base.request_id, 0)
+        state.parent, state.reset_request_id = base.parent, request_id
+        state.is_foreign, state.extensions = base.is_foreign, base.extensions
+        state.inherited = base.inherited
+        state.backing_off = True  # so that one task follows all that is applied again
+        staging.drafts.add(state.key)
+        self.run = Run(staging, state)
         self.children: dict[int, Child] = {}
         self.pending: dict[int, HistoryEvent] = {}  # by the id of the event that began it
         self._task: list[int] = []  # the ids of its scheduled and started events
 
-    def take(self, event: HistoryEvent) -> None:
+    def take(self, event: HistoryEvent) -> int:
+        """Gives the effort."""
         run, state = self.run, self.run.state
         run.append(event)
-        if event.event_id % _CHUNK_EVENTS == 0 or event.ByteSize() > 8 * 1024:
-            run.end_chunk()
+        _end_full_chunk(run, event)
         name, about, id = events.name_of(event), events.attributes_of(event), event.event_id
         if name.startswith("workflow_task_"):
             self._task = [*self._task, id] if name.endswith(("scheduled", "started")) else []
@@ -136,16 +188,17 @@ class Rebuilt:
         elif name.endswith("_initiated") or name in ("activity_task_scheduled", "timer_started"):
             self.pending[id] = event
             if name.startswith("start_child"):
-                about_child = about.workflow_id, about.workflow_type.name, about.parent_close_policy
-                self.children[id] = Child(Child.key_for(state.key, id), *about_child)
+                self.children[id] = deferred.child_of(run, event)
         elif name == "child_workflow_execution_started":
             cause, run_id = about.initiated_event_id, about.workflow_execution.run_id
             self.children[cause] = replace(self.children[cause], first_run_id=run_id, started_id=id)
         elif name.startswith(("workflow_", "upsert_")):
             self._take_own(name.removeprefix("workflow_execution_"), about, id)
+            return slices.EFFORT_OF_A_ROW + slices.effort_of(event)
         elif name not in ("activity_task_started", "activity_task_cancel_requested"):
             self.pending.pop(cause := events.cause_of(event), None)
             self.children.pop(cause, None)
+        return slices.effort_of(event)
 
     def _take_own(self, name: str, about: Any, id: int) -> None:
         run, state = self.run, self.run.state
@@ -192,25 +245,20 @@ class Rebuilt:
             new_run_id=run.state.run_id,
         )
 
-    def restore(self) -> None:
-        run, state = self.run, self.run.state
+    def restore(self) -> Sliced[None]:
+        """Count the pending steps, and leave it to the new run to begin them again."""
+        state = self.run.state
         for id, event in self.pending.items():
-            name, about = events.name_of(event), events.attributes_of(event)
+            name = events.name_of(event)
             if name == "activity_task_scheduled":
-                options = read_options(about, Duration())
-                options = replace(options, priority=options.priority.over(state.priority))
-                brief = Brief(about.input.SerializeToString(), about.header.SerializeToString())
-                steps.schedule(run, id, about.activity_id, about.activity_type.name, options, brief)
-            elif name == "timer_started":
-                span = about.start_to_fire_timeout.ToMicroseconds()
-                due_at = event.event_time.ToMicroseconds() + span
-                run.records.put(Timer(Timer.key_for(state.key, about.timer_id), id, due_at))
-                state.timers += 1
+                state.activities += 1
+                steps.note_id(state, events.attributes_of(event).activity_id, id)
             elif (child := self.children.get(id)) is not None:
-                run.records.put(child)
                 state.children += 1
-                run.cause(id, child=child if child.first_run_id else None, adopts=True)
-            else:
-                state.signals_out += name.startswith("signal")
-                state.cancels_out += name.startswith("request_cancel")
-                run.cause(id, event=event.SerializeToString())
+                if child.first_run_id:
+                    self.run.records.put(child)
+            state.timers += name == "timer_started"
+            state.signals_out += name.startswith("signal")
+            state.cancels_out += name.startswith("request_cancel")
+            yield 2
+        state.deferred = tuple((id, 0) for id in self.pending)

@@ -1,12 +1,15 @@
 """Where a closed run went wrong, read from its history."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 
+from perdure.core.workflow import slices
 from perdure.core.workflow.events import attributes_of, cause_of, name_of
+from perdure.core.workflow.slices import Sliced
 
 _ACTIVITY = "activity_task_scheduled"
 _CHILD = "start_child_workflow_execution_initiated"
@@ -25,24 +28,38 @@ class Point(NamedTuple):
     begun_since: list[str]  # the names of steps that the failure may have led to
 
 
-def find(events: Events) -> Point:
-    blamed = _blamed(events)
-    first = min([blamed, *_unanswered(events)], key=lambda event: event.event_id)
+def find(history: Iterable[HistoryEvent]) -> Sliced[Point]:
+    events: list[HistoryEvent] = []
+    bad_ends: list[HistoryEvent] = []
+    unanswered: list[HistoryEvent] = []  # bad ends after which it began nothing, as in a gather
+    for event in history:
+        events.append(event)
+        if has_ended_badly(event):
+            bad_ends.append(event)
+            unanswered.append(event)
+        elif name_of(event) in (_ACTIVITY, _CHILD, _SIGNAL, "timer_started") or _is_local(event):
+            unanswered.clear()
+        yield slices.effort_of(event)
+    blamed = yield from _blamed(events, bad_ends)
+    has_failed = name_of(events[-1]) == "workflow_execution_failed"
+    first = min([blamed, *unanswered[:has_failed]], key=lambda event: event.event_id)
     end = first.event_id - 1 if _is_local(first) else _end_of_task_before(events, first.event_id)
     last_task = _last(events, _TASK)
     is_closed_by_task = last_task is not None and is_command(events[-1])
     # What the closing task asked for never began.
     begun_until = last_task.event_id if last_task and is_closed_by_task else len(events)
-    begun = [
-        _step_name(event)
-        for event in events[end:]
-        if (name_of(event) in (_ACTIVITY, _CHILD) and event.event_id < begun_until)
-        or name_of(event) == _SIGNAL
-        or (_is_local(event) and event is not blamed and not has_ended_badly(event))
-    ]
+    begun = []
+    for event in events[end:]:
+        if (
+            (name_of(event) in (_ACTIVITY, _CHILD) and event.event_id < begun_until)
+            or name_of(event) == _SIGNAL
+            or (_is_local(event) and event is not blamed and not has_ended_badly(event))
+        ):
+            begun.append(_step_name(event))
+        yield 1
     undone_from = end + 1
     if not begun:
-        end = _before_scheduling(events, end)
+        end = _before_scheduling(events, bad_ends, end)
     return Point(events[:end], events[end:], blamed, undone_from, begun)
 
 
@@ -85,29 +102,29 @@ def _end_of_task_before(events: Events, id: int) -> int:
     return end
 
 
-def _before_scheduling(events: Events, end: int) -> int:
+def _before_scheduling(events: Events, bad_ends: Events, end: int) -> int:
     """A task that only scheduled failed activities is redone, so a fix to their calls applies."""
     task = _last(events[:end], _TASK)
     if task is None:
         return end
-    failed = {cause_of(event) for event in events[end:] if has_ended_badly(event)}
+    failed = {cause_of(event) for event in bad_ends if event.event_id > end}
     commands = events[task.event_id : end]
     if commands and all(name_of(one) == _ACTIVITY and one.event_id in failed for one in commands):
         return _end_of_task_before(events, task.event_id)
     return end
 
 
-def _blamed(events: Events) -> HistoryEvent:
+def _blamed(events: Events, bad_ends: Events) -> Sliced[HistoryEvent]:
     close = events[-1]
     if name_of(close) == "workflow_execution_canceled":
         return _last(events, "workflow_execution_cancel_requested") or _last_decision(events)
     if name_of(close) != "workflow_execution_failed":
         return close
     links = list(_chain(attributes_of(close).failure))
-    ends = [event for event in reversed(events) if has_ended_badly(event)]
-    for link in links:
-        if found := next((end for end in ends if _tells_of(link, end, events)), None):
-            return found
+    for link, end in itertools.product(links, reversed(bad_ends)):
+        if _tells_of(link, end, events):
+            return end
+        yield 1
     is_timeout = any(link.application_failure_info.type == "TimeoutError" for link in links)
     return (_last(events, "timer_fired") if is_timeout else None) or _last_decision(events)
 
@@ -134,15 +151,3 @@ def _tells_of(link: Failure, end: HistoryEvent, events: Events) -> bool:
         return (step.activity_id, step.activity_type) == (began.activity_id, began.activity_type)
     child = link.child_workflow_execution_failure_info.workflow_execution
     return bool(child.workflow_id == began.workflow_id)
-
-
-def _unanswered(events: Events) -> Iterator[HistoryEvent]:
-    """A failed run's failed steps after which it began nothing, such as all those of a gather."""
-    if name_of(events[-1]) == "workflow_execution_failed":
-        for event in reversed(events):
-            if has_ended_badly(event):
-                yield event
-            elif name_of(event) in (_ACTIVITY, _CHILD, _SIGNAL, "timer_started") or _is_local(
-                event
-            ):
-                return

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
+from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import History, HistoryEvent
 
 from perdure.core import limits
@@ -27,6 +28,15 @@ from perdure.core.workflow.state import (
 _LONGEST_TAIL = 8 * 1024
 # Reading one event parses its whole chunk, and a fan-out does that for each child.
 _CHUNK_EVENTS = 128
+# The buffer is part of the run's record. Once it is this full, only small values go into it.
+_ROOMY_BUFFER_BYTES = 256 * 1024
+_SMALL_VALUE_BYTES = 128
+_OUTCOMES = frozenset(
+    number
+    for name, number in EventType.items()
+    if name.startswith(("EVENT_TYPE_ACTIVITY_TASK_", "EVENT_TYPE_CHILD_WORKFLOW_"))
+    and not name.endswith(("_SCHEDULED", "_STARTED", "_REQUESTED"))
+)
 
 
 class Run:
@@ -54,7 +64,7 @@ class Run:
         """An event from outside. Gives its id, or BUFFERED."""
         state = self.state
         self.make_task_real()
-        is_buffered = state.task is not None and state.task.started_at
+        is_buffered = (state.task is not None and state.task.started_at) or state.inherits
         if is_buffered:
             event = events.add(History(), 0, at or self.now, name, fields)
         else:
@@ -62,11 +72,17 @@ class Run:
         if links:
             event.links.extend(links)
         if is_buffered:
-            if len(encoded := event.SerializeToString()) > limits.PAYLOAD_BYTES:
-                large_values.put_aside(self.records, state, event)
-                encoded = event.SerializeToString()
-            state.buffer += (encoded,)
+            self._buffer(event)
         return event.event_id or BUFFERED
+
+    def _buffer(self, event: HistoryEvent) -> None:
+        state, most = self.state, limits.PAYLOAD_BYTES
+        size = event.ByteSize()
+        if not state.is_foreign and size + sum(map(len, state.buffer)) > _ROOMY_BUFFER_BYTES:
+            most = _SMALL_VALUE_BYTES
+        if size > most:
+            large_values.put_aside(self.records, state, event, most)
+        state.buffer += (event.SerializeToString(),)
 
     def make_task_real(self) -> None:
         """An unstored task's events claim the next ids, so another event cannot pass them."""
@@ -93,6 +109,9 @@ class Run:
         state = self.state
         if state.task is not None or state.closed_at or state.backing_off:
             return
+        state.owes_task = bool(state.is_held or state.deferred or state.inherits)
+        if state.owes_task:
+            return
         sticky = self.live_sticky()
         fields = task_fields.scheduled(state, sticky, state.task_time_allowed(), state.task_attempt)
         id, unstored = state.next_event_id, b""
@@ -118,19 +137,23 @@ class Run:
         buffered = [HistoryEvent.FromString(event) for event in self.state.buffer]
         self.state.buffer = ()
         started: dict[int, int] = {}
-        for waiting in sorted(buffered, key=_is_outcome):
+        children: dict[Any, int] = {}
+        for waiting in sorted(buffered, key=lambda event: event.event_type in _OUTCOMES):
             event = self.append(waiting)
-            name, about = events.name_of(event), events.attributes_of(event)
-            if not name.startswith(("activity_task_", "child_workflow_")):
-                continue
-            cause = getattr(about, "scheduled_event_id", 0) or about.initiated_event_id
-            if name.endswith("_started"):
-                started[cause] = event.event_id
-                key = Child.key_for(self.state.key, cause)
-                if name.startswith("child") and (child := self.records.get(Child, key)):
-                    self.records.put(replace(child, started_id=event.event_id))
-            elif about.started_event_id == BUFFERED:
-                about.started_event_id = started[cause]
+            if (kind := event.event_type) in _OUTCOMES:
+                about = events.attributes_of(event)
+                if about.started_event_id == BUFFERED:
+                    about.started_event_id = started[events.cause_of(event)]
+            elif kind == EventType.EVENT_TYPE_ACTIVITY_TASK_STARTED:
+                started[events.attributes_of(event).scheduled_event_id] = event.event_id
+            elif kind == EventType.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_STARTED:
+                cause = events.attributes_of(event).initiated_event_id
+                started[cause] = children[Child.key_for(self.state.key, cause)] = event.event_id
+        if children:
+            self.records.preload(Child, children)
+        for key, started_id in children.items():
+            if child := self.records.get(Child, key):
+                self.records.put(replace(child, started_id=started_id))
         return bool(buffered)
 
     def cause(self, event_id: int, number: int = 0, **what: Any) -> None:
@@ -162,7 +185,7 @@ class Run:
         if encoded := self._new.SerializeToString():
             if len(encoded) > limits.PAYLOAD_BYTES:
                 for event in self._new.events:
-                    large_values.put_aside(self.records, self.state, event)
+                    large_values.put_aside(self.records, self.state, event, limits.PAYLOAD_BYTES)
                 encoded = self._new.SerializeToString()
             self.state.tail += encoded  # encoded messages merge when they are joined
             self.state.history_bytes += len(encoded)
@@ -191,8 +214,3 @@ def _split(state: Workflow) -> Iterator[tuple[int, int, bytes]]:
     for start in range(0, len(tail), _CHUNK_EVENTS):
         piece = tail[start : start + _CHUNK_EVENTS]
         yield piece[0].event_id, piece[-1].event_id, History(events=piece).SerializeToString()
-
-
-def _is_outcome(event: HistoryEvent) -> bool:
-    name = events.name_of(event)
-    return name.startswith(("activity_task_", "child_workflow_")) and not name.endswith("_started")

@@ -48,6 +48,7 @@ class Task(Value, frozen=True):
     speculative: bool = False  # it exists only to carry updates, which may all be rejected
     heartbeating_since: Instant = 0
     overtaken: bool = False  # an event took a retried task's id, so it is scheduled when it starts
+    replay_time: Span = 0  # added to its timeout, since a long history takes long to replay
 
 
 class Parent(Value, frozen=True):
@@ -55,6 +56,14 @@ class Parent(Value, frozen=True):
     id: str
     run_id: str
     initiated_id: int
+
+
+class Dropped(Value, frozen=True):
+    """Signals of one name that the workflow could not decode."""
+
+    name: str
+    reason: str
+    event_ids: tuple[int, ...]  # 0 for one that came in the run's header
 
 
 class Workflow(Record, frozen=False):  # type: ignore[misc]
@@ -119,16 +128,33 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     large_values: int = 0
     large_bytes: int = 0
     highest_scheduled_id: int = 0  # of the event that first had `highest_activity_id`
+    is_foreign: bool = False  # a worker on one of Temporal's SDKs completed its last task
+    is_near_limit: bool = False
+    is_held: bool = False  # its history is full, so it gets no task
+    extensions: int = 0  # how often its limits have been raised
+    extended_by: str = ""  # the id of the latest request to do so
+    owes_task: bool = False  # one was due while none could be scheduled
+    # Events whose commands are yet to be carried out, each with the key of the activity to cancel.
+    deferred: tuple[tuple[int, int], ...] = ()
+    deferred_by: str = ""  # the worker that sent them
+    # Unread signals that are yet to be copied here: the previous run's key, and their events' ids.
+    inherits: tuple[int, tuple[int, ...]] | None = None
+    inherited: tuple[int, int] = (0, 0)  # the events and bytes that those have added
+    unread: tuple[tuple[str, int], ...] = ()  # how many signals of each name
+    dropped: tuple[Dropped, ...] = ()
 
     def first_due_at(self) -> Instant:
         return self.begins_at
+
+    def stored_bytes(self) -> int:
+        return self.history_bytes + self.large_bytes
 
     def task_deadline(self) -> Instant:
         task = self.task
         if task is None:
             return NEVER
         if task.started_at:
-            return task.started_at + self.task_time_allowed()
+            return task.started_at + self.task_time_allowed() + task.replay_time
         return task.scheduled_at + self.sticky_timeout if task.sticky else NEVER
 
     def task_time_allowed(self) -> Span:
@@ -141,6 +167,8 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     def wake_at(self) -> Instant:
         if self.closed_at:
             return 0
+        if self.deferred or self.inherits:
+            return self.updated_at
         task = self.task
         if self.backing_off:
             wake = self.begins_at
@@ -278,6 +306,31 @@ class Query(Record, frozen=True):
         return (*self.waits_in, WORKFLOW_QUEUE), 1, self.asked_at, self.key
 
 
+class Cleanup(Part, frozen=True):
+    """A wide run has closed, and its steps are yet to be ended. It is named by the run's key."""
+
+    # Timers that are due together fire in the order of their keys, and this precedes an effect's.
+    LABEL: ClassVar = "close"
+    due_at: Instant
+    spared: tuple[str, ...]
+    after_child: str = ""
+
+    def wake_at(self) -> Instant:
+        return self.due_at
+
+
+class Alert(Part, frozen=True):
+    """A line for the log, which is written once its cause is on disk."""
+
+    LABEL: ClassVar = "alert"
+    due_at: Instant
+    is_error: bool
+    text: str
+
+    def wake_at(self) -> Instant:
+        return self.due_at
+
+
 class Effect(Part, frozen=True):
     """What an event of one run does to another. It outlives its source, which may be deleted."""
 
@@ -290,9 +343,13 @@ class Effect(Part, frozen=True):
     child: Child | None = None  # whose parent has closed or, with `adopts`, was reset
     adopts: bool = False
 
+    @staticmethod
+    def prefix_of(source: int) -> str:
+        return f"{source:019}."
+
     @classmethod
     def key_of(cls, source: int, event_id: int, number: int) -> tuple[str, int, str]:
-        return cls.key_for(0, f"{source:019}.{event_id:010}.{number:010}")
+        return cls.key_for(0, f"{cls.prefix_of(source)}{event_id:010}.{number:010}")
 
     def wake_at(self) -> Instant:
         return self.due_at

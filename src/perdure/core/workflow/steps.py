@@ -53,13 +53,6 @@ def shape(command: bytes, run_timeout: Span, inherited: Priority) -> tuple[str, 
     return type, options, scheduled.SerializeToString()
 
 
-def is_pending(run: Run, id: str) -> bool:
-    state = run.state
-    if not state.activities or number_of(id) > state.highest_activity_id:
-        return False
-    return bool(run.records.activities_of(state.key, only_open=True, id=id))
-
-
 def note_id(state: Workflow, id: str, event_id: int) -> None:
     if (number := number_of(id)) > state.highest_activity_id:
         state.highest_activity_id, state.highest_scheduled_id = number, event_id
@@ -95,8 +88,6 @@ def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brie
             gates=declaring.declare(records, state.namespace, declared) if declared else (),
         )
     )
-    state.activities += 1
-    note_id(state, id, event_id)
     return key
 
 
@@ -112,6 +103,9 @@ def cancel(run: Run, activity: Activity, event_id: int, identity: str) -> None:
 
 def record_close(run: Run, before: Activity, after: Activity) -> None:
     """The last attempt's start is written only now, so that retries cost no events."""
+    if run.state.closed_at:  # its cleanup has not come this far
+        _retire(run, before, after)
+        return
     scheduled_id, started_id = after.generation, 0
     if after.unlogged or after.failures > before.failures:
         started_id = run.receive(
@@ -151,13 +145,11 @@ def _outcome_fields(activity: Activity, has_started: bool) -> dict[str, Any]:
     return fields if activity.phase is Phase.TIMED_OUT else {**fields, "identity": identity}
 
 
-def abandon_all(run: Run) -> None:
+def abandon(run: Run, activities: list[Activity]) -> None:
     """The run has closed, so nothing waits for them."""
-    if run.state.activities:
-        for activity in run.records.activities_of(run.state.key, only_open=True):
-            rows.tell_worker(run.records, activity)
-            _retire(run, activity, controls.terminate(activity, "its workflow closed", "", run.now))
-        run.state.activities = 0
+    for activity in activities:
+        rows.tell_worker(run.records, activity)
+        _retire(run, activity, controls.terminate(activity, "its workflow closed", "", run.now))
 
 
 def _retire(run: Run, before: Activity, after: Activity) -> None:

@@ -14,7 +14,7 @@ from perdure.core.activity.state import Activity, Brief, Claimant, Owner
 from perdure.core.options import read_options
 from perdure.core.records import Records
 from perdure.core.time import Instant
-from perdure.core.workflow import history, outside, steps, tasks
+from perdure.core.workflow import history, steps, tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import STRIDE_EVENTS, Stride, Workflow
 
@@ -37,9 +37,7 @@ def can_take(workflow: Workflow, activity: Activity, size: int) -> bool:
         and workflow.activities == workflow.task_attempt == 1
         and not (activity.gates or activity.rank)
         and not (workflow.kept or workflow.updates or workflow.queries)
-        and workflow.next_event_id + STRIDE_EVENTS <= outside.MOST_EVENTS
         and size <= _MOST_BYTES
-        and workflow.history_bytes + 2 * _MOST_BYTES <= outside.MOST_HISTORY_BYTES
     )
 
 
@@ -52,6 +50,7 @@ def take(
     now = run.now = max(run.now, woken_at)
     started_id = state.previous_started_id = state.next_event_id + 3
     state.pickups += 1
+    state.is_foreign = False
     steps.note_id(state, asked.id, started_id + 2)
     stride = Stride(
         done.id,

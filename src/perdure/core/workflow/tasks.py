@@ -11,13 +11,16 @@ from temporalio.api.history.v1 import History
 from perdure.core import failures
 from perdure.core.errors import NotFound
 from perdure.core.time import SECOND, Span
-from perdure.core.workflow import events, queries, task_fields, updates
+from perdure.core.workflow import capacity, events, queries, task_fields, updates
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Task, Workflow
 
 _SUGGESTED_BYTES = 4 * 1024 * 1024
-_SUGGESTED_UPDATES = updates.MOST_IN_ALL * 9 // 10
+_SUGGESTED_UPDATES = capacity.MOST_UPDATES * 9 // 10
 _LONGEST_RETRY_DELAY = 5 * SECOND
+# What a slow worker fetches and replays in a second.
+_REPLAYED_BYTES = 8 * 1024 * 1024
+_REPLAYED_EVENTS = 2000
 
 
 def started_task(workflow: Workflow, pickup: int) -> Task:
@@ -48,7 +51,14 @@ def start(run: Run, identity: str, suggested_events: int) -> bool:
         unstored += pending.SerializeToString()
     else:
         started_id = run.write("workflow_task_started", 0, **fields).event_id
-    state.task = replace(task, started_id=started_id, started_at=run.now, unstored=unstored)
+    seconds = state.stored_bytes() // _REPLAYED_BYTES + started_id // _REPLAYED_EVENTS
+    state.task = replace(
+        task,
+        started_id=started_id,
+        started_at=run.now,
+        unstored=unstored,
+        replay_time=0 if state.is_foreign else seconds * SECOND,
+    )
     if state.queries or state.updates:
         queries.send(run)
         updates.send(run)
@@ -57,9 +67,12 @@ def start(run: Run, identity: str, suggested_events: int) -> bool:
 
 def reasons_to_continue(state: Workflow, started_id: int, suggested_events: int) -> tuple[int, ...]:
     reasons: tuple[int, ...] = ()
-    if state.history_bytes >= _SUGGESTED_BYTES:
+    # Inherited signals do not count, or a run could continue for ever without reading them.
+    inherited_events, inherited_bytes = state.inherited
+    is_heavy = state.large_bytes >= capacity.MOST_BYTES // 4
+    if state.history_bytes - inherited_bytes >= _SUGGESTED_BYTES or is_heavy:
         reasons += (Reason.SUGGEST_CONTINUE_AS_NEW_REASON_HISTORY_SIZE_TOO_LARGE,)
-    if started_id >= suggested_events:
+    if started_id - inherited_events >= suggested_events:
         reasons += (Reason.SUGGEST_CONTINUE_AS_NEW_REASON_TOO_MANY_HISTORY_EVENTS,)
     if state.updates_completed + len(state.updates) >= _SUGGESTED_UPDATES:
         reasons += (Reason.SUGGEST_CONTINUE_AS_NEW_REASON_TOO_MANY_UPDATES,)

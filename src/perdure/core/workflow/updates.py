@@ -7,14 +7,13 @@ from temporalio.api.protocol.v1 import Message
 from temporalio.api.update import v1 as update_api
 
 from perdure.core import limits
-from perdure.core.errors import Exhausted, InvalidArgument, NotFound, WrongState
+from perdure.core.errors import Exhausted, InvalidArgument, NotFound
 from perdure.core.records import Records
 from perdure.core.time import MINUTE
-from perdure.core.workflow import queries
+from perdure.core.workflow import capacity, queries
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Stage, Update, Workflow
 
-MOST_IN_ALL = 2000
 _MOST_IN_FLIGHT = 10
 _CALLERS_PATIENCE = MINUTE  # SDKs send the request again well within this
 
@@ -35,8 +34,7 @@ def admit(run: Run, request: update_api.Request) -> None:
     queries.check_not_failing(state, "perform workflow execution update")
     if len(state.updates) >= _MOST_IN_FLIGHT:
         raise Exhausted.overloaded(f"this workflow has {_MOST_IN_FLIGHT} updates in flight")
-    if state.updates_completed + len(state.updates) >= MOST_IN_ALL:
-        raise WrongState(f"a run takes at most {MOST_IN_ALL} updates; continue it as new")
+    capacity.check_room_for_update(state)
     key, expires_at = Update.key_for(state.key, id), run.now + _CALLERS_PATIENCE
     run.records.put(Update(key, Stage.ADMITTED, request.SerializeToString(), expires_at=expires_at))
     state.updates += (id,)

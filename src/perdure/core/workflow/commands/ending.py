@@ -7,7 +7,6 @@ from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import failures, limits
 from perdure.core.errors import InvalidArgument
-from perdure.core.limits import TooLarge
 from perdure.core.time import duration, read_span
 from perdure.core.workflow import closing, starting
 from perdure.core.workflow.commands.answer import Answer, BadCommand
@@ -20,9 +19,7 @@ def complete_workflow_execution(answer: Answer, asked: Any) -> HistoryEvent:
 def fail_workflow_execution(answer: Answer, asked: Any) -> HistoryEvent:
     if (failure := _ending(answer, asked, "failure")) is None:
         raise InvalidArgument("a failure is required")
-    if failures.is_too_deep(failure):
-        raise TooLarge("the workflow's failure has too long a chain of causes")
-    return closing.fail(answer.run, answer.task_id, failure)
+    return closing.fail(answer.run, answer.task_id, failures.condensed(failure))
 
 
 def cancel_workflow_execution(answer: Answer, asked: Any) -> HistoryEvent:
@@ -44,13 +41,14 @@ def continue_as_new_workflow_execution(answer: Answer, asked: Any) -> HistoryEve
     starting.check(start, answer.most_bytes)
     starting.label_attributes(answer.run.records, state.namespace, start.search_attributes)
     delay = read_span(asked.backoff_start_interval, "backoff start interval")
-    return closing.continue_as_new(answer.run, answer.task_id, start, delay)
+    return closing.continue_as_new(answer.run, answer.task_id, start, delay, answer.report)
 
 
 def _ending(answer: Answer, asked: Message, field: str) -> Any:
     if answer.unseen:
         raise BadCommand("UNHANDLED_COMMAND")
+    answer.hand_over()
     value = getattr(asked, field) if asked.HasField(field) else None
-    most = answer.most_bytes if field in ("input", "result") else limits.PAYLOAD_BYTES
+    most = limits.PAYLOAD_BYTES if field == "details" else answer.most_bytes
     limits.check_size(f"the workflow's {field}", value.ByteSize() if value else 0, most)
     return value

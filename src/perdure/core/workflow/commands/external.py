@@ -1,44 +1,70 @@
 """Commands that start, signal or cancel another workflow."""
 
+import functools
 from typing import Any
 
+from temporalio.api.command.v1 import StartChildWorkflowExecutionCommandAttributes as StartChild
 from temporalio.api.enums.v1 import ParentClosePolicy, WorkflowIdReusePolicy
-from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.history.v1 import (
+    HistoryEvent,
+    StartChildWorkflowExecutionInitiatedEventAttributes,
+)
 
 from perdure.core import ids, limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.namespace import Namespace
-from perdure.core.workflow import events, kept, starting
+from perdure.core.workflow import deferred, events, kept, starting
 from perdure.core.workflow.commands.answer import Answer
-from perdure.core.workflow.state import Child
+
+_OWN = ("workflow_id", "input", "header", "memo", "search_attributes", "control")
 
 
 def start_child_workflow_execution(answer: Answer, asked: Any) -> HistoryEvent:
     run, state = answer.run, answer.state
-    start = starting.carried(asked)
-    start.task_queue.name = start.task_queue.name or state.queue
-    start.workflow_run_timeout.SetInParent()
-    starting.check(start, answer.most_bytes)
-    starting.check_policies(asked.workflow_id_reuse_policy, 0)
-    starting.label_attributes(run.records, state.namespace, start.search_attributes)
+    starting.check_own(asked, answer.most_bytes)
+    shared = StartChild()
+    shared.CopyFrom(asked)
+    for name in _OWN:
+        shared.ClearField(name)  # type: ignore[arg-type]
+    common = _shape(shared.SerializeToString(), state.queue)
     answer.check_room(state.children, "PENDING_CHILD_WORKFLOWS_LIMIT_EXCEEDED")
-    policy = asked.parent_close_policy or ParentClosePolicy.PARENT_CLOSE_POLICY_TERMINATE
-    reuse = WorkflowIdReusePolicy.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE
+    namespace_id = _namespace(answer, asked.namespace)["namespace_id"]
     event = answer.write(
         "start_child_workflow_execution_initiated",
-        parent_close_policy=policy,
-        workflow_id_reuse_policy=asked.workflow_id_reuse_policy or reuse,
-        **_namespace(answer, asked.namespace) | {"namespace": state.namespace},
-        **{field.name: value for field, value in start.ListFields()},
-        **events.pick(asked, "control", "inherit_build_id"),
+        namespace=state.namespace,
+        namespace_id=namespace_id,
+        **events.pick(asked, *_OWN),
     )
-    if state.kept and kept.answers(run, event):
-        return event
-    key = Child.key_for(state.key, event.event_id)
-    run.records.put(Child(key, start.workflow_id, start.workflow_type.name, policy))
-    state.children += 1
-    run.cause(event.event_id)
+    about = event.start_child_workflow_execution_initiated_event_attributes
+    about.MergeFromString(common)
+    if about.HasField("memo"):
+        limits.check_size("memo", about.memo.ByteSize())
+    if about.HasField("search_attributes"):
+        starting.label_attributes(run.records, state.namespace, about.search_attributes)
+    if not (state.kept and kept.answers(run, event)):
+        state.children += 1
+        answer.carry_out(event, deferred.start_child)
     return event
+
+
+@functools.lru_cache(maxsize=256)
+def _shape(command: bytes, parents_queue: str) -> bytes:
+    """The fields of a child's event that repeat from child to child, checked."""
+    limits.check_size("the child's options", len(command), 128 * 1024)
+    asked = StartChild.FromString(command)
+    start = starting.carried(asked)
+    start.task_queue.name = start.task_queue.name or parents_queue
+    start.workflow_run_timeout.SetInParent()
+    starting.check_options(start)
+    starting.check_policies(asked.workflow_id_reuse_policy, 0)
+    terminate = ParentClosePolicy.PARENT_CLOSE_POLICY_TERMINATE
+    reuse = WorkflowIdReusePolicy.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE
+    return StartChildWorkflowExecutionInitiatedEventAttributes(
+        parent_close_policy=asked.parent_close_policy or terminate,
+        workflow_id_reuse_policy=asked.workflow_id_reuse_policy or reuse,
+        **{field.name: value for field, value in start.ListFields()},
+        **events.pick(asked, "inherit_build_id"),
+    ).SerializeToString()
 
 
 def signal_external_workflow_execution(answer: Answer, asked: Any) -> HistoryEvent:
@@ -68,7 +94,7 @@ def _reach_out(
         **_namespace(answer, asked.namespace),
         **events.pick(asked, "control", "child_workflow_only", *carried),
     )
-    answer.run.cause(event.event_id, event=event.SerializeToString())
+    answer.carry_out(event, deferred.reach_out)
     return event
 
 

@@ -7,12 +7,11 @@ from temporalio.api.common.v1 import Memo, SearchAttributes
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import limits
-from perdure.core.activity.state import Brief, Phase
+from perdure.core.activity.state import RUNNING, Brief, Phase
 from perdure.core.errors import InvalidArgument
-from perdure.core.time import MILLISECOND, read_span
-from perdure.core.workflow import events, kept, properties, starting, steps
+from perdure.core.time import read_span
+from perdure.core.workflow import deferred, events, kept, properties, starting, steps
 from perdure.core.workflow.commands.answer import Answer, BadCommand
-from perdure.core.workflow.state import Timer
 
 
 def schedule_activity_task(
@@ -32,7 +31,7 @@ def schedule_activity_task(
     if asked.HasField("header"):
         limits.check_size("the activity's header", len(header := asked.header.SerializeToString()))
     answer.check_room(state.activities, "PENDING_ACTIVITIES_LIMIT_EXCEEDED")
-    if steps.is_pending(answer.run, id):
+    if _is_pending(answer, id):
         raise BadCommand("SCHEDULE_ACTIVITY_DUPLICATE_ID", f"activity {id!r} is pending")
     event = answer.write("activity_task_scheduled", activity_id=id)
     about = event.activity_task_scheduled_event_attributes
@@ -41,53 +40,79 @@ def schedule_activity_task(
         about.input.MergeFromString(input)
     if header is not None:
         about.header.CopyFrom(asked.header)
+    answer.scheduled[id] = event_id = event.event_id
     if state.kept:
         if kept.answers(answer.run, event):
             return event
         header = about.header.SerializeToString()
+    state.activities += 1
+    steps.note_id(state, id, event_id)
+    if answer.is_wide:
+        answer.deferred[event_id] = 0
+        return event
     brief = Brief(input, header or b"")
-    key = steps.schedule(answer.run, event.event_id, id, type, options, brief)
+    key = steps.schedule(answer.run, event_id, id, type, options, brief)
     if asked.request_eager_execution:
         answer.eager.append(key)
     return event
 
 
+def _is_pending(answer: Answer, id: str) -> bool:
+    if not answer.state.activities or steps.number_of(id) > answer.state.highest_activity_id:
+        return False
+    if id in answer.scheduled:
+        return answer.scheduled[id] not in answer.canceled
+    found = answer.open_activity(id=id)
+    return found is not None and (found.phase in RUNNING or found.generation not in answer.canceled)
+
+
 def request_cancel_activity_task(answer: Answer, asked: Any) -> HistoryEvent:
-    id, run = asked.scheduled_event_id, answer.run
-    pending = run.records.activities_of(answer.state.key, only_open=True, event_id=id or -1)
-    has_just_ended = answer.buffered(lambda _, about: getattr(about, "scheduled_event_id", 0) == id)
-    if (not pending and not has_just_ended) or (
-        pending and pending[0].phase is Phase.CANCEL_REQUESTED
+    id = asked.scheduled_event_id
+    pending = answer.open_activity(event_id=id or -1)
+    is_new = id > answer.task_id and id in answer.scheduled.values()
+    if (
+        id in answer.canceled
+        or (pending is not None and pending.phase is Phase.CANCEL_REQUESTED)
+        or not (pending or is_new or (id and id in answer.just_ended))
     ):
         raise InvalidArgument(f"no activity that event {id} scheduled can be canceled")
+    answer.canceled.add(id)
     event = answer.write("activity_task_cancel_requested", scheduled_event_id=id)
-    if pending:
-        steps.cancel(run, pending[0], event.event_id, answer.identity)
+    key = pending.key if pending else 0
+    if not (pending or is_new):
+        return event
+    if answer.is_wide:
+        answer.deferred[event.event_id] = key
+    else:
+        deferred.cancel_activity(answer.run, event, key, answer.identity)
     return event
 
 
 def start_timer(answer: Answer, asked: Any) -> HistoryEvent:
-    run = answer.run
-    key = Timer.key_for(answer.state.key, limits.check_name("timer id", asked.timer_id))
-    span = read_span(asked.start_to_fire_timeout, "a timer's duration")
-    if answer.state.timers and run.records.get(Timer, key):
-        raise BadCommand("START_TIMER_DUPLICATE_ID", f"timer {asked.timer_id!r} is pending")
-    event = answer.write("timer_started", **events.pick(asked, "timer_id", "start_to_fire_timeout"))
-    run.records.put(Timer(key, event.event_id, run.now + max(span, MILLISECOND)))
+    id = limits.check_name("timer id", asked.timer_id)
+    read_span(span := asked.start_to_fire_timeout, "a timer's duration")
+    if id in answer.started or (answer.state.timers and answer.timer(id)):
+        raise BadCommand("START_TIMER_DUPLICATE_ID", f"timer {id!r} is pending")
+    event = answer.write("timer_started", timer_id=id, start_to_fire_timeout=span)
     answer.state.timers += 1
+    answer.carry_out(event, deferred.start_timer)
+    if answer.is_wide:
+        answer.started[id] = event.event_id
     return event
 
 
 def cancel_timer(answer: Answer, asked: Any) -> HistoryEvent:
     state, id = answer.state, limits.check_name("timer id", asked.timer_id)
-    if timer := answer.run.records.get(Timer, Timer.key_for(state.key, id)):
+    if started_id := answer.started.pop(id, 0):
+        del answer.deferred[started_id]
+        state.timers -= 1
+    elif timer := answer.timer(id):
         answer.run.records.remove(timer)
         state.timers -= 1
         started_id = timer.started_id
-    elif fired := answer.buffered(
-        lambda name, about: name == "timer_fired" and about.timer_id == id
-    ):
-        state.buffer = tuple(event for event in state.buffer if event is not fired)
+    elif fired := answer.just_ended.pop(id, None):
+        at = state.buffer.index(fired)
+        state.buffer = state.buffer[:at] + state.buffer[at + 1 :]
         answer.unseen -= 1
         started_id = HistoryEvent.FromString(fired).timer_fired_event_attributes.started_event_id
     else:
