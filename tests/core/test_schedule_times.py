@@ -43,6 +43,22 @@ def test_cron_strings(cron, expected):
     assert first(2, cron_string=[cron]) == expected
 
 
+@pytest.mark.parametrize(
+    ("cron", "after", "expected"),
+    [
+        ("30 2 * * *", "2030-03-09T12:00", ["03-10 07:00", "03-11 06:30"]),
+        ("0,30 2,3 * * *", "2030-03-09T12:00", ["03-10 07:00", "03-10 07:30"]),
+        ("30 1 * * *", "2030-11-02T12:00", ["11-03 05:30", "11-04 06:30"]),
+        ("30 1 * * *", "2030-11-03T06:10", ["11-04 06:30", "11-05 06:30"]),
+        ("30 * * * *", "2030-11-03T05:00", ["11-03 05:30", "11-03 06:30"]),
+        ("30 * * * *", "2030-03-10T06:00", ["03-10 06:30", "03-10 07:30"]),
+    ],
+)
+def test_a_daily_time_comes_once_when_the_clocks_change(cron, after, expected):
+    found = first(2, after, cron_string=[cron], timezone_name="America/New_York")
+    assert found == [f"30-{time}:00" for time in expected]
+
+
 def test_both_bounds_are_included():
     start, end = (datetime(2030, 5, 1, hour, tzinfo=UTC) for hour in (3, 4))
     found = first(5, cron_string=["@hourly"], start_time=start, end_time=end)
@@ -84,7 +100,13 @@ def test_a_bad_spec_names_its_fault(spec, words):
 def test_the_search_agrees_with_reading_the_clock_each_minute(zone, day):
     chance, start = random.Random(zone), instant(f"{day}T00:00") // SECOND
     minutes = range(start + 60, start + 6 * 86400, 60)
-    clock = [(at, datetime.fromtimestamp(at, ZoneInfo(zone))) for at in minutes]
+    # Each minute, with the times of day that the clock has then passed for the first time.
+    clock, reached = [], datetime.fromtimestamp(start, ZoneInfo(zone)).replace(tzinfo=None)
+    for at in minutes:
+        local, passed = datetime.fromtimestamp(at, ZoneInfo(zone)).replace(tzinfo=None), []
+        while reached < local:
+            passed.append(reached := reached + timedelta(minutes=1))
+        clock.append((at, local, passed))
     for _ in range(15):
         hours, weekdays = [0, *chance.sample(range(24), 9)], chance.sample(range(7), 2)
         minute, period = chance.choice([0, 30, 45]), 60 * chance.choice([7, 600, 5000])
@@ -97,15 +119,13 @@ def test_the_search_agrees_with_reading_the_clock_each_minute(zone, day):
         )
         expected = [
             at * SECOND
-            for at, local in clock
-            if local.hour != unwanted
-            and (
-                at % period == 60
-                or (
-                    local.minute == minute
-                    and local.hour in hours
-                    and int(f"{local:%w}") in weekdays
-                )
+            for at, local, passed in clock
+            if (at % period == 60 and local.hour != unwanted)
+            or any(
+                shown.minute == minute
+                and shown.hour in set(hours) - {unwanted}
+                and shown.isoweekday() % 7 in weekdays
+                for shown in passed
             )
         ]
         walk = Times(canonical(spec)).walk(start * SECOND)

@@ -8,6 +8,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound, WrongState
 from perdure.core.schedule.state import ACTIVITY_MEMO, Overlap
 from perdure.core.time import SECOND
+from perdure.protocol.schedules import Triggered, TriggerSchedule
 from tests.harness import NAMESPACE, QUEUE, failure, payload, payloads, seconds
 
 WHICH = {"namespace": NAMESPACE, "schedule_id": "tick"}
@@ -71,9 +72,9 @@ def test_each_time_fires_once_whichever_engines_run(open_engine, clock):
     ("day", "cron", "expected"),
     [
         ((3, 9), "0 9 * * *", ["03-09T14:00", "03-10T13:00", "03-11T13:00"]),
-        ((3, 9), "30 2 * * *", ["03-09T07:30", "03-11T06:30"]),
+        ((3, 9), "30 2 * * *", ["03-09T07:30", "03-10T07:30", "03-11T06:30"]),
         ((11, 2), "0 9 * * *", ["11-02T13:00", "11-03T14:00", "11-04T14:00"]),
-        ((11, 2), "30 1 * * *", ["11-02T05:30", "11-03T05:30", "11-03T06:30", "11-04T06:30"]),
+        ((11, 2), "30 1 * * *", ["11-02T05:30", "11-03T05:30", "11-04T06:30"]),
         ((11, 2), "@every 24h/6h", ["11-02T06:00", "11-03T06:00", "11-04T06:00"]),
     ],
 )
@@ -127,6 +128,40 @@ def test_a_long_outage_catches_up_only_within_the_window(engine, clock):
     clock.advance(1)
     assert started(engine) == ["01-02T23:59:40", "01-02T23:59:50", "01-03T00:00:00"]
     assert describe(engine).info.missed_catchup_window >= 500
+
+
+@pytest.mark.parametrize(
+    ("cron", "overlap", "latest"),
+    [
+        ("* * * * *", Overlap.SKIP, "04-08T00:00:00"),
+        ("* * 3 * * * *", Overlap.CANCEL_OTHER, "04-07T03:59:59"),
+        ("0 9 * * *", Overlap.TERMINATE_OTHER, "04-07T09:00:00"),
+        ("0 9 * * *", Overlap.SKIP, "04-07T09:00:00"),
+        ("@every 1m", Overlap.BUFFER_ONE, "04-08T00:00:00"),
+    ],
+)
+def test_after_a_long_outage_only_the_latest_time_starts(engine, clock, cron, overlap, latest):
+    create(engine, cron, overlap)
+    clock.jump(30 * DAY)
+    for _ in range(10):
+        clock.advance(1)
+        while job := engine.poll():
+            job.complete("done")
+    assert started(engine) == [latest]
+    assert describe(engine).info.overlap_skipped >= 29
+
+
+def test_a_trigger_says_what_became_of_it(engine, clock):
+    def trigger(request_id, overlap=Overlap.DEFAULT):
+        clock.advance(1)
+        return engine.call(TriggerSchedule(NAMESPACE, "tick", request_id, overlap))
+
+    create(engine, "@yearly")
+    assert trigger("a") == Triggered("started", "w-2030-03-09T00:00:01Z")
+    assert trigger("a").outcome == "started"
+    assert trigger("b").outcome == trigger("b").outcome == "skipped"
+    assert trigger("c", Overlap.BUFFER_ALL).outcome == "waiting"
+    assert started(engine) == at_seconds(1)
 
 
 def test_a_pause_skips_times_but_not_triggers(engine, clock):

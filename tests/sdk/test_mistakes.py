@@ -50,7 +50,7 @@ async def test_a_slip_comes_with_advice(embedded, slip, advice):
 
 async def test_the_consoles_port_is_told_from_the_grpc_port():
     async with Server(Embedded(":memory:"), port=0, http_port=0) as server:
-        with pytest.raises(perdure.Unavailable, match="not a gRPC port"):
+        with pytest.raises(perdure.Unavailable, match="use the server's gRPC port"):
             async with perdure.connect(server.http_url.replace("http", "grpc")):
                 pass
 

@@ -9,7 +9,7 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from perdure.core.errors import InvalidArgument
+from perdure.core.errors import DiskFull, EngineStopped, InvalidArgument
 from perdure.runtime import Embedded
 from perdure.server import Server, addresses
 from perdure.server.http import connections, pages
@@ -78,6 +78,12 @@ async def test_health_fails_on_both_ports_without_an_engine(server, http):
         assert (await health.Check(HealthCheckRequest())).status == HealthCheckResponse.NOT_SERVING
         assert (await watching.read()).status == HealthCheckResponse.NOT_SERVING
     assert (await http.get("/health")).status_code == 503
+
+
+@pytest.mark.parametrize(("trouble", "live"), [(DiskFull("x"), 200), (EngineStopped("x"), 503)])
+async def test_probes_report_the_engines_trouble(server, http, monkeypatch, trouble, live):
+    monkeypatch.setattr(server._transport, "trouble", lambda: trouble)
+    assert [(await http.get(path)).status_code for path in ("/health", "/live")] == [503, live]
 
 
 async def test_the_console_finds_its_root_from_any_page(http, tmp_path, monkeypatch):

@@ -44,10 +44,11 @@ def test_it_catches_a_reply_to_a_commit_that_failed(database, monkeypatch):
 
     def commit_hopefully(self, operations, with_duties, replies):
         try:
-            commit(self, operations, with_duties, replies)
+            return commit(self, operations, with_duties, replies)
         except Exception:
             self._store.rollback()
             self._forget()
+            return len(operations)
 
     monkeypatch.setattr(Committer, "_commit", commit_hopefully)
     catch(database, "lost|NotFound|two attempts|rewritten")

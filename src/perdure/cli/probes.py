@@ -6,14 +6,12 @@ from contextlib import asynccontextmanager
 
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
-from temporalio.api.workflowservice.v1 import GetClusterInfoRequest
 
-from perdure.core.errors import Error
+from perdure.core.errors import Unavailable
+from perdure.runtime import health
 from perdure.sdk.connection import Connection
 from perdure.server import addresses
 from perdure.server.http.listener import Listener
-
-_HEALTH_SECONDS = 3
 
 
 class Probes:
@@ -37,11 +35,14 @@ class Probes:
         await response(scope, receive, send)
 
     async def _respond(self, path: str) -> Response:
-        if path == "/live":
-            return PlainTextResponse("alive\n")
-        if path == "/health":
-            trouble = await self._trouble()
-            return PlainTextResponse(f"{trouble or 'working'}\n", 503 if trouble else 200)
+        if path in ("/live", "/health"):
+            try:
+                health.check_alive(self._connection.transport)
+                if path == "/health":
+                    await self._check_ready()
+            except Unavailable as error:
+                return PlainTextResponse(f"{error}\n", 503)
+            return PlainTextResponse("ok\n")
         if path in ("/", "/metrics"):
             from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -50,12 +51,7 @@ class Probes:
             )
         return PlainTextResponse("there are /metrics, /health and /live\n", 404)
 
-    async def _trouble(self) -> str | None:
+    async def _check_ready(self) -> None:
         if not self._is_working():
-            return "the worker is starting or stopping"
-        try:
-            await asyncio.wait_for(self._connection.send(GetClusterInfoRequest()), _HEALTH_SECONDS)
-        except (Error, TimeoutError):
-            # Anyone may ask, and the cause could name the database. The worker's log has it.
-            return "the worker cannot use its server or database"
-        return None
+            raise Unavailable("the worker is starting or stopping")
+        await health.check_ready(self._connection.transport, self._connection.send)

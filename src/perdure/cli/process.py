@@ -12,8 +12,9 @@ from typing import Any
 
 import uvloop
 
-from perdure.core.errors import Unavailable
+from perdure.core.errors import EngineStopped, Unavailable
 from perdure.protocol.calls import Transport
+from perdure.runtime import health
 
 log = logging.getLogger("perdure")
 
@@ -38,10 +39,22 @@ async def wait_until_up(transport: Transport, stop: asyncio.Event) -> bool:
         except Unavailable as error:
             if not tries % _TRIES_BETWEEN_WARNINGS:
                 log.warning("%s; waiting for it", error)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stop.wait(), _RETRY_SECONDS)
+        if await _is_set_soon(stop):
             return False
     return True
+
+
+async def wait_until_stopped(transport: Transport, stop: asyncio.Event) -> None:
+    """Raises if the engine stops for good, so that the process ends and can be restarted."""
+    while not await _is_set_soon(stop):
+        if isinstance(trouble := health.trouble(transport), EngineStopped):
+            raise trouble
+
+
+async def _is_set_soon(event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), _RETRY_SECONDS)
+    return event.is_set()
 
 
 def allow_many_files() -> None:

@@ -48,15 +48,13 @@ def change(common: Common, id: str, act: Callable[[SyncScheduleHandle], object])
 
 def trigger(common: Common, id: str, overlap: Overlap | None) -> None:
     def act(handle: SyncScheduleHandle) -> None:
-        before = handle.describe()
-        handle.trigger(overlap)
-        after = handle.describe()
-        if after.runs > before.runs:
-            output.note(f"Started {after.recent[-1].id}.")
-        elif after.skipped > before.skipped:
+        triggered = handle.trigger(overlap)
+        if triggered.outcome == "started":
+            output.note(f"Started {triggered.id}.")
+        elif triggered.outcome == "skipped":
             output.note("Skipped, since an earlier run is open; see --overlap.")
         else:
-            output.note(after.error or "It starts when the earlier run has ended.")
+            output.note("It starts when the earlier run has ended.")
 
     change(common, id, act)
 

@@ -38,7 +38,7 @@ def serve_until_stopped(url: str, settings: Settings, **options: Any) -> None:
             where = " and ".join(filter(None, urls.values()))
             keys = "API keys are required" if server.enforces_keys else "no API key is needed"
             log.info("serving %s on %s; %s", transport.shown, where, keys, extra=urls)
-            await stop.wait()
+            await process.wait_until_stopped(transport, stop)
             log.info("stopping; the calls that have come in are answered first")
 
     process.allow_many_files()

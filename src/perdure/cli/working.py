@@ -67,7 +67,7 @@ def work(
                     queue,
                     ", ".join(known) or "published flows",
                 )
-            await stop.wait()
+            await process.wait_until_stopped(client._connection.transport, stop)
             log.info("stopping; running attempts have %g s to finish", grace)
 
     process.run(main())

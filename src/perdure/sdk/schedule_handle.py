@@ -10,6 +10,7 @@ from temporalio.api.workflow.v1 import NewWorkflowExecutionInfo
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.errors import AlreadyExists, NotFound, WrongState
+from perdure.protocol.schedules import Triggered, TriggerSchedule
 from perdure.sdk import values
 from perdure.sdk.connection import Connection, unique_id
 from perdure.sdk.schedule import Overlap, Schedule, overlap_policy, to_timestamp
@@ -42,9 +43,12 @@ class ScheduleHandle:
     async def unpause(self, note: str = "") -> None:
         await self._patch(unpause=note or f"unpaused by {self._connection.identity}")
 
-    async def trigger(self, overlap: Overlap | None = None) -> None:
+    async def trigger(self, overlap: Overlap | None = None) -> Triggered:
         """Run it now, even while paused. The schedule's own `overlap` applies by default."""
-        await self._patch(trigger_immediately={"overlap_policy": overlap_policy(overlap)})
+        triggered: Triggered = await self._call(
+            TriggerSchedule, request_id=unique_id(), overlap_policy=overlap_policy(overlap)
+        )
+        return triggered
 
     async def backfill(
         self, start: datetime, end: datetime, overlap: Overlap = "buffer_all"

@@ -6,15 +6,13 @@ from typing import Any
 
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core.errors import Error, Unavailable
 from perdure.protocol import messages
 from perdure.protocol.calls import NOBODY, Call, Transport
+from perdure.runtime import health
 from perdure.server import access
 from perdure.server.gate import Gate
 from perdure.server.metrics import Metrics
 from perdure.server.pacing import PacedLink
-
-_HEALTH_SECONDS = 5
 
 
 class Desk:
@@ -48,14 +46,7 @@ class Desk:
         return reply if allowed is request else access.listing(reply)
 
     async def check_health(self) -> None:
-        """Raises unless the engine can reach its database."""
-        try:
-            await asyncio.wait_for(self._link.call(api.GetClusterInfoRequest()), _HEALTH_SECONDS)
-        except (Error, TimeoutError):
-            # Anyone may ask, and the cause could name the database.
-            raise Unavailable(
-                "the engine is stopping, overloaded or without its database"
-            ) from None
+        await health.check_ready(self.transport, self._link.call)
 
     def _hand_back(self, task: Any) -> None:
         if isinstance(task, api.PollActivityTaskQueueResponse) and task.task_token:

@@ -28,11 +28,13 @@ from perdure.core.schedule.state import (
     Overlap,
     Schedule,
     ScheduleBody,
+    Trigger,
 )
 from perdure.core.schedule.times import read_instant
 from perdure.core.time import SECOND, Instant, read_span
 from perdure.core.workflow import starting
 from perdure.engine import Batch, Operation
+from perdure.protocol.schedules import Triggered, TriggerSchedule
 from perdure.service import lookup, schedule_runs
 from perdure.service.methods import serves
 from perdure.service.schedule_steps import advance, body_of
@@ -100,6 +102,34 @@ def update_schedule(request: api.UpdateScheduleRequest) -> Operation:
 def patch_schedule(request: api.PatchScheduleRequest) -> Operation:
     patch = _patch(request.patch)
     return _change(request, lambda batch, old: patch(old, batch.now), api.PatchScheduleResponse())
+
+
+@serves(TriggerSchedule)
+def trigger_schedule(request: TriggerSchedule) -> Operation:
+    key, request_id = key_of(request), limits.check_text("request id", request.request_id)
+    now: Any = {"overlap_policy": _overlap(request).value}
+    patch = _patch(SchedulePatch(trigger_immediately=now))
+
+    def trigger(batch: Batch, before: Schedule) -> Trigger:
+        asked = patch(before, batch.now)
+        after = advance(batch, asked)
+        if after.dropped > before.dropped:
+            raise WrongState(f"the schedule cannot start its action: {after.trouble}")
+        is_waiting = any(due is asked.waiting[-1] for due in after.waiting)
+        has_started = after.started > before.started and not is_waiting
+        made = Trigger(request_id, after.recent[-1].id if has_started else "", is_waiting)
+        batch.put(replace(after, triggers=(*after.triggers, made)[-_REQUESTS_REMEMBERED:]))
+        return made
+
+    def step(batch: Batch) -> Triggered:
+        schedule = find(batch, key)
+        earlier = (each for each in schedule.triggers if each.request_id == request_id != "")
+        made = next(earlier, None) or trigger(batch, advance(batch, schedule))
+        if made.started_id:
+            return Triggered("started", made.started_id)
+        return Triggered("waiting" if made.is_waiting else "skipped")
+
+    return Operation(step, (Schedule, key))
 
 
 @serves(api.DeleteScheduleRequest)

@@ -18,6 +18,8 @@ _RECENT = 10
 _MOST_WATCHED = 100
 _REPLACING = (Overlap.CANCEL_OTHER, Overlap.TERMINATE_OTHER)
 
+_LATEST_KEPT = {Overlap.SKIP: 1, Overlap.BUFFER_ONE: 2, **dict.fromkeys(_REPLACING, 1)}
+
 
 class Gathered(NamedTuple):
     schedule: Schedule
@@ -26,11 +28,15 @@ class Gathered(NamedTuple):
 
 
 def gather(schedule: Schedule, now: Instant) -> Gathered:
-    """Queue the times that have come. With the queue full, they wait in the spec."""
+    """Queue the times that have come. With the queue full, they wait in the spec.
+
+    Where times do not queue up, only the latest of those that come together is worth starting.
+    """
     if not schedule.is_active():
         return Gathered(replace(schedule, after=max(schedule.after, now)), 0, 0)
     times, waiting = times_of(schedule.spec), list(schedule.waiting)
     after, missed, next_at, effort = schedule.after, schedule.missed, 0, 0
+    kept, earlier, skipped = _LATEST_KEPT.get(schedule.overlap), len(waiting), schedule.skipped
     for nominal, matches in times.walk(after):
         at = times.delayed(nominal, schedule.key[2]) if matches else nominal
         effort += times.cost
@@ -42,12 +48,20 @@ def gather(schedule: Schedule, now: Instant) -> Gathered:
             missed += 1
         elif matches:
             waiting.append(Due(nominal, at))
+            if kept and len(waiting) - earlier > kept:
+                del waiting[earlier]
+                skipped += 1
         after = nominal
         if effort >= _SEARCH_EFFORT:
             # Counting all that a long outage has missed would hold up the times that are due.
             after, next_at = max(after, now - schedule.catch_up - 1), now
+            if kept and (latest := times.latest(after, now)):
+                after, skipped = latest - 1, skipped + len(waiting) - earlier
+                del waiting[earlier:]
             break
-    schedule = replace(schedule, after=after, missed=missed, waiting=tuple(waiting))
+    schedule = replace(
+        schedule, after=after, missed=missed, skipped=skipped, waiting=tuple(waiting)
+    )
     return Gathered(schedule, next_at, effort)
 
 

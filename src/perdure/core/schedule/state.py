@@ -50,6 +50,14 @@ class Started(Value, frozen=True):
     status: Status = Status.RUNNING
 
 
+class Trigger(Value, frozen=True):
+    """What became of a trigger, for a caller who sends it again."""
+
+    request_id: str
+    started_id: str
+    is_waiting: bool
+
+
 class Schedule(Document, frozen=True):
     """Each start is stored with the progress that it makes, so a time fires once."""
 
@@ -79,6 +87,7 @@ class Schedule(Document, frozen=True):
     skipped: int = 0
     dropped: int = 0
     trouble: str = ""  # why the latest start was refused
+    triggers: tuple[Trigger, ...] = ()  # the latest
 
     def wake_at(self) -> Instant:
         return self.check_at

@@ -1,21 +1,26 @@
 """The times that a spec means.
 
 The search takes one local day at a time, as an integer with a bit for each second, so calendars,
-intervals and exclusions combine at once. A change of the clocks splits its day in two. Calendars
-match what the clock shows: a time that it skips never comes, and one that it repeats comes twice.
+intervals and exclusions combine at once. A change of the clocks splits its day in two.
+
+A calendar that names its hours means each of its times once a day. One that the clocks skip comes
+as they change, and one that they repeat comes only the first time. A calendar of every hour goes on
+at its usual pace.
 """
 
 import functools
+import operator
 import zlib
 from bisect import bisect_left
 from calendar import monthrange, timegm
 from collections.abc import Iterable, Iterator
-from datetime import date, datetime
-from itertools import islice
+from datetime import date, datetime, timedelta
+from itertools import islice, takewhile
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.schedule.v1 import Range, ScheduleSpec, StructuredCalendarSpec
 
+from perdure.core.clock_changes import unchanged_until
 from perdure.core.schedule.spec import LAST_YEAR, zone_named
 from perdure.core.time import MILLISECOND, SECOND, Instant, read_span
 
@@ -55,6 +60,7 @@ class _Calendar:
         self._years, self._months = _values(spec.year), _values(spec.month)
         self._days, self._weekdays = _values(spec.day_of_month), _values(spec.day_of_week)
         self._time = _values(spec.hour), _values(spec.minute), _values(spec.second)
+        self.is_hourly = len(self._time[0]) == 24
 
     def seconds_on(self, day: date) -> int:
         weekday = day.isoweekday() % 7
@@ -71,6 +77,14 @@ class _Calendar:
 
     def _has_month(self, day: date) -> bool:
         return day.month in self._months and (not self._years or day.year in self._years)
+
+
+def _any_of(calendars: list[_Calendar], day: date) -> int:
+    return functools.reduce(operator.or_, (calendar.seconds_on(day) for calendar in calendars), 0)
+
+
+def _elapsed(local: datetime) -> int:
+    return local.hour * 3600 + local.minute * 60 + local.second
 
 
 class Times:
@@ -94,9 +108,8 @@ class Times:
         start = max(after // SECOND + 1, self._first, 1)
         while start <= self._last and (self._calendars or self._intervals):
             local = datetime.fromtimestamp(start, self._zone)
-            elapsed = local.hour * 3600 + local.minute * 60 + local.second
-            end = min(self._same_offset_until(local, start + _DAY - elapsed), self._last + 1)
-            bits = self._seconds(local, elapsed, start) & (1 << end - start) - 1
+            end = min(unchanged_until(local, start + _DAY - _elapsed(local)), self._last + 1)
+            bits = (self._seconds(local, start) | self._has_skipped(local)) & (1 << end - start) - 1
             second = start - 1
             while bits:
                 gap = (bits & -bits).bit_length()
@@ -104,6 +117,17 @@ class Times:
                 yield second * SECOND, True
             start = max(end, self._quiet_until(local, start))
             yield (start - 1) * SECOND, False
+
+    def latest(self, after: Instant, until: Instant) -> Instant | None:
+        """The last time in that period, by bisection, since there may be millions."""
+
+        def is_past_the_last(second: int) -> bool:
+            steps = takewhile(lambda step: step[0] <= until, self.walk(second * SECOND))
+            return not any(matches for _, matches in steps)
+
+        seconds = range(after // SECOND, until // SECOND + 1)
+        index = bisect_left(seconds, True, key=is_past_the_last)
+        return seconds[index] * SECOND if index else None
 
     def delayed(self, nominal: Instant, seed: str) -> Instant:
         """With jitter, which is the same on every server and never reaches the next time."""
@@ -117,27 +141,33 @@ class Times:
         share = zlib.crc32(f"{seed}@{nominal}".encode()) * 2654435761 % 2**32
         return nominal + (room // MILLISECOND * share >> 32) * MILLISECOND
 
-    def _seconds(self, day: date, elapsed: int, start: int) -> int:
+    def _seconds(self, day: datetime, start: int) -> int:
         """The lowest bit stands for `start`."""
-        wanted = unwanted = 0
+        wanted, elapsed = 0, _elapsed(day)
         for calendar in self._calendars:
-            wanted |= calendar.seconds_on(day)
+            if calendar.is_hourly or not day.fold:
+                wanted |= calendar.seconds_on(day)
         wanted >>= elapsed
         for period, phase in self._intervals:
             if (wait := (phase - start) % period) < _DAY:
                 wanted |= _seconds_every(period) << wait
-        for calendar in self._excluded if wanted else ():
-            unwanted |= calendar.seconds_on(day)
-        return wanted & ~(unwanted >> elapsed)
+        return wanted and wanted & ~(_any_of(self._excluded, day) >> elapsed)
 
-    def _same_offset_until(self, local: datetime, end: int) -> int:
-        def has_changed(second: int) -> bool:
-            return datetime.fromtimestamp(second, self._zone).utcoffset() != local.utcoffset()
-
-        if not has_changed(end - 1):
-            return end
-        start = int(local.timestamp())
-        return start + bisect_left(range(start, end), True, key=has_changed)
+    def _has_skipped(self, local: datetime) -> bool:
+        """Whether the clocks have gone forward at this second, over a time that should come."""
+        before = datetime.fromtimestamp(local.timestamp() - 1, self._zone)
+        skipped, end = (
+            before.replace(tzinfo=None) + timedelta(seconds=1),
+            local.replace(tzinfo=None),
+        )
+        while skipped < end:
+            daily = [calendar for calendar in self._calendars if not calendar.is_hourly]
+            bits = _any_of(daily, skipped) & ~_any_of(self._excluded, skipped)
+            length = min(int((end - skipped).total_seconds()), _DAY - _elapsed(skipped))
+            if bits >> _elapsed(skipped) & (1 << length) - 1:
+                return True
+            skipped += timedelta(seconds=length)
+        return False
 
     def _quiet_until(self, day: date, start: int) -> int:
         # Two days short, for the part of today that has gone and for a change of the clocks.

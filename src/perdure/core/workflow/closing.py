@@ -166,7 +166,7 @@ def _follow_cron(run: Run, **changes: Any) -> None:
     first = history.start_of(run.records, run.state)
     if first.cron_schedule:
         # Times that passed during this run are skipped.
-        due_at = cron.next_time(first.cron_schedule, max(run.now, run.state.begins_at))
+        due_at = cron.next_time(first.cron_schedule, run.state.begins_at, run.now)
         start = _again(run, first, Initiator.CONTINUE_AS_NEW_INITIATOR_CRON_SCHEDULE, **changes)
         _succeed(run, start, due_at - run.now)
 

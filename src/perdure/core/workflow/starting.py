@@ -95,7 +95,7 @@ def check_options(start: Start) -> None:
     if start.HasField("retry_policy"):
         start.retry_policy.CopyFrom(read_retry_policy(start.retry_policy).to_proto())
     if start.cron_schedule:
-        cron.next_time(limits.check_text("cron schedule", start.cron_schedule), 0)
+        cron.next_time(limits.check_text("cron schedule", start.cron_schedule), 0, 0)
 
 
 def label_attributes(records: Records, namespace: str, attributes: SearchAttributes) -> None:
@@ -180,7 +180,7 @@ def begin(
     now, run_id = records.now, run_id or new_run_id(records)
     if start.cron_schedule and not start.continued_execution_run_id:
         start.initiator = Initiator.CONTINUE_AS_NEW_INITIATOR_CRON_SCHEDULE
-        delay = cron.next_time(start.cron_schedule, now) - now
+        delay = cron.next_time(start.cron_schedule, now, now) - now
     start.original_execution_run_id = run_id
     start.first_execution_run_id = start.first_execution_run_id or run_id
     start.attempt = start.attempt or 1

@@ -16,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.protocol.backlogs import ListBacklogs
 from perdure.protocol.calls import as_refusal
+from perdure.runtime import health
 from perdure.server.desk import Desk, patience_within
 from perdure.server.http import guards, own_json, routes
 from perdure.server.http.pages import Pages
@@ -60,6 +61,7 @@ class App:
     async def _respond(self, request: Request) -> Response:
         path = request.scope["raw_path"].decode("latin-1")
         if path in ("/health", "/live"):  # they give nothing away, whatever name a probe asks by
+            health.check_alive(self._desk.transport)
             if path == "/health":
                 await self._desk.check_health()
             return _json(request, {"status": "SERVING"})
