@@ -115,7 +115,7 @@ def test_an_idle_namespace_is_looked_at_once_a_period(engine, clock, database):
 def test_a_huge_run_vanishes_at_once_and_its_rows_go_in_small_steps(engine, clock, database):
     start(engine)
     signal = {"workflow_execution": {"workflow_id": "w"}, "input": payloads("x" * 9000)}
-    for number in range(300):
+    for number in range(600):
         fields = {"signal_name": "note", "request_id": str(number), **signal}
         engine.enqueue(api.SignalWorkflowExecutionRequest(namespace=NAMESPACE, **fields))
     clock.settle()

@@ -103,7 +103,7 @@ def test_arguments_in_another_language_go_by_their_numbers():
 def test_a_commented_step_is_commented_out():
     choice = step("if", condition="True", then=[echo("'hi'", comment=True, label="Greet")])
     code = code_of(reading.read(document(choice)))
-    assert '        # Greet\n        # await perdure.run(echo, "hi")\n        pass\n' in code
+    assert '        # Greet\n        # await perdure.run(echo, value="hi")\n        pass\n' in code
     assert "\n# echo = perdure.remote(" in code
 
 

@@ -156,8 +156,8 @@ def forever(first, then):
         ([echo("'a'", into="x"), give("x * 1000000000000")], "expected a number"),
         ([give("len(range(1000000000000))")], "at most 100,000 numbers"),
         ([give("len(join(range(99999), str(range(99999))))")], "too large"),
-        ([give("1e308 * 10")], "Out of range float"),
-        ([give("[float('nan')]")], "Out of range float"),
+        ([give("1e308 * 10")], "neither NaN nor infinity"),
+        ([give("[float('nan')]")], "neither NaN nor infinity"),
         ([give("round(1, -1000000000)")], "at most 100 digits"),
     ],
 )

@@ -1,6 +1,7 @@
 """Retries, timeouts, and what a caller is told."""
 
 import asyncio
+import dataclasses
 from datetime import timedelta
 
 import pytest
@@ -113,3 +114,48 @@ async def test_a_long_wait_logs_why(client, caplog, monkeypatch):
             await eventually(lambda reason=reason: reason in caplog.text)
         waits.cancel()
         await asyncio.gather(waits, return_exceptions=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen(perdure.Fail):
+    code: int
+
+
+class Hostile(Exception):
+    def __getattribute__(self, name):
+        if name in ("__class__", "__traceback__", "with_traceback"):
+            return super().__getattribute__(name)
+        raise SystemExit
+
+    def __str__(self):
+        raise SystemExit
+
+
+def changed_later():
+    error = perdure.Fail("slow down")
+    error.retry_after = "soon"
+    return error
+
+
+@pytest.mark.parametrize("way", ["async", "thread", "local"])
+@pytest.mark.parametrize(
+    "make", [lambda: Frozen(51), Hostile, changed_later, GeneratorExit, SystemExit], ids=range(5)
+)
+async def test_any_exception_fails_its_attempt_and_frees_the_slot(embedded, make, way):
+    def plain() -> None:
+        raise make()
+
+    async def on_loop() -> None:
+        raise make()
+
+    once = perdure.Retry(max_attempts=1)
+    job = perdure.activity(plain if way == "thread" else on_loop, retry=once)
+
+    @perdure.workflow
+    async def locally() -> None:
+        await perdure.run(job.options(local=True))
+
+    async with perdure.Worker(embedded, [job, locally], concurrency=1):
+        for _ in range(2):
+            with pytest.raises(perdure.Failed):
+                await embedded.run(locally if way == "local" else job)

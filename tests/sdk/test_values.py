@@ -3,6 +3,7 @@
 import collections
 import enum
 import functools
+import threading
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -139,13 +140,9 @@ async def test_a_subclass_of_str_travels_as_a_str(embedded):
         (bytes, "abcd", "Expected `bytes`, got `str`"),
         (list[Tree], [{"price": "1"}], "missing required field `seed`"),
         (Order, {}, "placedAt"),
-        (float, float("nan"), "Out of range float"),
-        (Any, {"deep": [float("inf")]}, "Out of range float"),
-        (Order, Order(placedAt=NOON, weight=float("nan")), "Out of range float"),
         (list[Login], [Login(password="hunter2")], "SecretStr is not sent"),
         (Any, Opaque(), "Opaque cannot be sent"),
         (list[Opaque], [], "Opaque cannot be decoded"),
-        (Order | Renamed, Renamed(), "not supported"),
     ],
 )
 async def test_a_bad_value_fails_at_the_call(embedded, annotation, value, message):
@@ -176,7 +173,7 @@ async def test_an_annotation_that_cannot_be_read_is_named(embedded):
         await embedded.start(take, 1)
 
 
-@pytest.mark.parametrize("result", [Opaque(), float("nan")], ids=type)
+@pytest.mark.parametrize("result", [Opaque(), [threading.Lock()]], ids=type)
 async def test_a_result_that_cannot_be_sent_is_not_retried(embedded, result):
     with pytest.raises(perdure.Failed, match="the result of make") as caught:
         await run(embedded, perdure.activity(lambda: result, name="make"))

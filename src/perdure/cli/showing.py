@@ -80,8 +80,8 @@ def _values(client: SyncClient, now: Description) -> dict[str, Any]:
             outcome = events.attributes_of(session.call(client, request).history.events[-1])
     failure = getattr(outcome, "failure", Failure())
     return {
-        "input": [values.peek(Payloads(payloads=[each])) for each in input.payloads],
-        "result": values.peek(getattr(outcome, "result", Payloads())),
+        "input": [values.peek_json(Payloads(payloads=[each])) for each in input.payloads],
+        "result": values.peek_json(getattr(outcome, "result", Payloads())),
         "error": format_traceback(failure) or headline(failure) or getattr(outcome, "reason", None),
     }
 
@@ -103,7 +103,7 @@ def _event_row(event: HistoryEvent) -> dict[str, Any]:
         elif field.name == "failure":
             details.append(headline(value))
         elif field.name in ("input", "result"):
-            details.append(output.to_json(values.peek(value), indent=None)[:80])
+            details.append(output.to_json(values.peek_json(value), indent=None)[:80])
         elif field.name in ("signal_name", "marker_name", "reason"):
             details.append(value)
     return {

@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from perdure.flows import expressions, names, types
-from perdure.flows.document import Flow, Step
+from perdure.flows import expressions, fields, layout, names, types
+from perdure.flows.document import Flow, Step, While
 from perdure.flows.expressions import BadExpression, Value
 from perdure.flows.problems import Problem, did_you_mean
+from perdure.flows.races import Use, UseKind
 from perdure.flows.scope import Scope
 from perdure.flows.types import ANY, Type
 
 _MOST_PROBLEMS = 200
 _MOST_NAMES = 2000
+_MOST_SUGGESTIONS = 10  # each takes as long as checking a hundred steps
 
 
 @dataclass
@@ -25,13 +27,19 @@ class Function:
     shared: set[str] = field(default_factory=set)  # set by it, and owned further out
 
 
+class Argument(NamedTuple):
+    name: str  # empty for one that goes by position
+    value: Value
+    schema: fields.Schema  # an outline, which the run checks the value against
+
+
 @dataclass
 class Analysis:
     flow: Flow
     problems: list[Problem] = field(default_factory=list)
     types: dict[str, Type] = field(default_factory=dict)
     values: dict[tuple[str, str], Value] = field(default_factory=dict)  # by step and field
-    arguments: dict[str, list[Value]] = field(default_factory=dict)
+    arguments: dict[str, list[Argument]] = field(default_factory=dict)
     results: dict[str, Type] = field(default_factory=dict)  # as contracts give them
     functions: dict[tuple[str, int], Function] = field(default_factory=dict)  # by step and lane
     returns: list[Type] = field(default_factory=list)
@@ -47,18 +55,22 @@ class Analysis:
 class Walker:
     """One pass over a flow. A variable has one type, which a pass may widen for the next."""
 
-    def __init__(self, flow: Flow, widened: dict[str, Type]) -> None:
+    def __init__(self, flow: Flow, widened: dict[str, Type], is_published: bool) -> None:
         self.found = Analysis(flow)
+        self.is_published = is_published
         self.widened = widened
         self.has_widened = False
-        self.scope = Scope()
+        self.scope = Scope.empty()
         self.function = self.found.functions["", 0] = Function()
         self.step: Step | None = None
         self.is_muted = False  # in a commented step
         self.result: Value | None = None  # what `result` means, in an output mapping
         self.mapped: set[str] = set()  # the other variables of that mapping
-        self._errors = 0
+        self.uses: list[Use] = []  # of variables, in the order of the steps
+        self._reads: list[str] = []  # by the latest expression
+        self._errors = self._suggestions = 0
         self._schemas: dict[int, Type] = {}
+        self._outlines: dict[int, fields.Schema] = {}
 
     def report(self, field: str, message: str, *, is_warning: bool = False) -> None:
         if self._is_heard():
@@ -66,21 +78,62 @@ class Walker:
             step = self.step.id if self.step else ""
             self.found.problems.append(Problem(step, field, message, is_warning))
 
+    def report_hazard(self, step: str, field: str, message: str) -> None:
+        """An error that leaves the code runnable. It must not stop the open runs of a version
+        that was published before the check existed."""
+        if self._is_heard() and not self.is_published:
+            self._errors += 1
+            self.found.problems.append(Problem(step, field, message))
+
     def _is_heard(self) -> bool:
         return not self.is_muted and self._errors < _MOST_PROBLEMS
 
     def suggest(self, name: str, known: Iterable[str]) -> str:
-        return did_you_mean(name, sorted(known)) if self._is_heard() else ""
+        if not self._is_heard() or self._suggestions == _MOST_SUGGESTIONS:
+            return ""
+        self._suggestions += 1
+        return did_you_mean(name, sorted(known))
 
     def type_of(self, schema: dict[str, Any]) -> Type:
         """Converted once, since many steps can share one contract."""
+        if not schema:
+            return ANY
         if id(schema) not in self._schemas:
             self._schemas[id(schema)] = types.of_schema(schema)
         return ANY if self.is_muted else self._schemas[id(schema)]
 
+    def outline_of(self, schema: fields.Schema) -> fields.Schema:
+        if not schema:
+            return {}
+        if id(schema) not in self._outlines:
+            self._outlines[id(schema)] = fields.outline(schema)
+        return self._outlines[id(schema)]
+
     def value(self, field: str, text: str, *kinds: str) -> Value:
+        value = self._translate(field, text, kinds)
+        self._note_reads(field)
+        return value
+
+    def set_to(self, name_field: str, name: str, field: str, text: str) -> None:
+        """Sets a variable to an expression."""
+        value = self._translate(field, text, ())
+        self._note_reads(field, but=name)
+        constant = "" if self._reads else layout.flat(value.code)
+        self._note(name, "update" if name in self._reads else "set", name_field, constant)
+        self._define(name_field, name, value.type)
+
+    def _note_reads(self, field: str, but: str = "") -> None:
+        for name in self._reads:
+            if name != but:
+                self._note(name, "poll" if isinstance(self.step, While) else "read", field)
+
+    def _note(self, name: str, kind: UseKind, field: str, constant: str = "") -> None:
+        if self.step and not self.is_muted:
+            self.uses.append(Use(name, kind, self.step.id, field, constant))
+
+    def _translate(self, field: str, text: str, kinds: tuple[str, ...]) -> Value:
         assert self.step is not None
-        value = Value("...")
+        value, self._reads = Value("..."), []
         try:
             if self._errors < _MOST_PROBLEMS:
                 value = expressions.expect(expressions.translate(text, self._read), kinds, field)
@@ -91,7 +144,9 @@ class Walker:
 
     def _read(self, name: str) -> Value:
         if name == "result" and self.result is not None:
+            self._reads.append("")  # no variable, and no constant either
             return self.result
+        self._reads.append(name)
         if self.is_muted and not names.variable_trouble(name):
             return Value(name)
         if name in self.mapped:
@@ -109,13 +164,18 @@ class Walker:
         return f"there is no {what} {name!r} here{advice or otherwise.format(name)}"
 
     def assign(self, field: str, name: str, type: Type, *, is_new: bool = False) -> None:
+        """Sets a variable to what a step gives."""
+        self._note(name, "set", field)
+        self._define(field, name, type, is_new)
+
+    def _define(self, field: str, name: str, type: Type, is_new: bool = False) -> None:
         if trouble := names.variable_trouble(name):
             return self.report(field, trouble)
         if len(self.found.names) == _MOST_NAMES and name not in self.found.names:
             return self.report(field, f"a flow has at most {_MOST_NAMES:,} variables")
         self.found.names.add(name)
         if self.is_muted:
-            self.scope.certain.add(name)
+            self.scope.certain = self.scope.certain.plus(name)
             return None
         known = self.found.types.get(name)
         if known is not None and "handle" in (known.kind, type.kind):
@@ -132,7 +192,7 @@ class Walker:
             self.widened[name] = type
         self.found.types[name] = type
         self.function.assigned[name] += 1
-        self.scope.certain.add(name)
+        self.scope.certain = self.scope.certain.plus(name)
         return None
 
 

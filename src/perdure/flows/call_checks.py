@@ -5,9 +5,9 @@ import json
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.flows import document as d
-from perdure.flows import layout, names, types
-from perdure.flows.analysis import Walker
-from perdure.flows.contracts import Contract
+from perdure.flows import fields, layout, names, types
+from perdure.flows.analysis import Argument, Walker
+from perdure.flows.contracts import Contract, Parameter
 from perdure.flows.expressions import Value
 from perdure.flows.types import ANY, Type
 
@@ -76,46 +76,66 @@ def _check_activity(
                 walker.report("retry.nonRetryable", "to limit timeouts, set the retry timeout")
 
 
-def _arguments(walker: Walker, step: d.Call | d.Child, contract: Contract | None) -> list[Value]:
+def _arguments(walker: Walker, step: d.Call | d.Child, contract: Contract | None) -> list[Argument]:
+    """In the order of the parameters, or of their names if those are not known."""
     given = {name: walker.value(f"input.{name}", text) for name, text in step.input.items()}
+    if isinstance(step, d.Call) and step.external:
+        return _by_position(walker, given)
     if contract is None:
-        is_external = isinstance(step, d.Call) and step.external
-        return _by_position(walker, given) if is_external else list(given.values())
-    arguments: list[Value | None] = []
-    for parameter in contract.parameters:
-        field, value = f"input.{parameter.name}", given.pop(parameter.name, None)
-        if value is None and parameter.required:
-            walker.report(field, f"{parameter.name!r} is required")
-        elif value and (why := types.misfit(value.type, walker.type_of(parameter.schema))):
-            walker.report(field, f"{parameter.name!r} {why}")
-        arguments.append(value)
-    if contract.takes_more:
-        arguments += _by_position(walker, given)
-    else:
-        for name in given:
-            advice = walker.suggest(name, (parameter.name for parameter in contract.parameters))
-            walker.report(f"input.{name}", f"{contract.name} has no input {name!r}{advice}")
-    # An activity fills in its last defaults itself. Any before a given argument hold its place.
-    while arguments and arguments[-1] is None and isinstance(step, d.Call):
-        arguments.pop()
-    for place, parameter in enumerate(contract.parameters[: len(arguments)]):
-        if arguments[place] is None and 0 < len(parameter.default) <= _LONGEST_DEFAULT:
-            arguments[place] = Value(layout.literal(json.loads(parameter.default)))
-        elif arguments[place] is None and not parameter.required:
+        if all(name.isdigit() for name in given):
+            return _by_position(walker, given)
+        return [_argument(walker, step, Parameter(name), given[name]) for name in sorted(given)]
+    places = {parameter.name: place for place, parameter in enumerate(contract.parameters)}
+    more = {name: value for name, value in given.items() if name not in places}
+    # The last defaults are the activity's to fill in. Others hold their places, which a worker
+    # that binds by position needs.
+    needs_all = isinstance(step, d.Child) or (contract.takes_more and bool(more))
+    last = max((places[name] for name in given if name in places), default=-1)
+    arguments = []
+    for place, parameter in enumerate(contract.parameters):
+        name = parameter.name
+        if name in given:
+            argument = _argument(walker, step, parameter, given[name])
+            arguments.append(argument if contract.lists_aliases else argument._replace(schema={}))
+        elif parameter.required:
+            walker.report(f"input.{name}", f"{name!r} is required")
+            arguments.append(Argument(name, Value("..."), {}))
+        elif (needs_all or place < last) and 0 < len(parameter.default) <= _LONGEST_DEFAULT:
+            default = Value(layout.literal(json.loads(parameter.default)), uncounted=0)
+            arguments.append(Argument(name, default, {}))
+        elif needs_all:
             why = "is required here, since its default cannot be written in its place"
-            walker.report(f"input.{parameter.name}", f"{parameter.name!r} {why}")
-    return [argument or Value("...") for argument in arguments]
+            walker.report(f"input.{name}", f"{name!r} {why}")
+    if contract.takes_more and more:
+        return [one._replace(name="") for one in arguments] + _by_position(walker, more)
+    for name in more:
+        advice = walker.suggest(name, places)
+        walker.report(f"input.{name}", f"{contract.name} has no input {name!r}{advice}")
+    return arguments
 
 
-def _by_position(walker: Walker, given: dict[str, Value]) -> list[Value]:
+def _argument(walker: Walker, step: d.Step, parameter: Parameter, value: Value) -> Argument:
+    name, schema = parameter.name, walker.outline_of(parameter.schema)
+    misfit = types.misfit(value.type, walker.type_of(parameter.schema))
+    unknown = fields.find_unknown(value.written, schema, allows_surplus=False)
+    if names.parameter(name) != name:
+        walker.report(f"input.{name}", f"{name!r} cannot be the name of a parameter")
+    elif misfit:  # a misspelling explains a missing field better
+        walker.report(f"input.{name}", f"{name!r} {unknown or misfit}")
+    elif unknown:
+        walker.report_hazard(step.id, f"input.{name}", f"{name!r} {unknown}")
+    return Argument(name, value, schema)
+
+
+def _by_position(walker: Walker, given: dict[str, Value]) -> list[Argument]:
     """Their names give their order, since a tool that saves JSON may reorder an object's keys."""
     positions = [str(number + 1) for number in range(len(given))]
     if given.keys() == set(positions):
-        return [given[position] for position in positions]
+        return [Argument("", given[position], {}) for position in positions]
     if len(given) > 1:
         why = f"these arguments are passed by position, so name them 1 to {len(given)}"
         walker.report(f"input.{min(given.keys() - positions)}", why)
-    return list(given.values())
+    return [Argument("", value, {}) for value in given.values()]
 
 
 def result_name(step: d.Invocation) -> str:
@@ -131,6 +151,6 @@ def map_output(walker: Walker, step: d.Call | d.Child, result: Type) -> None:
     walker.result, walker.mapped = Value(result_name(step), result), set(step.output)
     for name, text in step.output.items():
         walker.mapped.remove(name)
-        walker.assign(f"output.{name}", name, walker.value(f"output.{name}", text).type)
+        walker.set_to(f"output.{name}", name, f"output.{name}", text)
         walker.mapped.add(name)
     walker.result, walker.mapped = None, set()

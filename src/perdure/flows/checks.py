@@ -2,7 +2,7 @@
 
 from msgspec import UNSET
 
-from perdure.flows import call_checks, inputs, names, scope, types
+from perdure.flows import call_checks, inputs, names, races, scope, types
 from perdure.flows import document as d
 from perdure.flows.analysis import Analysis, Function, Walker
 from perdure.flows.contracts import Contracts
@@ -10,19 +10,28 @@ from perdure.flows.problems import Problem
 from perdure.flows.types import ANY, ERROR, NULL, NUMBERS, Type
 
 _MOST_PASSES = 3
-_MOST_BLOCKS = 8  # Python nests at most 20 blocks, and a handler counts twice
+_MOST_BLOCKS = 8  # Python nests at most 20 blocks, and each of these takes two
 
 
 def check(
-    flow: d.Flow, contracts: Contracts, *, known: list[str] | None = None, focus: str = ""
+    flow: d.Flow,
+    contracts: Contracts,
+    *,
+    known: list[str] | None = None,
+    focus: str = "",
+    is_published: bool = False,
 ) -> Analysis:
-    """`known` names the registered activities. Without it, a missing contract is no error."""
+    """`known` names the registered activities. Without it, a missing contract is no error.
+
+    A version that `is_published` has only the errors that would keep it from being compiled.
+    """
     widened: dict[str, Type] = {}
+    about = contracts, known, focus, is_published
     for _ in range(_MOST_PASSES):
-        checker = _Checker(flow, widened, contracts, known, focus)
+        checker = _Checker(flow, widened, *about)
         if not checker.run().has_widened:
             return checker.found
-    return _Checker(flow, dict.fromkeys(widened, ANY), contracts, known, focus).run().found
+    return _Checker(flow, dict.fromkeys(widened, ANY), *about).run().found
 
 
 class _Checker(Walker):
@@ -33,12 +42,13 @@ class _Checker(Walker):
         contracts: Contracts,
         known: list[str] | None,
         focus: str,
+        is_published: bool,
     ) -> None:
-        super().__init__(flow, widened)
+        super().__init__(flow, widened, is_published)
         self._contracts, self._known, self._focus = contracts, known, focus
         self._started: dict[str, str] = {}  # each handle's step
         self._awaited: set[str] = set()
-        self._left: set[str] = set()  # handles that are open at some end of the flow
+        self._left = self.scope.unawaited  # handles that are open at some end of the flow
         self._blocks = 0
 
     def run(self) -> "_Checker":
@@ -101,7 +111,7 @@ class _Checker(Walker):
             case d.Await():
                 self._await(step)
             case d.Assign():
-                self.assign("variable", step.variable, self.value("value", step.value).type)
+                self.set_to("variable", step.variable, "value", step.value)
             case d.If():
                 self.value("condition", step.condition)
                 self._join([self._branch(step.then), self._branch(step.otherwise)])
@@ -161,7 +171,7 @@ class _Checker(Walker):
             self.assign("handle", step.handle, Type("handle", result))
             if not self.is_muted and not names.variable_trouble(step.handle):
                 self._started.setdefault(step.handle, step.id)
-                self.scope.unawaited.add(step.handle)
+                self.scope.unawaited = self.scope.unawaited.plus(step.handle)
             return
         is_branching = handler.then == "branch"
         failed = (
@@ -182,7 +192,7 @@ class _Checker(Walker):
             elif type.kind != "handle":
                 self.report("handles", f"{name!r} is a variable, not the handle of an async call")
             results.append(type.item)
-            self.scope.unawaited.discard(name)
+            self.scope.unawaited = self.scope.unawaited.minus(name)
         if not self.is_muted:
             self._awaited.update(step.handles)
         if step.into:
@@ -195,34 +205,43 @@ class _Checker(Walker):
 
     def _for_each(self, step: d.ForEach) -> None:
         item = ("item", step.item, self.value("items", step.items, "array").type.item)
-        outer = self.function
+        outer, first_use = self.function, len(self.uses)
         if step.concurrency > 1:
             self.function = self.found.functions[step.id, 0] = Function()
         end = self._block(step.steps, item)
         if step.concurrency > 1:
             self._leave(outer, self.scope.certain)
+            for use in races.among_passes(self.uses[first_use:], self.scope.certain):
+                why = f"is set before {_title(step)}, so its concurrent passes overwrite each other"
+                advice = "use a new variable inside the loop, and Collect it"
+                self.report_hazard(use.step, use.field, f"{use.name!r} {why}; {advice}")
         self._after_loop(step, end)
         if collected := self.found.values.get((step.id, "collect")):
             self.assign("into", step.into, types.list_of(collected.type))
 
-    def _leave(self, outer: Function, shared: set[str]) -> None:
+    def _leave(self, outer: Function, shared: scope.NameSet) -> None:
         """What the inner function does not share stays its own, so that copies cannot collide."""
         inner, self.function = self.function, outer
-        inner.shared = (inner.assigned.keys() | inner.lent) & shared
+        inner.shared = {name for name in (*inner.assigned, *inner.lent) if name in shared}
         outer.lent |= inner.shared
 
     def _parallel(self, step: d.Parallel) -> None:
-        outer, after = self.function, self.scope.copy()
+        outer, after, uses = self.function, self.scope.copy(), []
         for number, lane in enumerate(step.lanes):
             self.function = self.found.functions[step.id, number] = Function()
+            first_use = len(self.uses)
             end = self._branch(lane)
+            uses.append(self.uses[first_use:])
             self._leave(outer, end.certain)
             for name in sorted((end.certain & after.certain) - self.scope.certain):
                 self.report("lanes", f"two lanes set {name!r}; give each its own variable")
             after.certain |= end.certain
-            after.doubt(end, "")
             after.unawaited -= self.scope.unawaited - end.unawaited
             after.unawaited |= end.unawaited - self.scope.unawaited
+        for use in races.among_lanes(uses, self.scope.certain):
+            why = f"is set here and used in another lane of {_title(step)}, which could come first"
+            advice = "give each lane its own variable"
+            self.report_hazard(use.step, use.field, f"{use.name!r} {why}; {advice}")
         self.scope = after
 
     def _signal(self, step: d.Signal) -> None:

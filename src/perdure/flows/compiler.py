@@ -1,16 +1,26 @@
 """A checked flow as a module of the native SDK."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from msgspec import UNSET
 
-from perdure.flows import call_checks, checks, declarations, layout, names, types
+from perdure.flows import (
+    call_checks,
+    checks,
+    declarations,
+    expressions,
+    layout,
+    names,
+    operations,
+    types,
+)
 from perdure.flows import document as d
 from perdure.flows.analysis import Analysis, Function
 from perdure.flows.contracts import Contracts
+from perdure.flows.fields import Schema
 from perdure.flows.layout import Code, Group, call, literal
 from perdure.flows.names import variable
 from perdure.flows.problems import BadFlow
@@ -23,32 +33,67 @@ class Program(NamedTuple):
     lines: dict[str, tuple[int, int]]  # each step's first and last, from 1
 
 
+# Published flows, by their workflow types.
+Children: TypeAlias = Mapping[str, tuple[d.Flow, Contracts]]
+
+
 def compile_flow(flow: d.Flow, contracts: Contracts, version: int = 0) -> Program:
-    analysis = checks.check(flow, contracts)
+    analysis = checks.check(flow, contracts, is_published=version > 0)
     if analysis.errors:
         raise BadFlow(analysis.errors)
     return preview(analysis, contracts, version)
 
 
-def preview(analysis: Analysis, contracts: Contracts, version: int = 0) -> Program:
-    """Where the flow has errors, the code has `...` or `_`, and is only to be looked at."""
-    return _Compiler(analysis, contracts).program(version)
+def preview(
+    analysis: Analysis, contracts: Contracts, version: int = 0, children: Children | None = None
+) -> Program:
+    """Where the flow has errors, the code has `...` or `_`, and is only to be looked at.
+
+    The module includes the `children`, so that it runs with no flow worker. They get types of
+    their own, since whoever takes the module over may change them.
+    """
+    flow = analysis.flow
+    parts = [(analysis, contracts, d.workflow_type(flow.name, version))]
+    included = {type: f"{flow.name}.{type.replace('@', '.v')}" for type in children or {}}
+    for type, (child, bound) in (children or {}).items():
+        parts.append((checks.check(child, bound, is_published=True), bound, included[type]))
+    namer = names.Namer({name for found, _, _ in parts for name in found.names})
+    top, bodies, functions = Source(), [], []
+    for found, bound, type in parts:
+        functions.append(name := namer.new(found.flow.name, "flow"))
+        bodies.append(_Compiler(found, bound, namer, top, included).workflow(name, type))
+    uses_any = any(re.search(r"\bAny\b", line) for s in (top, *bodies) for line in s.statements)
+    head = ['"""Generated from a Perdure flow."""', ""]
+    head += ["from typing import Any", ""] * uses_any
+    head += ["import perdure", "from perdure.sdk import flow"]
+    head += ["", *top.lines] if top.lines else []
+    shift = len(head) + 2
+    lines = {id: (first + shift, last + shift) for id, (first, last) in bodies[0].spans.items()}
+    code = "\n\n\n".join("\n".join(part) for part in (head, *(body.lines for body in bodies)))
+    return Program(code + "\n", functions[0], lines)
 
 
 class _Compiler:
-    def __init__(self, analysis: Analysis, contracts: Contracts) -> None:
+    def __init__(
+        self,
+        analysis: Analysis,
+        contracts: Contracts,
+        namer: names.Namer,
+        top: Source,
+        included: Mapping[str, str],
+    ) -> None:
         self._found = analysis
         self._contracts = contracts
-        self._namer = names.Namer(set(analysis.names))
-        self._top = Source()
+        self._namer = namer
+        self._top = top
+        self._included = included
         self._out = Source()
         self._functions: list[Function] = []
+        self._schemas: dict[int, str] = {}  # the constant that holds each
 
-    def program(self, version: int) -> Program:
+    def workflow(self, name: str, type: str) -> Source:
         flow, out = self._found.flow, self._out
-        name = self._namer.new(flow.name, "flow")
-        type = literal(d.workflow_type(flow.name, version))
-        out.add(call("@perdure.workflow", ["name=", type], ["queue=", literal(d.QUEUE)]))
+        out.add(call("@perdure.workflow", ["name=", literal(type)], ["queue=", literal(d.QUEUE)]))
         out.add("@flow.traced")
         returns = types.common(self._found.returns).annotation()
         with out.block([call(f"async def {name}", *self._parameters()), f" -> {returns}"]):
@@ -56,16 +101,7 @@ class _Compiler:
             self._function("", 0, {input.name for input in flow.inputs}, flow.steps)
             if self._found.can_end and returns != "None":
                 out.add("return None")
-        uses_any = any(
-            re.search(r"\bAny\b", line) for line in self._top.statements + out.statements
-        )
-        head = ['"""Generated from a Perdure flow."""', ""]
-        head += ["from typing import Any", ""] * uses_any
-        head += ["import perdure", "from perdure.sdk import flow", ""]
-        head += [*self._top.lines, ""] if self._top.lines else []
-        shift = len(head) + 1
-        lines = {id: (first + shift, last + shift) for id, (first, last) in out.spans.items()}
-        return Program("\n".join([*head, "", *out.lines, ""]), name, lines)
+        return out
 
     def _parameters(self) -> list[Code]:
         """Only the last ones can have defaults in Python. A run is always given all of them."""
@@ -111,7 +147,7 @@ class _Compiler:
                 helper = {"all": "flow.all_of", "any": "flow.first_of"}.get(step.mode)
                 self._wait(step, step.into, call(helper, *handles) if helper else handles[0])
             case d.Assign():
-                self._set(step, step.variable, "value")
+                self._set(step.variable, self._noted(step, "value"))
             case d.If():
                 self._body(["if ", self._noted(step, "condition")], step.then)
                 if step.otherwise:
@@ -119,7 +155,9 @@ class _Compiler:
             case d.ForEach():
                 self._for_each(step)
             case d.While():
-                self._body(["while ", self._noted(step, "condition")], step.steps)
+                with out.block(["with ", call("flow.loop", id)]):
+                    condition = call("flow.again", id, self._value(step, "condition"))
+                    self._body(["while ", condition], step.steps)
             case d.Parallel():
                 lanes = []
                 for number, lane in enumerate(step.lanes):
@@ -133,7 +171,8 @@ class _Compiler:
             case d.Signal():
                 self._signal(step)
             case d.Try():
-                self._body("try", step.steps)
+                with out.block("try"):
+                    self._body(["with ", call("flow.block", id)], step.steps)
                 with self._handler(step, "flow.FAILURES", step.error, step.errors):
                     self._steps(step.catch)
             case d.Fail():
@@ -146,13 +185,13 @@ class _Compiler:
                 out.add(call("flow.note", id, "None"))
                 out.add("return None")
 
-    def _set(self, step: d.Step, target: str, field: str) -> None:
+    def _set(self, target: str, value: Code) -> None:
         """A variable that is set only here gets its type here, since mypy may not infer it."""
         name, function = variable(target), self._functions[-1]
         is_declared = function.assigned[name] != 1 or name in function.shared | function.lent
         if not is_declared and (annotation := self._annotation(name)) != "Any":
             name = f"{name}: {annotation}"
-        self._out.add([f"{name} = ", self._noted(step, field)])
+        self._out.add([f"{name} = ", value])
 
     def _body(self, header: Code, steps: list[d.Step]) -> None:
         with self._out.block(header):
@@ -172,11 +211,10 @@ class _Compiler:
 
     def _invocation(self, step: d.Call | d.Child) -> None:
         out, handler = self._out, step.on_error
-        name = self._namer.new(step.activity if isinstance(step, d.Call) else step.flow, "step")
-        about = self._contracts.get(step.id), self._found.results[step.id]
-        self._top.add([f"{name} = ", declarations.declare(step, *about)])
-        arguments = [name, *(argument.code for argument in self._found.arguments[step.id])]
-        started = call(f"perdure.{'start' if step.mode == 'async' else 'run'}", *arguments)
+        name, arguments = self._declare(step), self._arguments(step)
+        started = call(f"perdure.{'start' if step.mode == 'async' else 'run'}", name, *arguments)
+        if "flow." in layout.flat(arguments):
+            started = call("flow.call", started)
         if step.mode == "async":
             started = ["await ", started]
         elif isinstance(step, d.Call) and step.local:  # the history does not name its step
@@ -201,33 +239,67 @@ class _Compiler:
                 self._map(step, mapped)
         return None
 
+    def _declare(self, step: d.Call | d.Child) -> str:
+        contract, arguments = self._contracts.get(step.id), self._found.arguments[step.id]
+        given = [argument.name for argument in arguments if argument.name]
+        parameters = [one.name for one in contract.parameters] if contract and given else given
+        if isinstance(step, d.Call):
+            name = self._namer.new(step.activity, "step")
+            code = declarations.activity(step, contract, parameters, self._found.results[step.id])
+        else:
+            name = self._namer.new(step.flow, "step")
+            type = d.workflow_type(step.flow, contract.version if contract else step.version or 0)
+            code = declarations.child(step, self._included.get(type, type), parameters)
+        self._top.add([f"{name} = ", code])
+        return name
+
+    def _arguments(self, step: d.Call | d.Child) -> list[Code]:
+        arguments, written = self._found.arguments[step.id], list[Code]()
+        values = expressions.gathered([argument.value for argument in arguments])
+        for (name, _, schema), (code, *_) in zip(arguments, values, strict=True):
+            if schema:
+                code = call("flow.checked", code, self._schema(name, schema))
+            written.append([f"{names.parameter(name)}=", code] if name else code)
+        return written
+
+    def _schema(self, parameter: str, schema: Schema) -> str:
+        if id(schema) not in self._schemas:
+            self._schemas[id(schema)] = name = self._namer.new(f"{parameter}_schema", "schema")
+            self._top.add([f"{name}: dict[str, Any] = ", literal(schema)])
+        return self._schemas[id(schema)]
+
     def _map(self, step: d.Step, variables: list[str]) -> None:
         for name in variables:
-            self._set(step, name, f"output.{name}")
+            self._set(
+                name, call("flow.show", literal(step.id), self._value(step, f"output.{name}"))
+            )
 
     def _for_each(self, step: d.ForEach) -> None:
-        out, item, items = self._out, variable(step.item), self._value(step, "items")
+        out, id = self._out, literal(step.id)
+        item, items = variable(step.item), self._value(step, "items")
         collect = self._found.values.get((step.id, "collect"))
         collected = collect.type.annotation() if collect else "None"
+        into = f"{variable(step.into)} = " if collect else ""
         if step.concurrency > 1:
             name = self._namer.new(step.id, "each")
             parameter = f"{item}: {self._annotation(step.item)}"
             with out.function([call(f"async def {name}", parameter), f" -> {collected}"]):
                 self._function(step.id, 0, {step.item}, step.steps)
                 if collect:
-                    out.add(["return ", call("flow.bounded", collect.code)])
-            each = call("flow.each", items, name, f"at_once={step.concurrency}")
-            return self._wait(step, step.into if collect else "", each)
+                    out.add(["return ", collect.operand(operations.ATOM)])
+            about: list[Code] = [f"at_once={step.concurrency}", ["step=", id]]
+            return out.add([into, call("await flow.each", items, name, *about)])
         # The steps may still read the variable that is about to be replaced.
         results = self._namer.new(f"{step.into}_so_far", "list") if collect else ""
-        if collect:
-            out.add(f"{results}: list[{collected}] = []")
-        with out.block([f"for {item} in ", call("flow.items", literal(step.id), items)]):
-            self._steps(step.steps)
+        with out.block(["with ", call("flow.loop", id)]):
             if collect:
-                out.add(call(f"{results}.append", call("flow.bounded", collect.code)))
-        if collect:
-            out.add([f"{variable(step.into)} = ", call("flow.note", literal(step.id), results)])
+                out.add(f"{results} = flow.Collected[{collected}]()")
+            with out.block([f"for {item} in ", call("flow.items", id, items)]):
+                self._steps(step.steps)
+                if collect:
+                    out.add(call(f"{results}.add", collect.code))
+            if collect:
+                out.add([into, call("flow.show", id, f"{results}.values()")])
         return None
 
     def _signal(self, step: d.Signal) -> None:

@@ -19,8 +19,6 @@ class Parameter(Struct, omit_defaults=True):
 
 
 class Contract(Struct, omit_defaults=True):
-    """Arguments travel by position, so the order of the parameters counts."""
-
     name: str
     queue: str
     parameters: list[Parameter] = field(default_factory=list)
@@ -30,6 +28,7 @@ class Contract(Struct, omit_defaults=True):
     start_to_close: float | None = None
     heartbeat: float | None = None
     version: int = 0  # of a flow
+    lists_aliases: bool = False  # so a run can tell that a field is unknown; 0.2.0's do not
 
 
 # By the id of the step that calls it. A published version keeps its own, and so its code is fixed.
@@ -51,6 +50,12 @@ def of_flow(flow: Flow, version: int) -> Contract:
 
 def pinned_children(flow: Flow) -> set[tuple[str, int]]:
     return {(s.flow, s.version) for s in walk(flow.steps) if isinstance(s, Child) and s.version}
+
+
+def children(flow: Flow, bound: Contracts) -> list[Contract]:
+    """The flows that it calls."""
+    steps = walk(flow.steps, commented=False)
+    return [bound[step.id] for step in steps if isinstance(step, Child) and step.id in bound]
 
 
 def pack(contracts: Contracts) -> bytes:

@@ -8,17 +8,24 @@ from perdure.flows.types import Type
 _DEFAULT_QUEUE = "default"
 
 
-def declare(step: d.Call | d.Child, contract: Contract | None, result: Type) -> Code:
-    """Its summary is the step's id, which ties a run's history to the flow's nodes."""
+def activity(step: d.Call, contract: Contract | None, parameters: list[str], result: Type) -> Code:
     returns = result.annotation()
     typed = [] if returns in ("Any", "None") else [f"returns={returns}"]
-    if isinstance(step, d.Child):
-        name = d.workflow_type(step.flow, contract.version if contract else step.version or 0)
-        remote = call("perdure.remote", literal(name), 'kind="workflow"')
-        options = _keywords(queue=d.QUEUE)
-    else:
-        remote = call("perdure.remote", literal(step.activity), *typed)
-        options = _activity_options(step, contract or Contract(step.activity, _DEFAULT_QUEUE))
+    remote = call(
+        "perdure.remote", literal(step.activity), *typed, *_keywords(parameters=parameters)
+    )
+    options = _activity_options(step, contract or Contract(step.activity, _DEFAULT_QUEUE))
+    return _with_options(step, remote, options)
+
+
+def child(step: d.Child, type: str, parameters: list[str]) -> Code:
+    about = _keywords(kind="workflow", parameters=parameters)
+    remote = call("perdure.remote", literal(type), *about)
+    return _with_options(step, remote, _keywords(queue=d.QUEUE))
+
+
+def _with_options(step: d.Step, remote: Code, options: list[Code]) -> Code:
+    """Its summary is the step's id, which ties a run's history to the flow's nodes."""
     return [remote, call(".options", *_keywords(summary=step.id), *options)]
 
 

@@ -66,7 +66,12 @@ def lines(code: Code, depth: int, before: str = "", after: str = "") -> list[str
         return [margin + before + code.open, *inner, margin + code.close + after]
     for n in reversed(range(len(code))):
         if _can_break(code[n]):
-            return lines(code[n], depth, before + flat(code[:n]), flat(code[n + 1 :]) + after)
+            rest = flat(code[n + 1 :]) + after
+            broken = lines(code[n], depth, before + flat(code[:n]), rest)
+            if _width(broken[0]) <= WIDTH or not isinstance(code[n - 1] if n else "", Group):
+                return broken
+            *head, close = lines(code[:n], depth, before, " " * WIDTH)  # a call before this one
+            return head + lines(code[n], depth, close.strip(), rest)
     return [whole]
 
 

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import unicodedata
 
 _VARIABLE = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _FLOW = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
@@ -32,6 +33,12 @@ def flow_trouble(name: str) -> str | None:
 def variable(name: str) -> str:
     """`_` stands in for a bad name, in the preview of a flow that has errors."""
     return "_" if variable_trouble(name) else name
+
+
+def parameter(name: str) -> str:
+    """As `variable`, for what Python allows a function."""
+    is_plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
+    return name if is_plain and not keyword.iskeyword(name) and name != "__debug__" else "_"
 
 
 class Namer:

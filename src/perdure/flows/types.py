@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from perdure.flows.fields import ALIASES
+
 _MOST_DEPTH = 5
 _PYTHON = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _WORDS = {
@@ -113,8 +115,10 @@ def of_schema(schema: Any) -> Type:
                 return list_of(convert(part.get("items"), depth + 1))
             case {"type": "object", "properties": dict(properties)}:
                 fields = {name: convert(inner, depth + 1) for name, inner in properties.items()}
-                listed = part.get("required")
-                required = tuple(map(str, listed)) if isinstance(listed, list) else ()
+                listed, aliases = part.get("required"), part.get(ALIASES)
+                has_alias = list(aliases.values()) if isinstance(aliases, dict) else []
+                listed = listed if isinstance(listed, list) else []
+                required = tuple(str(name) for name in listed if name not in has_alias)
                 return Type("object", None, fields, required)
             case {"type": "string", "contentEncoding": _}:
                 return ANY  # bytes

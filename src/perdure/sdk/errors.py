@@ -15,11 +15,19 @@ class BadValue(Error, TypeError):
 
 
 class Unreadable(BadValue):
-    """A value needs a codec or a key that this process lacks. Another try may succeed."""
+    """A value needs a codec, a key or a version of the code that this process lacks.
+
+    Another try may succeed."""
 
 
 class Fail(Error):
     """In an activity, it says whether and when to try again. In a workflow, it fails the run."""
+
+    # For a subclass that does not call this constructor, as a dataclass does not.
+    retry = True
+    retry_after: Duration | None = None
+    type: str | None = None
+    details: Any = None
 
     def __init__(
         self,

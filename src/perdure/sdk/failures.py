@@ -4,6 +4,7 @@ import itertools
 import os
 import traceback
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 from temporalio.api.common.v1 import Payloads
@@ -46,48 +47,52 @@ _WHY_NO_RETRY = {
 def to_failure(
     error: BaseException, non_retryable: Collection[str] = (), depth: int = 0
 ) -> Failure:
-    failure = Failure(message=_text(_message(error)), source=_SOURCE)
-    passed_on = getattr(error, "_failure", None)
+    """It never raises. An exception can run any code when it is read, so what fails is left out."""
+    failure = Failure(source=_SOURCE, message="(its __str__ raised)")
+    with suppress(BaseException):
+        failure.message = _text(str(error))
+    with suppress(BaseException):
+        failure.stack_trace = _text(_stack(error))
+    kinds = type(error).__mro__
+    if ExecutionError in kinds and (passed_on := vars(error).get("_failure")) is not None:
+        failure.MergeFrom(passed_on)
+        return failure
+    info = failure.application_failure_info
+    info.type = _text(kinds[0].__name__)
+    is_hopeless = BadValue in kinds and Unreadable not in kinds
+    info.non_retryable = is_hopeless or any(kind.__name__ in non_retryable for kind in kinds)
+    with suppress(BaseException):
+        if isinstance(error, Fail):
+            _fill_from_fail(failure, error)
+    with suppress(BaseException):
+        cause = error.__cause__
+        if cause is None and not error.__suppress_context__:
+            cause = error.__context__
+        if cause is not None and depth < _MOST_CAUSES:
+            failure.cause.CopyFrom(to_failure(cause, depth=depth + 1))
+    return failure
+
+
+def _stack(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = traceback.format_list([f for f in frames if not f.filename.startswith(_SDK_FOLDER)])
     if isinstance(error, BaseExceptionGroup):
         lines += [line for inner in error.exceptions for line in traceback.format_exception(inner)]
-    failure.stack_trace = _text("".join(lines))
-    if passed_on is not None:
-        failure.MergeFrom(passed_on)
-        return failure
-    info = failure.application_failure_info
-    info.type = type(error).__name__
-    names = (kind.__name__ for kind in type(error).__mro__)
-    is_hopeless = isinstance(error, BadValue) and not isinstance(error, Unreadable)
-    info.non_retryable = is_hopeless or any(n in non_retryable for n in names)
-    if isinstance(error, Fail):
-        _fill_from_fail(failure, error)
-    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    if cause is not None and depth < _MOST_CAUSES:
-        failure.cause.CopyFrom(to_failure(cause, depth=depth + 1))
-    return failure
+    return "".join(lines)
 
 
 def _fill_from_fail(failure: Failure, error: Fail) -> None:
     info = failure.application_failure_info
-    info.type = _text(str(error.type or info.type))
     info.non_retryable |= not error.retry
-    if error.retry_after is not None:
-        delay = to_span(error.retry_after, "retry_after", zero_ok=True)
-        info.next_retry_delay.CopyFrom(duration(delay or 1))
-    if error.details is not None:
-        try:
-            info.details.CopyFrom(values.encode(error.details, "the failure's details"))
-        except BadValue as problem:
-            failure.message += f" ({problem})"
-
-
-def _message(error: BaseException) -> str:
+    info.type = _text(str(error.type or info.type))
     try:
-        return str(error)
-    except Exception:
-        return "(its __str__ raised)"
+        if error.retry_after is not None:
+            delay = to_span(error.retry_after, "retry_after", zero_ok=True)
+            info.next_retry_delay.CopyFrom(duration(delay or 1))
+        if error.details is not None:
+            info.details.CopyFrom(values.encode(error.details, "the failure's details"))
+    except Exception as problem:
+        failure.message += _text(f" ({problem})")
 
 
 def _text(text: str) -> str:
@@ -180,7 +185,7 @@ def to_error(
     error.name, error.id, error.attempts = name, id, attempts
     error.message, error.type = failure.message, failure.application_failure_info.type
     error.traceback = format_traceback(failure)
-    error.details = None if details is None else values.peek(details)
+    error.details = None if details is None else values.peek(details, "none")
     error._headline, error._account = headline, _account(name, id, ending, attempts, stop)
     lines = [headline, error._account, error.traceback]
     error.args = ("\n".join(filter(None, lines)),)

@@ -13,6 +13,7 @@ from typing import (
     ParamSpec,
     Protocol,
     Self,
+    TypeAlias,
     TypeVar,
     Unpack,
     overload,
@@ -30,6 +31,7 @@ Q = ParamSpec("Q")
 R = TypeVar("R")
 T = TypeVar("T")
 Direct = TypeVar("Direct")
+Names: TypeAlias = Sequence[str] | None
 
 
 class Function(Generic[P, R]):
@@ -208,17 +210,26 @@ def activity(function: Callable[..., Any] | None = None, /, **given: Any) -> Any
 
 
 @overload
-def remote(name: str, returns: type[R], *, kind: Literal["workflow"]) -> Workflow[..., R]: ...
+def remote(
+    name: str, returns: type[R], *, kind: Literal["workflow"], parameters: Names = None
+) -> Workflow[..., R]: ...
 @overload
-def remote(name: str, returns: Any = Any, *, kind: Literal["workflow"]) -> Workflow[..., Any]: ...
+def remote(
+    name: str, returns: Any = Any, *, kind: Literal["workflow"], parameters: Names = None
+) -> Workflow[..., Any]: ...
 @overload
-def remote(name: str, returns: type[R]) -> Function[..., R]: ...
+def remote(name: str, returns: type[R], *, parameters: Names = None) -> Function[..., R]: ...
 @overload
-def remote(name: str, returns: Any = Any) -> Function[..., Any]: ...
-def remote(name: str, returns: Any = Any, *, kind: Kind = "activity") -> Function[..., Any]:
-    """A function of another program, in any language. Its arguments go by position."""
+def remote(name: str, returns: Any = Any, *, parameters: Names = None) -> Function[..., Any]: ...
+def remote(
+    name: str, returns: Any = Any, *, kind: Kind = "activity", parameters: Names = None
+) -> Function[..., Any]:
+    """A function of another program, in any language.
+
+    Its arguments go by position, and by name too if `parameters` names them.
+    """
     options.check({"name": name, "kind": kind}, ["name", "kind"])
-    signature = Signature(name, lambda *args: None, returns)
+    signature = Signature.remote(name, parameters, returns)
     if kind == "workflow":
         return Workflow(signature, {"name": name}, None)
     return Function(signature, {"name": name})

@@ -27,9 +27,9 @@ def fields(given: Mapping[str, Any]) -> dict[str, Any]:
     """From a call's options, for a start request or a command."""
     found: dict[str, Any] = {}
     if memo := given.get("memo"):
-        found["memo"] = Memo(fields=_encode(memo, "the memo"))
+        found["memo"] = Memo(fields={name: _memo(name, value) for name, value in memo.items()})
     if attributes := given.get("search_attributes"):
-        indexed = _encode(attributes, "the search attribute")
+        indexed = {n: values.as_json(v, f"the search attribute {n}") for n, v in attributes.items()}
         found["search_attributes"] = SearchAttributes(indexed_fields=indexed)
     return found
 
@@ -53,5 +53,5 @@ def indexed_type(name: AttributeType) -> IndexedValueType.ValueType:
     return IndexedValueType.Value(f"INDEXED_VALUE_TYPE_{name.upper()}")
 
 
-def _encode(named: Mapping[str, Any], what: str) -> dict[str, Payload]:
-    return {name: values.first(values.encode(v, f"{what} {name}")) for name, v in named.items()}
+def _memo(name: str, value: Any) -> Payload:
+    return values.first(values.encode(value, f"the memo {name}"))

@@ -1,28 +1,64 @@
 """What the code that is generated from flows calls, beside the SDK itself."""
 
 from perdure.sdk.flow.concurrency import all_of, each, first_of, together
-from perdure.sdk.flow.functions import join, keys, number, numbers, replace, rounded, text, total
+from perdure.sdk.flow.functions import (
+    join,
+    keys,
+    number,
+    numbers,
+    replace,
+    rounded,
+    searched,
+    sized,
+    split,
+    text,
+    total,
+)
 from perdure.sdk.flow.functions import values_of as values
-from perdure.sdk.flow.steps import bounded, handle, items, note, or_default, wait
+from perdure.sdk.flow.steps import (
+    Collected,
+    again,
+    block,
+    bounded,
+    call,
+    checked,
+    handle,
+    items,
+    loop,
+    note,
+    or_default,
+    show,
+    wait,
+)
 from perdure.sdk.flow.trace import CALL_FAILURES, FAILURES, traced
 
 __all__ = [
     "CALL_FAILURES",
     "FAILURES",
+    "Collected",
+    "again",
     "all_of",
+    "block",
     "bounded",
+    "call",
+    "checked",
     "each",
     "first_of",
     "handle",
     "items",
     "join",
     "keys",
+    "loop",
     "note",
     "number",
     "numbers",
     "or_default",
     "replace",
     "rounded",
+    "searched",
+    "show",
+    "sized",
+    "split",
     "text",
     "together",
     "total",

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from perdure.sdk.flow import functions, trace
+from perdure.sdk.flow import functions, steps, trace
 from perdure.sdk.workflow.waiting import wait
 
 T = TypeVar("T")
@@ -36,15 +36,19 @@ async def together(*lanes: Coroutine[Any, Any, None]) -> None:
     raise first
 
 
-async def each(items: list[T], body: Callable[[T], Awaitable[R]], *, at_once: int) -> list[R]:
+async def each(
+    items: list[T], body: Callable[[T], Awaitable[R]], *, at_once: int, step: str = ""
+) -> list[R]:
     """The results are in the order of the items."""
-    waiting = enumerate(functions.a_list(items))
-    results: dict[int, R] = {}
+    results = steps.Collected[R]()
 
     async def lane() -> None:
         for place, item in waiting:
-            trace.current.get().spend(0)
-            results[place] = await body(item)
+            trace.current.get().visit(step)
+            results.add(await body(item), place)
 
-    await together(*(lane() for _ in range(min(at_once, len(items)))))
-    return [results[place] for place in range(len(items))]
+    with steps.loop(step):
+        waiting = enumerate(functions.a_list(items))
+        await together(*(lane() for _ in range(min(at_once, len(items)))))
+        values = results.values()
+        return steps.show(step, values) if any(v is not None for v in values) else values

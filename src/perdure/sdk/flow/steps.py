@@ -1,13 +1,15 @@
-"""Each of these gives back what it is given, and notes it under the id of a step."""
+"""What steps are wrapped in. Each gives back what it is given, once it is checked and noted."""
 
 import asyncio
 from collections.abc import Awaitable, Iterator, Sequence
-from typing import TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from typing import Generic, TypeVar
 
-from temporalio.api.common.v1 import Payloads
-
+from perdure.core.limits import PAYLOAD_BYTES
+from perdure.flows import fields
 from perdure.sdk import values
 from perdure.sdk.flow import functions, trace
+from perdure.sdk.flow.budget import refuse
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -17,9 +19,11 @@ _SHOWN_BYTES = 400
 
 def _measured(value: object) -> bytes:
     """As the SDK encodes it. A result that it refused, such as NaN, would block the run."""
-    encoded = values.add(Payloads(), value, "a value").data or b"null"
+    if isinstance(value, str):
+        functions.check_size(len(value))
+    encoded = values.as_json(value, "a value").data or b"null"
     functions.check_size(len(encoded))
-    trace.current.get().spend(len(encoded))
+    trace.current.get().budget.keep(len(encoded))
     return encoded
 
 
@@ -34,8 +38,13 @@ def bounded(value: T) -> T:
 
 
 def note(id: str, value: T) -> T:
-    visit = trace.current.get().visit(id)
-    visit.value = _shown(_measured(value))
+    trace.current.get().visit(id)
+    return show(id, value)
+
+
+def show(id: str, value: T) -> T:
+    """As `note`, for a step that is counted elsewhere."""
+    trace.current.get().of(id).value = _shown(_measured(value))
     return value
 
 
@@ -44,13 +53,50 @@ def items(id: str, listed: list[T]) -> Iterator[T]:
         yield note(id, value)
 
 
-async def wait(id: str, awaitable: Awaitable[T]) -> T:
-    visit = trace.current.get().visit(id)
+def again(id: str, condition: T) -> T:
+    """A While's condition, which is one more pass if it holds."""
+    if condition:
+        trace.current.get().visit(id)
+    return bounded(condition)
+
+
+class Collected(Generic[T]):
+    """What a loop keeps of its passes. It is refused as soon as it is too large."""
+
+    def __init__(self) -> None:
+        self._by_place: dict[int, T] = {}
+        self._size = 1
+
+    def add(self, value: T, place: int | None = None) -> None:
+        self._size += len(_measured(value)) + 1
+        if self._size > PAYLOAD_BYTES:
+            refuse(functions.too_large(self._size))
+        self._by_place[len(self._by_place) if place is None else place] = value
+
+    def values(self) -> list[T]:
+        return [self._by_place[place] for place in range(len(self._by_place))]
+
+
+def checked(value: T, schema: fields.Schema) -> T:
+    """An argument, of whose fields the activity would drop none that may be misspelt."""
+    if why := fields.find_unknown(functions.searched(value), schema, allows_surplus=True):
+        raise ValueError(f"the argument's type {why}")
+    return value
+
+
+def call(started: T) -> T:
+    """A call, whose arguments have been worked out."""
+    trace.current.get().budget.keep(0)
+    return started
+
+
+@contextmanager
+def _open(visit: trace.Visit) -> Iterator[None]:
     visit.open += 1
     visit.state, visit.value = "waiting", ""
     try:
-        value = await awaitable
-        visit.state, visit.value = "done", "" if value is None else _shown(_measured(value))
+        yield
+        visit.state = "done"
     except asyncio.CancelledError:
         visit.state = "cancelled"
         raise
@@ -59,7 +105,24 @@ async def wait(id: str, awaitable: Awaitable[T]) -> T:
         raise
     finally:
         visit.open -= 1
-    return value
+
+
+def loop(id: str) -> AbstractContextManager[None]:
+    """Around a loop, whose passes count themselves."""
+    return _open(trace.current.get().of(id))
+
+
+def block(id: str) -> AbstractContextManager[None]:
+    """Around the steps of a Try."""
+    visit = trace.current.get().of(id)
+    visit.count += 1
+    return _open(visit)
+
+
+async def wait(id: str, awaitable: Awaitable[T]) -> T:
+    with _open(trace.current.get().visit(id)):
+        value = await awaitable
+        return value if value is None else show(id, trace.plain(value))
 
 
 def handle(id: str, caught: Exception, only: Sequence[str] = ()) -> dict[str, str]:
@@ -67,8 +130,8 @@ def handle(id: str, caught: Exception, only: Sequence[str] = ()) -> dict[str, st
     error = trace.describe(caught)
     if only and error["type"] not in only:
         raise caught
-    visits = trace.current.get().visits
-    visit = visits.setdefault(id, trace.Visit(count=1))
+    trace.current.get().budget.built = 0  # by an expression that failed
+    visit = trace.current.get().of(id)
     visit.state, visit.value = "handled", _headline(caught)
     return error
 

@@ -1,4 +1,4 @@
-"""What a flow's run has done so far, for the designer, and what it may still spend."""
+"""What a flow's run has done so far, for its page in the console."""
 
 import functools
 import linecache
@@ -8,16 +8,18 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
+import msgspec
+
+from perdure.sdk import values
 from perdure.sdk.errors import Fail, Failed, TimedOut
+from perdure.sdk.flow.budget import Budget
 from perdure.sdk.workflow.loop import current_run
 from perdure.sdk.workflow.messages import Query
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Between two waits. They are counted, not timed, so that a replay stops at the same point.
-MOST_STEPS = 50_000
-MOST_BYTES = 256 * 1024 * 1024
+_LONGEST_MESSAGE = 1000
 
 # What an expression raises on a value that it did not expect.
 _MISTAKES = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError)
@@ -28,7 +30,7 @@ FAILURES = (*CALL_FAILURES, Fail, *_MISTAKES)
 @dataclass
 class Visit:
     state: str = "done"  # or "waiting", "failed", "cancelled" or "handled"
-    count: int = 0
+    count: int = 0  # for a loop, of its passes
     open: int = 0
     value: str = ""  # the start of its JSON, or an error
 
@@ -37,32 +39,30 @@ class Trace:
     def __init__(self) -> None:
         self.visits: dict[str, Visit] = {}
         self.failed_line = 0
-        self._run = current_run("a flow")
-        self._task = self._steps = self._bytes = 0
+        self.budget = Budget(current_run("a flow"))
+
+    def of(self, step: str) -> Visit:
+        return self.visits.get(step) or self.visits.setdefault(step, Visit())
 
     def visit(self, step: str) -> Visit:
-        self.spend(0)
-        visit = self.visits.get(step) or self.visits.setdefault(step, Visit())
+        self.budget.step()
+        visit = self.of(step)
         visit.count += 1
         return visit
 
-    def spend(self, size: int) -> None:
-        if self._task != self._run.task_id:
-            self._task, self._steps, self._bytes = self._run.task_id, 0, 0
-        self._steps += not size
-        self._bytes += size
-        if self._steps > MOST_STEPS or self._bytes > MOST_BYTES:
-            raise Fail(
-                f"the flow took {MOST_STEPS:,} steps, or made {MOST_BYTES >> 20} MiB of values, "
-                "without waiting for anything; end its loop, or move the work into an activity",
-                type="FlowTooBusy",
-            )
-
     def answer(self) -> dict[str, Any]:
-        return {"steps": self.visits, "failedLine": self.failed_line}
+        return {"steps": msgspec.to_builtins(self.visits), "failedLine": self.failed_line}
 
 
 current: ContextVar[Trace] = ContextVar("perdure.flow")
+
+
+def plain(value: R) -> R:
+    """A flow's expressions work on JSON, whatever types its callers and activities have."""
+    if isinstance(value, bytes):
+        return value
+    converted: R = msgspec.json.decode(values.as_json(value, "a value").data or b"null")
+    return converted
 
 
 def traced(
@@ -76,7 +76,8 @@ def traced(
         current.set(trace := Trace())
         Query[Any]("flow").handle(trace.answer)
         try:
-            return await function(*args, **kwargs)
+            inputs: Any = map(plain, args), {name: plain(one) for name, one in kwargs.items()}
+            return await function(*inputs[0], **inputs[1])
         except FAILURES as error:
             frames = traceback.walk_tb(error.__traceback__)
             own = [line for frame, line in frames if frame.f_globals is function.__globals__]
@@ -84,7 +85,8 @@ def traced(
             if not isinstance(error, _MISTAKES):
                 raise
             place = function.__code__.co_filename, trace.failed_line, function.__globals__
-            message = f"{describe(error)['message']}, in `{linecache.getline(*place).strip()}`"
+            why = describe(error)["message"][:_LONGEST_MESSAGE]
+            message = f"{why}, in `{linecache.getline(*place).strip()}`"
             raise Fail(message, type=type(error).__name__) from error
 
     return run

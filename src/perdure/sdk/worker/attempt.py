@@ -59,12 +59,12 @@ class Attempt(Context):
         activity_context.current.set(self)
         if spans := tracing.spans():
             span = spans.begin_attempt(self._task)
-        began = time.monotonic_ns()
+        began, this = time.monotonic_ns(), asyncio.current_task()
         try:
             ending = await self._execute(self._activity or self._unknown())
-        except (KeyboardInterrupt, GeneratorExit):  # the program is ending, not just the attempt
-            raise
         except BaseException as error:
+            if endings.ends_the_program(error, this):
+                raise
             ending = endings.raised(self, error)
         if spans:
             spans.end(span, ending)
@@ -104,7 +104,7 @@ class Attempt(Context):
                 self._coroutine_task = None
                 task.cancel()
             value = await value
-        return endings.returned(self, value)
+        return endings.returned(self, activity.signature, value)
 
     async def _in_thread(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         variables = contextvars.copy_context()

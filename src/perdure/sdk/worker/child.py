@@ -139,7 +139,9 @@ class _Attempt(Context):
         activity_context.current.set(self)
         signal.signal(signal.SIGUSR1, self._on_interrupt)
         try:
-            ending = endings.returned(self, self._call())
+            activity = self._find()
+            value = contextvars.copy_context().run(self._invoke, activity)  # the process is reused
+            ending = endings.returned(self, activity.signature, value)
         except BaseException as error:
             ending = endings.raised(self, error)
         return End(
@@ -149,11 +151,10 @@ class _Attempt(Context):
             self.holds_slot,
         )
 
-    def _call(self) -> Any:
+    def _find(self) -> Activity[..., Any, Any]:
         django_hooks.set_up()
         found = getattr(importlib.import_module(self._run.module), self._run.name)
-        activity = found if isinstance(found, Activity) else Activity(found, {})
-        return contextvars.copy_context().run(self._invoke, activity)  # the process is used again
+        return found if isinstance(found, Activity) else Activity(found, {})
 
     def _invoke(self, activity: Activity[..., Any, Any]) -> Any:
         args, kwargs = activity.signature.decode(self._task.brief.input)

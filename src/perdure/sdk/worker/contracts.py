@@ -3,7 +3,6 @@
 import inspect
 import json
 import logging
-import typing
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -16,8 +15,9 @@ from perdure.core.time import SECOND
 from perdure.flows.contracts import MOST_BYTES, Contract, Parameter
 from perdure.protocol.by_hand import DeclareOptions
 from perdure.protocol.flows import RegisterActivities
-from perdure.sdk import conversions, limit, starting
+from perdure.sdk import limit, starting
 from perdure.sdk.connection import Connection
+from perdure.sdk.converter import annotations, conversions
 from perdure.sdk.worker.catalogue import AnyActivity
 
 log = logging.getLogger("perdure.worker")
@@ -59,8 +59,8 @@ def describe_all(queues: dict[str, dict[str, AnyActivity]]) -> list[Contract]:
 def _describe(activity: AnyActivity) -> Contract:
     hints: dict[str, Any] = {}
     with suppress(Exception):  # a bad annotation is reported when the activity is called
-        hints = typing.get_type_hints(activity.function, include_extras=True)
-    declared = inspect.signature(activity.function).parameters.values()
+        hints = annotations.hints(activity.function)
+    declared = annotations.parameters(activity.function).parameters.values()
     named = [parameter for parameter in declared if parameter.kind != parameter.VAR_POSITIONAL]
     options = activity.scheduling
     contract = Contract(

@@ -8,18 +8,26 @@ from typing import Any, TypeAlias
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 
-from perdure.sdk import failures, values
+from perdure.sdk import failures
 from perdure.sdk.activity_context import Context
+from perdure.sdk.signature import Signature
 from perdure.sdk.worker import django_hooks
 
 # A result, a failure, or None when the function stopped because it was asked to.
 Ending: TypeAlias = Payloads | Failure | None
 
 
-def returned(context: Context, value: Any) -> Ending:
+def returned(context: Context, signature: Signature, value: Any) -> Ending:
     if context.completes_later:
         return Payloads()
-    return values.encode_result(value, f"the result of {context._task.type}()")
+    return signature.encode_result(value)
+
+
+def ends_the_program(error: BaseException, task: "asyncio.Task[Any] | None") -> bool:
+    """As opposed to the attempt alone. Python closes a coroutine from outside its task."""
+    if isinstance(error, GeneratorExit):
+        return asyncio._get_running_loop() is None or asyncio.current_task() is not task
+    return isinstance(error, KeyboardInterrupt)
 
 
 def raised(context: Context, error: BaseException) -> Ending:

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from temporalio.api.command.v1 import Command, ScheduleActivityTaskCommandAttributes
@@ -84,13 +83,7 @@ class Call(Step):
     def is_same(self, name: str, recorded: Payloads) -> bool:
         if name != self.function.name:
             return False
-        if recorded == self.input:
-            return True
-        # Equal values can differ as text: a set's order, or a new field that has a default.
-        with suppress(Exception):
-            decode = self.function.signature.decode
-            return decode(recorded.SerializeToString()) == decode(self.input.SerializeToString())
-        return False
+        return recorded == self.input or self.function.signature.is_same_call(recorded, self.input)
 
     def end(self, result: Payloads | None = None, error: Any = None) -> None:
         self.run.calls.pop(self, None)

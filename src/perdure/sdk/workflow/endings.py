@@ -9,7 +9,7 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import CommandType, EventType
 from temporalio.api.failure.v1 import Failure
 
-from perdure.sdk import failures, values
+from perdure.sdk import failures
 from perdure.sdk.errors import BadValue, Cancelled, ExecutionError, Fail
 from perdure.sdk.workflow.steps import Step
 
@@ -33,7 +33,7 @@ async def main(run: "Run", input: Payloads) -> None:
         return _fail(run, to_failure(run, error))
     try:
         result = await workflow.function(*args, **kwargs)
-        _complete(run, values.encode_result(result, f"the result of {workflow.name}()"))
+        _complete(run, workflow.signature.encode_result(result))
     except BaseException as error:
         if run.cancel_requested and _all(error, (asyncio.CancelledError, Cancelled)):
             await _cancel(run)

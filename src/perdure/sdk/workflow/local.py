@@ -156,25 +156,27 @@ class LocalActivities:
     ) -> Payloads | Failure:
         left, limit = deadline - _now(), call.function.scheduling.start_to_close or NEVER
         activity_context.current.set(context)
+        this = asyncio.current_task()
         try:
             async with asyncio.timeout(min(left, limit) / SECOND) as timeout:
-                ending = endings.returned(context, await self._call(call.function, context))
-        except (KeyboardInterrupt, GeneratorExit):
-            raise
+                activity = self._bench.find(call.function)
+                value = await self._call(activity, context)
+                ending = endings.returned(context, activity.signature, value)
         except BaseException as error:
+            if endings.ends_the_program(error, this):
+                raise
             if timeout.expired():
                 context._stop("ended")
                 kind = failures.SCHEDULE_TO_CLOSE if left < limit else failures.START_TO_CLOSE
                 return failures.timeout(kind)
-            if (this := asyncio.current_task()) and this.cancelling():
+            if this and this.cancelling():
                 context._stop("cancel")
                 raise asyncio.CancelledError from None
             ending = endings.raised(context, error)
         assert ending is not None
         return ending
 
-    async def _call(self, function: Function[..., Any], context: Context) -> Any:
-        activity = self._bench.find(function)
+    async def _call(self, activity: AnyActivity, context: Context) -> Any:
         args, kwargs = activity.signature.decode(context._task.brief.input)
         if activity.is_async:
             return await activity.function(*args, **kwargs)

@@ -43,18 +43,17 @@ class Message:
         return typing.get_args(getattr(self, "__orig_class__", None)) or (Any, Any)
 
     @functools.cached_property
-    def _decode_input(self) -> values.Decoder:
-        return values.decoder(self._types[0], f"the value of {self!r}")
+    def _input(self) -> values.Converter:
+        return values.Converter(self._types[0], f"the value of {self!r}", "function")
 
     @functools.cached_property
-    def _decode_result(self) -> values.Decoder:
-        return values.decoder(self._types[-1], f"the result of {self!r}")
+    def _result(self) -> values.Converter:
+        return values.Converter(self._types[-1], f"the result of {self!r}", "function")
 
     def _encode(self, value: Any) -> Payloads:
         """A wrong value fails at its sender. None is no payload, as other SDKs' handlers expect."""
-        payloads = Payloads() if value is None else values.encode(value, f"the value of {self!r}")
-        self._decode_input(values.first(payloads))
-        return payloads
+        payloads = self._input.encode(value)
+        return Payloads() if value is None else payloads
 
 
 class Signal(Message, Generic[T]):
@@ -65,14 +64,14 @@ class Signal(Message, Generic[T]):
         waiting = current_run("Signal.receive()").inbox.ask_for(self.name)
         if not self._is_ready(waiting):
             await until(lambda: self._is_ready(waiting), timeout)
-        value: T = self._decode_input(values.first(waiting.popleft()))
+        value: T = self._input.decode(values.first(waiting.popleft()))
         return value
 
     def _is_ready(self, waiting: Any) -> bool:
         # One that does not fit is dropped, or any sender could block the run for good.
         while waiting:
             try:
-                self._decode_input(values.first(waiting[0]))
+                self._input.decode(values.first(waiting[0]))
             except BadValue as error:
                 log.warning("%s dropped a signal: %s", current_run("Signal").id, error)
                 waiting.popleft()
@@ -111,7 +110,7 @@ class Update(Message, Generic[In, Out]):
         handlers[self.name] = self._arguments, handler, validate
 
     def _arguments(self, input: Payloads) -> list[Any]:
-        return [self._decode_input(values.first(input))]
+        return [self._input.decode(values.first(input))]
 
 
 def _check_plain(function: object, what: str) -> None:

@@ -58,7 +58,7 @@ class Outside:
         asked = {"query_type": name, "query_args": input}
         with self._explaining(f"the query {name}", "no worker has answered; is one running?"):
             reply = await self._call(api.QueryWorkflowRequest, query=asked)
-        return query._decode_result(values.first(reply.query_result))
+        return query._result.decode(values.first(reply.query_result))
 
     async def update(self, update: Update[Any, Any], value: Any, id: str | None) -> Any:
         request = {
@@ -69,7 +69,7 @@ class Outside:
             outcome = await self._outcome_of_update(update.name, request)
         if outcome.HasField("failure"):
             raise failures.to_error(outcome.failure, update.name, self.id, 1, 0)
-        return update._decode_result(values.first(outcome.success))
+        return update._result.decode(values.first(outcome.success))
 
     async def _outcome_of_update(self, name: str, request: dict[str, Any]) -> Any:
         policy = {"lifecycle_stage": _COMPLETED}

@@ -1,0 +1,7 @@
+"""The metadata that the native SDK adds to a payload. Other SDKs pass over it."""
+
+NAME = "perdure-name"  # of the parameter that an argument is for
+OMITTED = "perdure-omitted"  # the payload only holds the place of a parameter that has a default
+TYPES = "perdure-types"  # what JSON cannot say of the value; see `sdk.converter`
+SEALED_TYPES = "perdure-sealed-types"  # the same, after a codec
+KEYS = (NAME, OMITTED, TYPES, SEALED_TYPES)
