@@ -108,10 +108,8 @@ def shape(value):
         parts = [*value, getattr(value, "maxlen", None)]
     elif isinstance(value, set | frozenset):
         parts = sorted(value)
-    elif attrs.has(type(value)):
-        parts = attrs.astuple(value, recurse=False)
-    elif hasattr(value, "__match_args__"):
-        parts = [getattr(value, name) for name in value.__match_args__]
+    elif hasattr(type(value), "__match_args__"):
+        parts = [getattr(value, name) for name in type(value).__match_args__]
     else:
         return type(value), repr(value)
     return type(value), [shape(part) for part in parts]

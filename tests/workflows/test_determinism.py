@@ -210,7 +210,7 @@ async def test_a_patch_changes_only_the_runs_that_have_not_passed_it(embedded):
         late = await embedded.start(new)
         await asyncio.gather(early.signal(go), late.signal(go))
         assert (await early, await late) == (2, 11)
-    perdure.replay(await late.history(), [version(lambda: 10)])
+    perdure.replay(await late.history(), [version(lambda: perdure.retire_patch("ten") or 10)])
 
 
 @pytest.mark.parametrize("yields", [False, True])

@@ -100,12 +100,14 @@ async def test_a_query_cannot_take_a_step(embedded):
         assert await handle == "unharmed"
 
 
-async def test_a_signal_that_ties_with_its_timeout_is_received(embedded, clock):
+async def test_a_signal_that_came_after_its_timeout_is_late(embedded, clock):
     @perdure.workflow
     async def waits() -> str:
         with pytest.raises(TimeoutError):
             await go.receive(timeout=0.001)
-        return (await add.receive(timeout=1000)).name
+        with pytest.raises(TimeoutError):
+            await add.receive(timeout=1000)
+        return (await add.receive()).name
 
     async with working(embedded, waits):
         handle = await embedded.start(waits)

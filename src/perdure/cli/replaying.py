@@ -18,7 +18,7 @@ from perdure.sdk.worker.catalogue import AnyWorkflow
 from perdure.sdk.workflow import outbox, sites
 from perdure.sdk.workflow.events import COMMAND_EVENTS
 from perdure.sdk.workflow.history import History
-from perdure.sdk.workflow.replay import play
+from perdure.sdk.workflow.replay import played
 from perdure.sdk.workflow.run import Run
 
 Queues = dict[str, dict[str, AnyWorkflow]]
@@ -87,13 +87,10 @@ def _replay(client: SyncClient, queues: Queues, summary: Summary, report: Report
         report.broken.append(Break(*who, error))
     else:
         history = client.handle(summary.id, run_id=summary.run_id, kind="workflow").history()
-        run = Run(workflow, client.namespace, summary.id, summary.run_id)
-        try:
-            play(run, history)
-        except Exception as error:
-            report.broken.append(_locate(Break(*who, _told(error)), error, run, history))
-        finally:
-            run.discard()
+        address = client.namespace, summary.id, summary.run_id
+        with played(workflow, address, history) as (run, bug):
+            if bug is not None:
+                report.broken.append(_locate(Break(*who, _told(bug)), bug, run, history))
     report.replayed += 1
 
 

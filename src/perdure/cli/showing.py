@@ -17,7 +17,16 @@ from perdure.core.workflow import events
 from perdure.sdk import Description, SyncClient, labels, values
 from perdure.sdk.failures import format_traceback
 
-_APART = ("activities", "retry", "kind", "heartbeat_details", "history_length", *labels.OPTIONS)
+_APART = (
+    "activities",
+    "retry",
+    "kind",
+    "heartbeat_details",
+    "history_length",
+    "unread_signals",
+    "dropped_signals",
+    *labels.OPTIONS,
+)
 
 
 def show(
@@ -41,6 +50,13 @@ def show(
         if value is not None:
             output.section(title)
             output.paragraph(output.to_json(value))
+    if now.unread_signals:
+        output.section("Unread signals")
+        unread = [{"name": name, "count": count} for name, count in now.unread_signals.items()]
+        output.table(unread, ("name", "count"))
+    if now.dropped_signals:
+        output.section("Dropped signals")
+        output.table(now.dropped_signals, ("name", "count", "reason"))
     if now.activities:
         output.section("Open activities")
         output.table(now.activities, ("id", "type", "state", "attempt", "last_error"))

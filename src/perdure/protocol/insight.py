@@ -4,7 +4,7 @@ from temporalio.api.workflowservice.v1 import DescribeActivityExecutionResponse
 
 from perdure.core.activity.state import Attempt, Owner
 from perdure.core.time import Instant
-from perdure.protocol.messages import Kind, Message, Wait
+from perdure.protocol.messages import Kind, Message, Notes, Wait
 
 
 class GetTrends(Message):
@@ -123,3 +123,4 @@ class WorkflowInspection(Message):
     steps: list[Step]
     wait: Wait | None
     failure: bytes  # why its task does not complete
+    notes: Notes

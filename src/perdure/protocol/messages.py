@@ -14,6 +14,7 @@ from temporalio.api.workflowservice.v1 import (
 from perdure.core.activity.state import Attempt, Brief, Owner
 from perdure.core.options import Options
 from perdure.core.time import Instant
+from perdure.core.workflow.state import Dropped
 
 Kind: TypeAlias = Literal["activity", "workflow"]
 
@@ -71,6 +72,21 @@ class Wait(Message):
 
     kind: str
     text: str
+
+
+class Notes(Message):
+    """What Temporal's description of a workflow has no field for."""
+
+    unread_signals: dict[str, int] = {}
+    dropped_signals: tuple[Dropped, ...] = ()
+    warning: str = ""  # it is near a limit, or at one
+    wait: Wait | None = None  # only if it is blocked
+
+
+class GetNotes(Message):
+    namespace: str
+    id: str
+    run_id: str
 
 
 class Outcome(Message):

@@ -46,18 +46,18 @@ from perdure.sdk.sync import (
     SyncScheduleHandle,
     connect_sync,
 )
-from perdure.sdk.views import Attempt, Description, Status, Summary
+from perdure.sdk.views import Attempt, Description, DroppedSignals, Status, Summary
 from perdure.sdk.worker import Worker
 from perdure.sdk.workflow.guard import unchecked
 from perdure.sdk.workflow.handles import External, StepHandle, external
 from perdure.sdk.workflow.history import History
 from perdure.sdk.workflow.messages import Query, Signal, Update
+from perdure.sdk.workflow.patches import patched, retire_patch
 from perdure.sdk.workflow.replay import replay
 from perdure.sdk.workflow.verbs import (
     WorkflowInfo,
     continue_as_new,
     now,
-    patched,
     random,
     run,
     start,
@@ -78,6 +78,7 @@ __all__ = [
     "Completion",
     "Context",
     "Description",
+    "DroppedSignals",
     "Error",
     "ExecutionError",
     "Exhausted",
@@ -136,6 +137,7 @@ __all__ = [
     "random",
     "remote",
     "replay",
+    "retire_patch",
     "run",
     "sleep",
     "start",

@@ -15,16 +15,17 @@ from temporalio.api.failure.v1 import Failure
 from perdure.core.activity.state import Attempt, Brief
 from perdure.core.errors import InvalidArgument
 from perdure.core.failures import headline
+from perdure.core.payloads import KEYS, SEALED_TYPES, TYPES
 from perdure.protocol import insight, messages, shapes
 from perdure.sdk import values
 from perdure.sdk.views import Status
 from perdure.sdk.workflow import markers
-from perdure.sdk.workflow.inbox import UNREAD_SIGNALS
+from perdure.sdk.workflow.signals import UNREAD_SIGNALS
 
 T = TypeVar("T")
 
 _HOLDERS = (Payload, Payloads, any_pb2.Any)
-_OWN_MARKERS = (markers.LOCAL_ACTIVITY, markers.PATCH)
+_OWN_MARKERS = (markers.LOCAL_ACTIVITY, markers.PATCH, markers.GENERATORS)
 _OWN_MEMOS = "perdure."
 # The fields of Perdure's own messages that hold an encoded proto.
 _EMBEDDED: dict[tuple[type, str], Any] = {
@@ -102,10 +103,10 @@ class Pass:
         match message:
             case Payloads():
                 if message.payloads:
-                    converted = await self._convert(list(message.payloads))
+                    converted = await self._with_metadata(list(message.payloads))
                     message.CopyFrom(Payloads(payloads=converted))
             case Payload():
-                [single] = await self._convert([message])
+                [single] = await self._with_metadata([message])
                 message.CopyFrom(single)
             case any_pb2.Any():  # the body of an update's message
                 kind: Any = symbol_database.Default().GetSymbol(message.TypeName())
@@ -120,6 +121,25 @@ class Pass:
                     _restore_text(message)
                 if getattr(message, "error_message", "") and hasattr(message, "failure"):
                     message.error_message = headline(message.failure)  # a query's
+
+    async def _with_metadata(self, payloads: list[Payload]) -> list[Payload]:
+        """A codec may keep a payload's metadata in the clear, or drop it. So the SDK's own goes
+        round it, and a table of types, which can hold values, goes through as data."""
+        bare = [Payload(metadata=payload.metadata, data=payload.data) for payload in payloads]
+        own = [{k: p.metadata.pop(k) for k in KEYS if k in p.metadata} for p in bare]
+        converted = await self._convert(bare)
+        if len(converted) != len(own):  # it has packed them into one, whole
+            return await self._convert(payloads) if self._is_encoding and any(own) else converted
+        for payload, metadata in zip(converted, own, strict=True):
+            if self._is_encoding and TYPES in metadata:
+                table = Payload(metadata={"encoding": b"binary/plain"}, data=metadata.pop(TYPES))
+                [sealed] = await self._convert([table])
+                metadata[SEALED_TYPES] = sealed.SerializeToString()
+            elif not self._is_encoding and SEALED_TYPES in metadata:
+                [table] = await self._convert([Payload.FromString(metadata.pop(SEALED_TYPES))])
+                metadata[TYPES] = table.data
+            payload.metadata.update(metadata)
+        return converted
 
 
 def _parts(message: Any) -> Iterator[Any]:

@@ -16,6 +16,7 @@ Sink: TypeAlias = Callable[[Kind, str, float, dict[str, str]], None]
 
 _TIMER_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 _registered: dict[str, tuple[Kind, list[str], Any]] = {}
+_FINAL_FAILURES = "perdure_worker_final_failures"
 _MOST_TAG_SETS = 1000
 _OWN_TAGS = ("activity_type", "workflow_type")
 _tag_sets: dict[str, set[tuple[str, ...]]] = {}
@@ -63,6 +64,10 @@ def record(kind: Kind, name: str, value: float, tags: dict[str, str]) -> None:
     getattr(series, {"counter": "inc", "gauge": "set", "timer": "observe"}[kind])(value)
 
 
+def count_final_failure(kind: str, name: str) -> None:
+    record("counter", _FINAL_FAILURES, 1, {"kind": kind, "type": name})
+
+
 def _bounded(name: str, tags: dict[str, str]) -> dict[str, str]:
     """A tag such as a user's id would otherwise take ever more memory."""
     known, tag_set = _tag_sets.setdefault(name, set()), tuple(tags[tag] for tag in sorted(tags))
@@ -76,7 +81,7 @@ def _bounded(name: str, tags: dict[str, str]) -> dict[str, str]:
 def _register(kind: Kind, name: str, labels: list[str]) -> Any:
     import prometheus_client  # slow to import, and most programs record nothing
 
-    about = "Recorded by an activity."
+    about = "Work that failed for good." if name == _FINAL_FAILURES else "Recorded by an activity."
     if kind == "timer":
         return prometheus_client.Histogram(name, about, labels, buckets=_TIMER_BUCKETS)
     make = prometheus_client.Counter if kind == "counter" else prometheus_client.Gauge

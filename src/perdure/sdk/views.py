@@ -88,6 +88,15 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class DroppedSignals:
+    """Those of one name that did not fit the signal's type."""
+
+    name: str
+    count: int
+    reason: str  # for the first
+
+
+@dataclass(frozen=True)
 class Description:
     id: str
     run_id: str
@@ -119,6 +128,9 @@ class Description:
     parent_id: str | None = None
     history_length: int = 0
     memo: dict[str, Any] = field(default_factory=dict)
+    unread_signals: dict[str, int] = field(default_factory=dict)  # how many of each name
+    dropped_signals: tuple[DroppedSignals, ...] = ()
+    warning: str | None = None  # it is near a limit, or at one
 
     @classmethod
     def of(cls, reply: DescribeActivityExecutionResponse) -> "Description":
@@ -171,12 +183,13 @@ class Description:
 
     @classmethod
     def of_workflow(
-        cls, reply: DescribeWorkflowExecutionResponse, first: HistoryEvent, trouble: str | None
+        cls, reply: DescribeWorkflowExecutionResponse, first: HistoryEvent, notes: messages.Notes
     ) -> "Description":
         info, run_id = reply.workflow_execution_info, reply.workflow_execution_info.execution.run_id
         started = first.workflow_execution_started_event_attributes
         status = WorkflowExecutionStatus.Name(info.status).partition("_STATUS_")[2]
         state = "cancel_requested" if reply.workflow_extended_info.cancel_requested else "started"
+        trouble = notes.wait.text if notes.wait else None
         has_policy = started.HasField("retry_policy")
         return cls(
             id=info.execution.workflow_id,
@@ -206,6 +219,12 @@ class Description:
             parent_id=info.parent_execution.workflow_id or None,
             history_length=info.history_length,
             memo=labels.read(info.memo.fields),
+            unread_signals=notes.unread_signals,
+            dropped_signals=tuple(
+                DroppedSignals(one.name, len(one.event_ids), one.reason)
+                for one in notes.dropped_signals
+            ),
+            warning=notes.warning or None,
             search_attributes=labels.read(info.search_attributes.indexed_fields),
         )
 

@@ -41,6 +41,7 @@ READS = {
     "GetCatalogue",
     "GetDeclaredOptions",
     "GetFlow",
+    "GetNotes",
     "GetWholeHistory",
     "GetWorkflowExecutionHistoryRequest",
     "GetWorkflowExecutionHistoryReverseRequest",

@@ -11,9 +11,10 @@ from perdure.core.lease import Lease
 from perdure.core.queue import Queue
 from perdure.core.record import QueueKey
 from perdure.core.time import SECOND, Instant
+from perdure.core.workflow import capacity
 from perdure.core.workflow.state import WORKFLOW_QUEUE, Child, Status, Workflow
 from perdure.engine import Batch, Reader
-from perdure.protocol.messages import Wait
+from perdure.protocol.messages import Notes, Wait
 
 _MOST_DESCENDANTS = 20
 _OTHER_KIND = {
@@ -77,6 +78,8 @@ class Diagnosis:
     def _of_run(self, workflow: Workflow) -> Wait | None:
         if workflow.closed_at:
             return None
+        if workflow.is_held:
+            return Wait("blocked", capacity.reached(workflow))
         if workflow.backing_off:
             return Wait(
                 "delayed", f"it starts in {(workflow.begins_at - self._now) / SECOND:.0f} s"
@@ -128,6 +131,11 @@ class Diagnosis:
         if close := difflib.get_close_matches(type, known, n=1):
             hint = hint or f"; did you mean {close[0]!r}?"
         return Wait("unknown_name", f"no worker on queue {name!r} knows {type!r}{hint}")
+
+
+def notes(workflow: Workflow, wait: Wait | None = None) -> Notes:
+    warning = capacity.reached(workflow) or capacity.warning(workflow)
+    return Notes(dict(workflow.unread), workflow.dropped, warning, wait)
 
 
 def in_batch(batch: Batch) -> Diagnosis:

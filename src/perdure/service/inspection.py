@@ -109,7 +109,9 @@ def inspect_workflow(request: insight.InspectWorkflow) -> Read:
             logs[entry.key[0]].append((entry.attempt, entry.started_at, entry.ended_at))
         steps = [_step(step, logs[step.key]) for step in survey.eventful_steps(workflow.key)]
         wait = diagnosis.Diagnosis(reader, now).of_workflow(workflow)
-        return insight.WorkflowInspection(steps, wait, workflow.task_failure)
+        return insight.WorkflowInspection(
+            steps, wait, workflow.task_failure, diagnosis.notes(workflow)
+        )
 
     return Read(run)
 

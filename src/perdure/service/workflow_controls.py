@@ -45,10 +45,11 @@ def signal_workflow(request: api.SignalWorkflowExecutionRequest) -> Operation:
 @serves(api.RequestCancelWorkflowExecutionRequest)
 def cancel_workflow(request: api.RequestCancelWorkflowExecutionRequest) -> Operation:
     fields = {"cause": request.reason, "identity": request.identity, "links": request.links}
+    request_id = limits.check_text("request id", request.request_id)
     return _change(
         request,
         _chain_address(request),
-        lambda run: outside.request_cancel(run, **fields),
+        lambda run: outside.request_cancel(run, request_id, **fields),
         api.RequestCancelWorkflowExecutionResponse(),
     )
 

@@ -37,6 +37,19 @@ def describe_workflow(request: api.DescribeWorkflowExecutionRequest) -> Operatio
     return Operation(InSlices(work), address.target)
 
 
+@serves(messages.GetNotes)
+def get_notes(request: messages.GetNotes) -> Operation:
+    address = RunAddress(request.namespace, request.id, request.run_id)
+
+    def step(batch: Batch) -> messages.Notes:
+        workflow = address.find(batch)
+        is_blocked = workflow.is_held or (workflow.task and workflow.task_attempt > 1)
+        wait = diagnosis.in_batch(batch).of_workflow(workflow) if is_blocked else None
+        return diagnosis.notes(workflow, wait)
+
+    return Operation(step, address.target)
+
+
 def _page_request(request: Any) -> tuple[RunAddress, Cursor | None, int]:
     cursor = Cursor.read(request.next_page_token) if request.next_page_token else None
     run_id = request.execution.run_id

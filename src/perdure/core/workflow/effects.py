@@ -204,6 +204,7 @@ def _cancel(records: Records, effect: Effect, asked: Any) -> None:
     if target := _target(records, effect, asked):
         outside.request_cancel(
             run := Run(records, target),
+            f"{effect.source.key}.{effect.source.initiated_id}",
             cause=asked.reason,
             identity="history-service",
             external_initiated_event_id=effect.source.initiated_id,

@@ -1,12 +1,15 @@
 """What a resumed run holds of calls that its history no longer has, until it makes them again."""
 
 import hashlib
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.history.v1 import History, HistoryEvent
 
+from perdure.core import payloads
 from perdure.core.records import Records
 from perdure.core.workflow import events, slices
 from perdure.core.workflow.run import Run
@@ -51,6 +54,9 @@ def answers(run: Run, began: HistoryEvent) -> bool:
     """Give a new call its earlier result. An activity that had none gets its earlier header."""
     records, digest = run.records, _digest(began)
     found = records.get(Kept, Kept.key_for(run.state.key, digest))
+    if found is None:  # it may have been made by 0.2.0, which sent no metadata
+        digest = _digest(began, without=payloads.KEYS)
+        found = records.get(Kept, Kept.key_for(run.state.key, digest))
     if found is None:
         return False
     run.state.kept -= 1
@@ -73,8 +79,11 @@ def answers(run: Run, began: HistoryEvent) -> bool:
     return True
 
 
-def _digest(began: HistoryEvent) -> str:
+def _digest(began: HistoryEvent, without: Iterable[str] = ()) -> str:
     about: Any = events.attributes_of(began)
     type = getattr(about, "activity_type", None) or about.workflow_type
     call = f"{began.event_type} {type.name}\0".encode()
-    return hashlib.sha256(call + about.input.SerializeToString(deterministic=True)).hexdigest()
+    input = Payloads(payloads=about.input.payloads)
+    for payload, key in itertools.product(input.payloads, without):
+        payload.metadata.pop(key, None)
+    return hashlib.sha256(call + input.SerializeToString(deterministic=True)).hexdigest()

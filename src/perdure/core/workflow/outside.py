@@ -7,7 +7,7 @@ from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from perdure.core.errors import Exhausted, NotFound
 from perdure.core.workflow import capacity, closing, deferred, signals, tasks
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Timer, Workflow
+from perdure.core.workflow.state import SeenRequest, Timer, Workflow
 
 # Temporal allows 100. This leaves room for all of a full fan-out to end during one task.
 _MOST_BUFFERED = 4100
@@ -33,14 +33,22 @@ def signal(run: Run, dedupe_id: str, **fields: Any) -> None:
     signals.accept(run, dedupe_id, **fields)
 
 
-def request_cancel(run: Run, **fields: Any) -> None:
+def request_cancel(run: Run, request_id: str = "", **fields: Any) -> None:
+    """A native workflow may have caught the first, so it hears each request that has a new id."""
     state = run.state
-    if not state.closed_at and not state.cancel_requested:
-        state.cancel_requested, state.backing_off = True, False
-        run.receive("workflow_execution_cancel_requested", **fields)
-        run.schedule_task()
-        if state.is_held:  # it needs room to clean up
-            capacity.extend(run)
+    seen = SeenRequest(SeenRequest.key_for(state.key, f"cancel {request_id}"))
+    hears_again = request_id and state.previous_started_id and not state.is_foreign
+    if state.closed_at or (
+        state.cancel_requested and (not hears_again or run.records.get(SeenRequest, seen.key))
+    ):
+        return
+    if request_id:
+        run.records.put(seen)
+    state.cancel_requested, state.backing_off = True, False
+    run.receive("workflow_execution_cancel_requested", **fields)
+    run.schedule_task()
+    if state.is_held:  # it needs room to clean up
+        capacity.extend(run)
 
 
 def fire(run: Run, timer: Timer) -> None:

@@ -1,8 +1,8 @@
 """What a flow may spend. It is counted, not timed, so that a replay stops at the same point."""
 
 from perdure.sdk.errors import Fail
+from perdure.sdk.workflow.patches import patched
 from perdure.sdk.workflow.run import Run
-from perdure.sdk.workflow.verbs import patched
 
 MIB = 1024 * 1024
 MOST_BUILT = 16 * MIB  # by the operations of one expression, or of one call's arguments

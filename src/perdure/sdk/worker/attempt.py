@@ -11,17 +11,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from temporalio.api.common.v1 import Payloads
-from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import failures
 from perdure.core.errors import NotFound, Refusal
+from perdure.core.time import Instant
 from perdure.protocol import messages
-from perdure.sdk import activity_context, tracing
+from perdure.sdk import activity_context, outcomes, tracing
 from perdure.sdk.activity_context import Context
 from perdure.sdk.completion import Completion
 from perdure.sdk.errors import Fail, StopReason
-from perdure.sdk.failures import format_traceback, to_failure
+from perdure.sdk.failures import to_failure
 from perdure.sdk.sync import SyncCompletion
 from perdure.sdk.worker import ahead, endings
 from perdure.sdk.worker.catalogue import AnyActivity
@@ -73,14 +72,13 @@ class Attempt(Context):
             self._slots.processes.give_back(self._process)
             self._process = None
         goes_on = self.completes_later and isinstance(ending, Payloads)
-        is_settled = False
+        is_settled, now = False, self._task.started_at + (time.monotonic_ns() - began) // 1000
         if self._task.workflow and type(ending) is Payloads and not (goes_on or self.stop_reason):
-            now = self._task.started_at + (time.monotonic_ns() - began) // 1000
             is_settled = await ahead.run(self._slots, self._task, ending, now, self._free_slot)
         if not (goes_on and self.holds_slot):
             self._free_slot()
         if not is_settled:
-            request = self._request(ending)
+            request = self._request(ending, now)
             is_settled = request is None or await self._report(request)
         self._is_reported = True
         # Otherwise it stays held, or the lease would hand it back as a task that never arrived.
@@ -127,7 +125,7 @@ class Attempt(Context):
         advice = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(known):.500}"
         raise Fail(f"this worker has no activity {name!r}; {advice}", type="UnknownActivity")
 
-    def _request(self, ending: Ending) -> Any:
+    def _request(self, ending: Ending, now: Instant) -> Any:
         namespace, token, identity = self._namespace, self._task.token, self._slots.lease.identity
         if isinstance(ending, Payloads):
             if self.completes_later:
@@ -139,7 +137,10 @@ class Attempt(Context):
             return report
         sender: dict[str, Any] = {"namespace": namespace, "task_token": token, "identity": identity}
         if ending is not None:
-            self._log(ending)
+            task, reason = self._task, self.stop_reason
+            is_last = reason in (None, "shutdown") and outcomes.is_last_attempt(task, ending, now)
+            is_final = is_last or reason == "cancel"
+            outcomes.note_failure("activity", task.type, task.id, task.attempt, ending, is_final)
         elif self.stop_reason == "cancel":
             return api.RespondActivityTaskCanceledRequest(**sender, details=self._reported)
         elif self.stop_reason in _STOP_FAILURES:
@@ -150,14 +151,6 @@ class Attempt(Context):
         return api.RespondActivityTaskFailedRequest(
             **sender, failure=ending, last_heartbeat_details=self._reported
         )
-
-    def _log(self, failure: Failure) -> None:
-        task = self._task
-        if log.isEnabledFor(logging.DEBUG):
-            text = format_traceback(failure)
-        else:
-            text = failures.headline(failure)
-        log.info("%s (id %s) failed on attempt %d: %s", task.type, task.id, task.attempt, text)
 
     async def _report(self, request: Any) -> bool:
         try:

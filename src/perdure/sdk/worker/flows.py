@@ -54,14 +54,16 @@ class FlowServer(Server):
         self._names = names
         self._loading = asyncio.Lock()
 
-    async def _serve_task(self, task: Task, run: Run | None) -> Run | None:
+    async def _serve_task(
+        self, task: Task, run: Run | None, first_error: Exception | None = None
+    ) -> Run | None:
         if (type := task.workflow_type.name) not in self._workflows:
             try:
                 await self._load(type)
             except Exception as error:
                 await self._report_bug(task, error)
                 return None
-        return await super()._serve_task(task, run)
+        return await super()._serve_task(task, run, first_error)
 
     async def _load(self, type: str) -> None:
         async with self._loading:

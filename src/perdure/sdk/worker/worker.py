@@ -140,6 +140,7 @@ class Worker:
         finally:
             while self._servers:
                 self._servers.popitem()[1].close()
+                watchdog.stop()
             await self._lease.end()
             while self._slots:
                 self._slots.pop().close()

@@ -17,6 +17,8 @@ from perdure.core.options import Options
 from perdure.core.time import SECOND
 from perdure.sdk import failures, options, values
 from perdure.sdk.functions import Function
+from perdure.sdk.workflow.loop import Stopping
+from perdure.sdk.workflow.rules import Rules
 from perdure.sdk.workflow.sites import Site
 from perdure.sdk.workflow.steps import Cancellation, Step
 
@@ -38,6 +40,7 @@ _CHILD_IF_EXISTS = {
 class Call(Step):
     attempt = 1
     is_cancelling = False
+    is_clean_up = False  # it is awaited while the run's cancellation is being handled
     id: str
     input: Payloads
     _delay: Any = None
@@ -122,7 +125,7 @@ class Call(Step):
         if on_cancel != "abandon":
             self.cancel()
         if on_cancel == "wait":
-            await self.ended()
+            await self.ended(Stopping if self.run.rules is Rules.ORDERED else asyncio.Future)
 
 
 class ActivityCall(Call):

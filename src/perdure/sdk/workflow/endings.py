@@ -11,6 +11,7 @@ from temporalio.api.failure.v1 import Failure
 
 from perdure.sdk import failures
 from perdure.sdk.errors import BadValue, Cancelled, ExecutionError, Fail
+from perdure.sdk.workflow.rules import Rules
 from perdure.sdk.workflow.steps import Step
 
 if TYPE_CHECKING:
@@ -32,7 +33,12 @@ async def main(run: "Run", input: Payloads) -> None:
     except BadValue as error:  # the caller's mistake, which no redeploy would mend
         return _fail(run, to_failure(run, error))
     try:
-        result = await workflow.function(*args, **kwargs)
+        try:
+            result = await workflow.function(*args, **kwargs)
+        finally:
+            run.is_ending = True
+            if run.generators.begun and run.rules is Rules.ORDERED and not run.loop.is_unwinding:
+                await run.generators.close_all()
         _complete(run, workflow.signature.encode_result(result))
     except BaseException as error:
         if run.cancel_requested and _all(error, (asyncio.CancelledError, Cancelled)):
@@ -94,7 +100,7 @@ def _first(error: BaseException) -> Any:
 
 
 def _complete(run: "Run", result: Payloads) -> None:
-    if unread := [name for name, waiting in run.inbox.signals.items() if waiting]:
+    if unread := run.inbox.unread():
         log.warning("%s returned with unread signals: %s", run.id, ", ".join(unread))
     command = Command(command_type=CommandType.COMMAND_TYPE_COMPLETE_WORKFLOW_EXECUTION)
     command.complete_workflow_execution_command_attributes.result.CopyFrom(result)

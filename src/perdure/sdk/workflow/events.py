@@ -121,8 +121,8 @@ del HANDLERS[EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED]
 HANDLERS[EventType.EVENT_TYPE_MARKER_RECORDED] = _match_marker
 HANDLERS[EventType.EVENT_TYPE_TIMER_CANCELED] = _timer_canceled
 HANDLERS[EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED] = Run.begin
+HANDLERS[EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED] = lambda run, e: run.inbox.signal(e)
 
-_on("workflow_execution_signaled", lambda run, e: run.inbox.signal(e.signal_name, e.input))
 _on("workflow_execution_cancel_requested", lambda run, e: run.request_cancel())
 _on("workflow_execution_update_admitted", _admitted)
 _on("workflow_task_failed", _task_failed)

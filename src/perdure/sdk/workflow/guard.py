@@ -27,7 +27,7 @@ from datetime import date, datetime
 from types import FrameType
 from typing import Any, NamedTuple
 
-from perdure.sdk.workflow import references, sites, swaps, unawaited
+from perdure.sdk.workflow import portable, references, sites, swaps, unawaited
 from perdure.sdk.workflow.loop import MOVE_IT, running
 
 
@@ -157,4 +157,5 @@ def _add_swaps() -> None:
         for name in names.split():
             if hasattr(owner, name):
                 swaps.add(owner, name, functools.partial(_checking, slip))
+    portable.add_swaps()
     swaps.add(warnings, unawaited.HOOK, unawaited.blocking)

@@ -1,19 +1,15 @@
 """The signals, queries and updates that reach a run."""
 
 import asyncio
-import difflib
 import inspect
-import logging
-from collections import defaultdict, deque
 from collections.abc import Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message as Proto
 from temporalio.api.command.v1 import Command
-from temporalio.api.common.v1 import Header, Payloads
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import CommandType, EventType, QueryResultType
-from temporalio.api.history.v1 import History
 from temporalio.api.protocol.v1 import Message
 from temporalio.api.query.v1 import WorkflowQuery, WorkflowQueryResult
 from temporalio.api.update import v1 as update
@@ -23,74 +19,26 @@ from perdure.sdk import failures, values
 from perdure.sdk.errors import Fail
 from perdure.sdk.signature import Signature
 from perdure.sdk.workflow import endings, sites
+from perdure.sdk.workflow.signals import Signals
 from perdure.sdk.workflow.steps import Step
 
 if TYPE_CHECKING:
     from perdure.sdk.workflow.run import Run
 
-log = logging.getLogger("perdure.workflow")
-
-UNREAD_SIGNALS = "perdure-unread-signals"
-_MOST_NAMES_COMPARED = 20  # a workflow with more makes them up as it goes
 _STACK_TRACE = "__stack_trace"  # the query behind `temporal workflow stack`
 
 # Decodes the request into arguments; handles it; and validates it, if there is a validator.
 UpdateHandler = tuple[Callable[[Payloads], list[Any]], Callable[..., Any], Any]
 
 
-class Inbox:
+class Inbox(Signals):
     def __init__(self, run: "Run") -> None:
-        self._run = run
-        self.signals: defaultdict[str, deque[Payloads]] = defaultdict(deque)
-        self._asked_for: set[str] = set()
+        super().__init__(run)
         self.queries: dict[str, Callable[..., Any]] = {}
         self.updates: dict[str, UpdateHandler] = {}
         self.admitted: dict[str, update.Request] = {}  # by a reset, and not yet accepted
         self.messages: list[Message] = []
         self.running_updates = 0
-        self.is_in_use = False  # a signal or an update has come, so more may at any moment
-
-    def signal(self, name: str, input: Payloads) -> None:
-        self.is_in_use = True
-        if name not in self.signals:
-            self._warn_if_mistyped(name)
-        self.signals[name].append(input)
-        self._run.loop.call_soon(_look_at_conditions)
-
-    def ask_for(self, name: str) -> deque[Payloads]:
-        if name not in self._asked_for:
-            self._asked_for.add(name)
-            if name not in self.signals and len(self.signals) <= _MOST_NAMES_COMPARED:
-                for other, unread in self.signals.items():
-                    if unread and other not in self._asked_for:
-                        self._warn_if_mistyped(other)
-        return self.signals[name]
-
-    def _warn_if_mistyped(self, name: str) -> None:
-        """Only a warning, since a signal may come before the workflow asks for it."""
-        if self._run.is_replaying or len(self.signals) > _MOST_NAMES_COMPARED:
-            return
-        if close := difflib.get_close_matches(name, self._asked_for, n=1):
-            text = "%s got the signal %r, which it has not asked for; did you mean %r?"
-            log.warning(text, self._run.id, name, close[0])
-
-    def hand_over(self, header: Header) -> None:
-        """Signals that this run never read go to the one that continues it."""
-        unread = History()
-        for name, inputs in self.signals.items():
-            for input in inputs:
-                signal = unread.events.add().workflow_execution_signaled_event_attributes
-                signal.signal_name = name
-                signal.input.CopyFrom(input)
-        if unread.events:
-            header.fields[UNREAD_SIGNALS].metadata["encoding"] = b"binary/plain"
-            header.fields[UNREAD_SIGNALS].data = unread.SerializeToString()
-
-    def take_over(self, header: Header) -> None:
-        if UNREAD_SIGNALS in header.fields:
-            for event in History.FromString(header.fields[UNREAD_SIGNALS].data).events:
-                signal = event.workflow_execution_signaled_event_attributes
-                self.signals[signal.signal_name].append(signal.input)
 
     def answer(self, query: WorkflowQuery) -> WorkflowQueryResult:
         try:
@@ -172,10 +120,6 @@ class Inbox:
 def failed_query(error: Exception) -> WorkflowQueryResult:
     failure, failed = failures.to_failure(error), QueryResultType.QUERY_RESULT_TYPE_FAILED
     return WorkflowQueryResult(result_type=failed, error_message=headline(failure), failure=failure)
-
-
-def _look_at_conditions() -> None:
-    """Any callback makes the run look at them."""
 
 
 def _find(handlers: dict[str, Any], kind: str, name: str) -> Any:

@@ -17,7 +17,7 @@ from perdure.core.activity.state import Brief, Owner
 from perdure.core.retry import RetryStop
 from perdure.core.time import NEVER, SECOND, Instant, read_span
 from perdure.protocol.messages import Task
-from perdure.sdk import activity_context, tracing
+from perdure.sdk import activity_context, outcomes, tracing
 from perdure.sdk.activity_context import Context
 from perdure.sdk.errors import Fail
 from perdure.sdk.functions import Activity, Function
@@ -28,7 +28,6 @@ from perdure.sdk.workflow.run import Run
 
 # Other commands wait this long for local activities, before the task is completed without them.
 _PATIENCE_SECONDS = 0.05
-_DEFAULT_TASK_SECONDS = 10
 
 
 class Bench:
@@ -68,9 +67,7 @@ class LocalActivities:
     async def advance(self, began: float) -> None:
         """Feed outcomes to the run, until none is due or the workflow task should be completed."""
         run, loop = self._run, asyncio.get_running_loop()
-        started = run.first_event.workflow_execution_started_event_attributes
-        timeout = started.workflow_task_timeout.ToTimedelta().total_seconds()
-        deadline = began + (timeout or _DEFAULT_TASK_SECONDS) / 2
+        deadline = began + run.task_timeout() / 2
         while run.closing is None and not self._is_interrupted:
             self._follow_news()
             if run.outbox.queued or run.inbox.messages:
@@ -105,7 +102,7 @@ class LocalActivities:
             return False
         del self._running[self._ended.popleft()]
         call.record(outcome)
-        run.enter(run.settle)
+        run.enter(run.settle_and_tidy)
         return True
 
     def interrupt(self) -> None:
@@ -147,6 +144,8 @@ class LocalActivities:
             stop = options.retry.refuses(value, attempt)
             if _now() >= deadline or (not stop and _now() + delay >= deadline):
                 stop = RetryStop.DEADLINE
+            id = f"{call.id} of {run.id}"
+            outcomes.note_failure("activity", name, id, attempt, value, is_final=bool(stop))
             if stop or call.is_cancelling:
                 return LocalOutcome(value, attempt, stop)
             await asyncio.sleep(delay / SECOND)

@@ -8,7 +8,7 @@ from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from perdure.sdk.errors import NonDeterministic
-from perdure.sdk.workflow import sites
+from perdure.sdk.workflow import cancel_scopes, sites
 
 if TYPE_CHECKING:
     from perdure.sdk.workflow.run import Run
@@ -20,13 +20,21 @@ log = logging.getLogger("perdure.workflow")
 class Callback:
     """Stands in for asyncio's Handle and TimerHandle."""
 
-    __slots__ = ("args", "context", "function", "timer")
+    __slots__ = ("args", "context", "due", "function", "timer")
 
     def __init__(self, function: Callable[..., object], args: Any, context: Context | None) -> None:
         self.function: Callable[..., object] | None = function
         self.args = args
         self.context = copy_context() if context is None else context
         self.timer: Step | None = None
+        self.due = 0.0
+
+    def run(self) -> None:
+        if self.function is not None:
+            self.context.run(self.function, *self.args)
+
+    def when(self) -> float:
+        return self.due
 
     def cancel(self) -> None:
         self.function = None
@@ -45,8 +53,32 @@ class Task(asyncio.Task[Any]):
     def __hash__(self) -> int:
         return self.number
 
+    def cancel(self, msg: Any = None) -> bool:
+        if not cancel_scopes.is_scope_cancel(msg):
+            return super().cancel(msg)
+        loop: Any = self.get_loop()
+        loop.scopes = loop.scopes or cancel_scopes.CancelScopes(loop.ready, loop.call_soon)
+        ready_before, is_cancelled = len(loop.ready), super().cancel(msg)
+        loop.scopes.hold_wake_ups(self.number, ready_before)
+        loop.scopes.resume()
+        return is_cancelled
+
+
+class Stopping(asyncio.Future[None]):
+    """A wait for work that has been told to stop. The waiter is about to raise `CancelledError`,
+    so a further cancel joins that one, and does not let the waiter overtake the work."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        loop: Any = self.get_loop()
+        return super().cancel(msg) if loop.is_unwinding else not self.done()
+
 
 class Loop(asyncio.AbstractEventLoop):
+    scopes: cancel_scopes.CancelScopes | None = None
+    is_unwinding = False
+    turns = 0  # how often history has woken it
+    _handler: Any = None
+
     def __init__(self, run: "Run") -> None:
         self.run = run
         self.ready: deque[Callback] = deque()
@@ -71,7 +103,11 @@ class Loop(asyncio.AbstractEventLoop):
         self.block(NonDeterministic(f"{what} in a workflow{sites.at(sites.caller())}. {advice}"))
 
     def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
-        self.ready.append(handle := Callback(callback, args, context))
+        handle = Callback(callback, args, context)
+        if self.scopes is not None and cancel_scopes.is_poll(callback):
+            self.scopes.add_poll(handle)
+        else:
+            self.ready.append(handle)
         return handle
 
     def call_later(  # type: ignore[override]
@@ -86,7 +122,9 @@ class Loop(asyncio.AbstractEventLoop):
     def call_at(  # type: ignore[override]
         self, when: float, callback: Any, *args: Any, context: Context | None = None
     ) -> Any:
-        return self.call_later(when - self.time(), callback, *args, context=context)
+        handle = self.call_later(when - self.time(), callback, *args, context=context)
+        handle.due = when
+        return handle
 
     def time(self) -> float:
         return self.run.elapsed()
@@ -94,9 +132,14 @@ class Loop(asyncio.AbstractEventLoop):
     def create_future(self) -> "asyncio.Future[Any]":
         return asyncio.Future(loop=self)
 
+    def next_number(self) -> int:
+        self._created += 1
+        return self._created
+
     def create_task(self, coro: Any, **keywords: Any) -> Any:
+        keywords.pop("eager_start", None)  # only some versions of Python could
         task = Task.__new__(Task)
-        task.number = self._created = self._created + 1
+        task.number = self.next_number()
         Task.__init__(task, coro, loop=self, **keywords)
         self.tasks[task] = None
         task.add_done_callback(self._on_task_done)
@@ -110,6 +153,19 @@ class Loop(asyncio.AbstractEventLoop):
     def get_debug(self) -> bool:
         return False
 
+    def get_task_factory(self) -> None:
+        return None
+
+    def set_task_factory(self, factory: Any) -> None:
+        if factory is not None:
+            self.refuse("a task factory was set", "Replay needs the workflow's own tasks.")
+
+    def get_exception_handler(self) -> Any:
+        return self._handler
+
+    def set_exception_handler(self, handler: Any) -> None:
+        self._handler = handler
+
     def is_running(self) -> bool:
         return True
 
@@ -117,6 +173,12 @@ class Loop(asyncio.AbstractEventLoop):
         return False
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
+        if self._handler is None:
+            self.default_exception_handler(context)
+        else:
+            self._handler(self, context)
+
+    def default_exception_handler(self, context: dict[str, Any]) -> None:
         if not self.run.is_replaying:
             message = context["message"]
             log.error("in %s: %s", self.run.id, message, exc_info=context.get("exception"))

@@ -1,7 +1,7 @@
 """What a workflow notes in its own history: local activities' outcomes, and patches."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from temporalio.api.command.v1 import Command
 from temporalio.api.common.v1 import Payloads
@@ -13,8 +13,12 @@ from perdure.sdk import options, values
 from perdure.sdk.workflow.calls import Call, show_call
 from perdure.sdk.workflow.steps import Step
 
+if TYPE_CHECKING:
+    from perdure.sdk.workflow.run import Run
+
 LOCAL_ACTIVITY = "perdure_local_activity"
 PATCH = "perdure_patch"
+GENERATORS = "perdure_closed_generators"
 
 
 @dataclass
@@ -80,8 +84,19 @@ def label(marker: Marker) -> str:
 
 
 def patch(name: str) -> Command:
+    return _marker(PATCH, name)
+
+
+def closed_generators(run: "Run", names: list[str]) -> Step:
+    recorded = EventType.EVENT_TYPE_MARKER_RECORDED
+    step = Step(run, _marker(GENERATORS, names), recorded, "closes a generator")
+    step.size = sum(map(len, names))
+    return step
+
+
+def _marker(name: str, data: Any) -> Command:
     command = Command(command_type=CommandType.COMMAND_TYPE_RECORD_MARKER)
     marker = command.record_marker_command_attributes
-    marker.marker_name = PATCH
-    values.add(marker.details["data"], name, "a patch's name")
+    marker.marker_name = name
+    values.add(marker.details["data"], data, "a marker")
     return command

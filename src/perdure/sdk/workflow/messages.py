@@ -2,21 +2,23 @@
 
 import functools
 import inspect
-import logging
 import typing
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from temporalio.api.common.v1 import Payloads
 
 from perdure.core import limits
 from perdure.sdk import values
 from perdure.sdk.durations import Duration
-from perdure.sdk.errors import BadValue
+from perdure.sdk.errors import BadValue, Unreadable
 from perdure.sdk.workflow.loop import current_run
+from perdure.sdk.workflow.rules import Rules
 from perdure.sdk.workflow.waiting import until
 
-log = logging.getLogger("perdure.workflow")
+if TYPE_CHECKING:
+    from perdure.sdk.workflow.run import Run
+
 
 T = TypeVar("T")
 In = TypeVar("In")
@@ -61,27 +63,34 @@ class Signal(Message, Generic[T]):
 
     async def receive(self, timeout: Duration | None = None) -> T:
         """The next one. Raises `TimeoutError` if none comes in time."""
-        waiting = current_run("Signal.receive()").inbox.ask_for(self.name)
-        if not self._is_ready(waiting):
-            await until(lambda: self._is_ready(waiting), timeout)
-        value: T = self._input.decode(values.first(waiting.popleft()))
+        run = current_run("Signal.receive()")
+        waiting, coming = run.inbox.ask_for(self.name), run.inbox.coming
+        if timeout is not None and self.name in coming:  # it has arrived, so it is in time
+            await until(lambda: self._is_ready(run) or self.name not in coming)
+        if not self._is_ready(run):
+            await until(lambda: self._is_ready(run), timeout)
+        value: T = self._input.decode(values.first(waiting.popleft().input))
         return value
 
-    def _is_ready(self, waiting: Any) -> bool:
-        # One that does not fit is dropped, or any sender could block the run for good.
+    def _is_ready(self, run: "Run") -> bool:
+        if run.closing is not None and run.rules is Rules.ORDERED:
+            return False  # the run's outcome is settled, so it would be lost
+        waiting = run.inbox.signals[self.name]
         while waiting:
             try:
-                self._input.decode(values.first(waiting[0]))
-            except BadValue as error:
-                log.warning("%s dropped a signal: %s", current_run("Signal").id, error)
-                waiting.popleft()
+                self._input.decode(values.first(waiting[0].input))
+            except Unreadable:
+                return False  # it has blocked the run
+            except BadValue as error:  # or any sender could block the run for good
+                run.inbox.drop_first(self.name, str(error))
             else:
                 return True
         return False
 
     def pending(self) -> int:
         """How many have arrived and not been received."""
-        return len(current_run("Signal.pending()").inbox.signals[self.name])
+        inbox = current_run("Signal.pending()").inbox
+        return len(inbox.signals[self.name]) + inbox.coming.get(self.name, 0)
 
     def __aiter__(self) -> Self:
         return self

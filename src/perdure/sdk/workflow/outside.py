@@ -146,9 +146,9 @@ class Outside:
         page = await self._call(
             api.GetWorkflowExecutionHistoryRequest, execution=run, maximum_page_size=1
         )
-        is_retried = reply.pending_workflow_task.attempt > 1
-        trouble = await self._trouble(run.run_id) if is_retried else None
-        return Description.of_workflow(reply, page.history.events[0], trouble)
+        address = self._connection.namespace, self.id, run.run_id
+        notes = await self._connection.call(messages.GetNotes(*address))
+        return Description.of_workflow(reply, page.history.events[0], notes)
 
     async def watch(self) -> AsyncIterator[Description]:
         last = None

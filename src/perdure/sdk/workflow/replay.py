@@ -1,13 +1,17 @@
 """Replays a stored history offline, to learn whether today's code still fits it."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from perdure.core.errors import InvalidArgument
 from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.sdk.errors import NonDeterministic
 from perdure.sdk.worker import catalogue
+from perdure.sdk.worker.catalogue import AnyWorkflow
 from perdure.sdk.workflow import playback, watchdog
 from perdure.sdk.workflow.history import History
+from perdure.sdk.workflow.rules import BATCHED_ELSEWHERE
 from perdure.sdk.workflow.run import Run
 
 
@@ -25,14 +29,33 @@ def replay(history: History, functions: Iterable[object]) -> None:
     workflow = catalogue.find_workflow(queues, started.task_queue.name, name)
     if workflow is None:
         raise InvalidArgument(f"the history is of the workflow {name!r}, which was not given")
-    run = Run(workflow, DEFAULT_NAMESPACE, started.workflow_id, started.original_execution_run_id)
+    address = DEFAULT_NAMESPACE, started.workflow_id, started.original_execution_run_id
+    with played(workflow, address, history) as (_, error):
+        if error is not None:
+            raise error
+
+
+@contextmanager
+def played(
+    workflow: AnyWorkflow, address: tuple[str, str, str], history: History
+) -> Iterator[tuple[Run, Exception | None]]:
+    """The run as far as it got, and what stopped it."""
+    with ExitStack() as stack:
+        watchdog.start()
+        stack.callback(watchdog.stop)
+        stack.callback((run := Run(workflow, *address)).discard)
+        error = _play(run, history)
+        if isinstance(error, NonDeterministic) and run.may_be_of_another_python():
+            stack.callback((other := Run(workflow, *address, old_rules=BATCHED_ELSEWHERE)).discard)
+            if _play(other, history) is None:
+                run, error = other, None
+        yield run, error
+
+
+def _play(run: Run, history: History) -> Exception | None:
     try:
-        play(run, history)
-    finally:
-        run.discard()
-
-
-def play(run: Run, history: History) -> None:
-    watchdog.start()
-    deque(playback.catch_up(run, history.events), 0)
-    playback.check_all_matched(run)
+        deque(playback.catch_up(run, history.events), 0)
+        playback.check_all_matched(run)
+    except Exception as error:
+        return error
+    return None

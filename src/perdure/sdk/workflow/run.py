@@ -5,7 +5,7 @@ import random
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from contextvars import Context
 from typing import Any, TypeVar
@@ -19,18 +19,21 @@ from perdure.sdk.durations import to_span
 from perdure.sdk.functions import Workflow
 from perdure.sdk.workflow import endings, guard, sites, swaps, watchdog
 from perdure.sdk.workflow.calls import Call
+from perdure.sdk.workflow.generators import Generators
 from perdure.sdk.workflow.inbox import Inbox
 from perdure.sdk.workflow.loop import Callback, Loop
 from perdure.sdk.workflow.markers import LocalCall
 from perdure.sdk.workflow.outbox import Outbox
+from perdure.sdk.workflow.rules import BATCHED_HERE, Rules
 from perdure.sdk.workflow.steps import Step, Timer
 
 T = TypeVar("T")
 
 STUCK_AFTER_SECONDS = 2
 _UNWINDING_ROUNDS = 50
+_DEFAULT_TASK_SECONDS = 10
 # Their cycles would keep a run's values in memory, and cost a short run a tenth of its time.
-_POINTING_BACK = ("loop", "inbox", "outbox", "calls", "closing", "lone_call", "_main")
+_POINTING_BACK = ("loop", "inbox", "outbox", "calls", "closing", "lone_call", "generators", "_main")
 
 
 class Run:
@@ -43,8 +46,12 @@ class Run:
     has_asked = False
     lone_call: Call | None = None  # the activity, if that was the last task's only command
     is_replaying = False
+    has_old_tasks = False
     is_read_only = False
     cancel_requested = False
+    is_cancel_due = False
+    is_ending = False  # its function has returned or raised
+    recorded_patches: Container[int] = ()  # by the task that is being replayed
     closing: Step | None = None
     _main: "asyncio.Task[None]"
     _random: random.Random | None = None
@@ -57,7 +64,10 @@ class Run:
         id: str,
         run_id: str,
         stuck_after: float | None = STUCK_AFTER_SECONDS,
+        old_rules: Rules = BATCHED_HERE,
     ) -> None:
+        """`old_rules` are for the tasks that name none."""
+        self.rules = self.old_rules = old_rules
         self.workflow = workflow
         self.namespace = namespace
         self.id = id
@@ -65,6 +75,9 @@ class Run:
         self.loop = Loop(self)  # type: ignore[abstract]
         self.outbox = Outbox()
         self.inbox = Inbox(self)
+        self.generators = Generators(self)
+        self.news: list[HistoryEvent] = []  # which its next task is to see
+        self.new_flags: list[int] = []
         self.calls: dict[Call, None] = {}  # those not over, in order
         self.local_calls: dict[str, LocalCall] = {}
         self.local_news: deque[LocalCall] = deque()  # to begin or to cancel
@@ -85,7 +98,20 @@ class Run:
 
     def request_cancel(self) -> None:
         self.cancel_requested = True
-        self.loop.call_soon(self._main.cancel)
+        if self.rules is Rules.ORDERED:
+            self.is_cancel_due = True
+        else:
+            self.loop.call_soon(self._main.cancel)
+
+    def _deliver_cancel(self) -> None:
+        """It waits for the steps that clean up after an earlier one."""
+        if not self.is_ending and not any(call.is_clean_up for call in self.calls):
+            self.is_cancel_due = False
+            self._main.cancel()
+
+    def task_timeout(self) -> float:
+        started = self.first_event.workflow_execution_started_event_attributes
+        return started.workflow_task_timeout.ToTimedelta().total_seconds() or _DEFAULT_TASK_SECONDS
 
     def reseed(self, seed: str) -> None:
         self.seed = seed
@@ -109,6 +135,10 @@ class Run:
         now, began = self.now(), self.first_event.event_time
         return now.seconds - began.seconds + (now.nanos - began.nanos) / 1e9
 
+    def may_be_of_another_python(self) -> bool:
+        """Whether a replay that has failed is worth another, by the other old rules."""
+        return self.has_old_tasks and self.old_rules is BATCHED_HERE
+
     def is_closed(self) -> bool:
         return self.closing is not None and self.closing.is_sent
 
@@ -131,15 +161,28 @@ class Run:
     def settle(self) -> None:
         """Run until everything waits. Call it through `enter`."""
         loop = self.loop
-        while loop.ready and loop.bug is None:
+        loop.turns += 1
+        if loop.scopes is not None and loop.ready:
+            loop.scopes.resume()
+        while (loop.ready or self.is_cancel_due) and loop.bug is None:
             loop.drain()
             for waiter, condition in self.conditions.items():
                 # One at a time, since the task that wakes may undo the next one's condition.
                 if not waiter.done() and condition():
                     waiter.set_result(None)
                     break
+            if self.is_cancel_due and not loop.ready:
+                self._deliver_cancel()
+                if not loop.ready:
+                    break
         while loop.failed_tasks:
             endings.task_failed(self, loop.failed_tasks.pop(0))
+
+    def settle_and_tidy(self) -> None:
+        """In a live task. It also closes the generators that the workflow has dropped."""
+        self.settle()
+        while self.generators.due and self.closing is None and self.generators.close_dropped():
+            self.settle()
 
     def enter(self, work: Callable[..., T], *args: Any) -> T:
         """Run workflow code on this thread. Raises the workflow's bug, if it shows one."""
@@ -150,6 +193,8 @@ class Run:
         is_watched = self._watch.turns_left > 0 and self._watch.begin_turn()
         swaps.engage()
         asyncio._set_running_loop(loop)
+        hooks, generators = sys.get_asyncgen_hooks(), self.generators
+        sys.set_asyncgen_hooks(generators.on_first_iteration, generators.on_dropped)
         try:
             if self._stuck_after is not None:
                 watchdog.watched[thread] = loop, self._stuck_after
@@ -158,6 +203,7 @@ class Run:
             pass
         finally:
             watchdog.watched.pop(thread, None)
+            sys.set_asyncgen_hooks(*hooks)
             asyncio._set_running_loop(outer)
             swaps.release()
             if is_watched:
@@ -170,8 +216,8 @@ class Run:
 
     def discard(self) -> None:
         """Unwind its tasks now. Left to the collector, they could do so inside another run."""
-        self.is_replaying = True
-        if self.loop.tasks:
+        self.is_replaying = self.loop.is_unwinding = True
+        if self.loop.tasks or self.generators.begun:
             self.loop.bug = None
             with suppress(Exception):
                 self.enter(self._unwind)
@@ -186,7 +232,7 @@ class Run:
                 task._log_destroy_pending = False  # type: ignore[attr-defined]
                 task.cancel()
             loop.drain()
-            if not loop.tasks:
+            if not loop.tasks and not self.generators.discard():
                 return
         for task in list(loop.tasks):
             with suppress(Exception):

@@ -17,13 +17,14 @@ from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as T
 
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.failures import headline
-from perdure.sdk import failures, tracing
+from perdure.sdk import failures, outcomes, tracing
 from perdure.sdk.connection import Connection
-from perdure.sdk.errors import Stuck, for_logs
+from perdure.sdk.errors import NonDeterministic, Stuck, for_logs
 from perdure.sdk.functions import Workflow
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.workflow import history, playback, reports
 from perdure.sdk.workflow.local import Bench, LocalActivities
+from perdure.sdk.workflow.rules import BATCHED_ELSEWHERE, BATCHED_HERE, ORDERED_FLAG, Rules
 from perdure.sdk.workflow.run import Run
 
 log = logging.getLogger("perdure.worker")
@@ -68,6 +69,7 @@ class Server:
         completion = api.RespondWorkflowTaskCompletedRequest(
             namespace=connection.namespace, identity=settings.identity
         )
+        completion.sdk_metadata.lang_used_flags.append(ORDERED_FLAG)
         self._parting_completion = completion.SerializeToString()
         completion.return_new_workflow_task = True
         if settings.cache:
@@ -143,8 +145,10 @@ class Server:
             del self._waiting[run_id]
             self.running.discard(asyncio.current_task())
 
-    async def _serve_task(self, task: Task, run: Run | None) -> Run | None:
-        """Gives the run back if it is fit to keep."""
+    async def _serve_task(
+        self, task: Task, run: Run | None, first_error: Exception | None = None
+    ) -> Run | None:
+        """Gives the run back if it is fit to keep. `first_error` is from an earlier replay."""
         began, is_query, is_kept = self._loop.time(), task.HasField("query"), False
         previous = task.previous_started_event_id
         # A query can be overtaken by a step that ran ahead. The later state answers it as well.
@@ -153,7 +157,7 @@ class Server:
             run = None
         try:
             if run is None:
-                run = self._new_run(task)
+                run = self._new_run(task, BATCHED_ELSEWHERE if first_error else BATCHED_HERE)
             if is_query:
                 is_kept = await self._serve_query(task, run)
             else:
@@ -165,20 +169,22 @@ class Server:
             self._report_soon(task, RuntimeError("the worker stopped during the workflow task"))
             raise
         except Exception as error:
-            await self._report_bug(task, error)
+            if run and isinstance(error, NonDeterministic) and run.may_be_of_another_python():
+                return await self._serve_task(task, None, error)
+            await self._report_bug(task, first_error or error)
         finally:
             if run is not None and not is_kept:
                 self._discard(run)
         return run if is_kept else None
 
-    def _new_run(self, task: Task) -> Run:
+    def _new_run(self, task: Task, old_rules: Rules) -> Run:
         name, execution = task.workflow_type.name, task.workflow_execution
         if name not in self._workflows:
             close = difflib.get_close_matches(name, self._workflows, n=1)
             advice = f"did you mean {close[0]!r}?" if close else f"it has {list(self._workflows)}"
             raise LookupError(f"this worker has no workflow {name!r}; {advice:.500}")
         address = self._connection.namespace, execution.workflow_id, execution.run_id
-        return Run(self._workflows[name], *address, self._settings.stuck_after)
+        return Run(self._workflows[name], *address, self._settings.stuck_after, old_rules)
 
     async def _advance(self, task: Task, run: Run) -> None:
         events: Sequence[HistoryEvent] = task.history.events
@@ -239,8 +245,10 @@ class Server:
 
     def take_reply(self, run: Run, reply: api.RespondWorkflowTaskCompletedResponse) -> bool:
         """Gives whether the run is worth keeping."""
-        if run.is_closed() and (spans := tracing.spans()):
-            spans.note_close(run)
+        if run.is_closed():
+            outcomes.note_close(run.workflow.name, run.id, run.first_event, run.closing)
+            if spans := tracing.spans():
+                spans.note_close(run)
         run.task_id = reply.reset_history_event_id or run.task_id
         if reply.HasField("workflow_task"):
             self._waiting[run.run_id].append(reply.workflow_task)

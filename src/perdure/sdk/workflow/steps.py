@@ -49,9 +49,9 @@ class Step:
         """Given an event of the right type."""
         return True
 
-    def ended(self) -> "asyncio.Future[None]":
+    def ended(self, kind: Any = asyncio.Future) -> "asyncio.Future[None]":
         """A future for each waiter, so that cancelling one leaves the others."""
-        waiter: asyncio.Future[None] = asyncio.Future(loop=self.run.loop)
+        waiter: asyncio.Future[None] = kind(loop=self.run.loop)
         if self.is_over:
             waiter.set_result(None)
         elif self._waiters is None:

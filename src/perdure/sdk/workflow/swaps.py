@@ -23,16 +23,23 @@ class _Swap(NamedTuple):
 
 _swaps: list[_Swap] = []
 _stand_ins: dict[int, Any] = {}  # by the id of the original
+_for_libraries: dict[int, Any] = {}
 _searched_modules: set[str] = set()
 _lock = threading.Lock()
 _threads_inside = 0
 _make_record: Callable[..., logging.LogRecord] = logging.LogRecord
 
 
-def add(owner: object, name: str, make_stand_in: Callable[[Any], Any]) -> None:
+def add(
+    owner: object, name: str, make_stand_in: Callable[[Any], Any], in_libraries: bool = False
+) -> None:
+    """With `in_libraries`, installed packages' own names for it are swapped too."""
     original = getattr(owner, name)
-    # Like a function in C, it must not become a method if a class keeps it.
-    stand_in = staticmethod(make_stand_in(original))
+    stand_in = make_stand_in(original)
+    if in_libraries:
+        _for_libraries[id(original)] = stand_in
+    else:  # like a function in C, it must not become a method if a class keeps it
+        stand_in = staticmethod(stand_in)
     _swaps.append(_Swap(vars(owner), name, vars(owner).get(name), stand_in))
     if name in vars(owner):
         _stand_ins[id(original)] = stand_in
@@ -44,11 +51,13 @@ def find_aliases() -> None:
         for module_name in sys.modules.copy().keys() - _searched_modules:
             _searched_modules.add(module_name)
             namespace = getattr(sys.modules.get(module_name), "__dict__", {})
-            if not (namespace.get("__file__") or "<").startswith(sites.LIBRARIES):
+            is_library = (namespace.get("__file__") or "<").startswith(sites.LIBRARIES)
+            wanted = _for_libraries if is_library else _stand_ins
+            if module_name.partition(".")[0] not in sys.stdlib_module_names or not is_library:
                 _swaps.extend(
-                    _Swap(namespace, name, value, _stand_ins[id(value)])
+                    _Swap(namespace, name, value, wanted[id(value)])
                     for name, value in namespace.copy().items()
-                    if id(value) in _stand_ins
+                    if id(value) in wanted
                 )
 
 

@@ -12,7 +12,6 @@ from uuid import UUID
 from temporalio.api.command.v1 import Command
 from temporalio.api.enums.v1 import CommandType
 
-from perdure.core import limits
 from perdure.sdk import labels, options, values
 from perdure.sdk.functions import Function, Workflow, check_function
 from perdure.sdk.workflow import markers
@@ -34,7 +33,8 @@ def run(
     """Run an activity or a child workflow, and give its result."""
     current = current_run("perdure.run()", "Elsewhere, write: await client.run(f, ...)")
     check_function(function, "run")
-    return _run(current, function, args, kwargs, _site() if current.is_replaying else None)
+    site = _site() if current.is_replaying else None
+    return _run(current, function, args, kwargs, site, current.cancel_requested and _in_cancel())
 
 
 def start(
@@ -52,6 +52,14 @@ def _site() -> Site:
     return frame.f_code.co_filename, frame.f_lineno
 
 
+def _in_cancel() -> bool:
+    """Whether the caller is in the `except` or `finally` of a cancellation."""
+    error = sys.exception()
+    while error is not None and not isinstance(error, asyncio.CancelledError):
+        error = error.__context__
+    return error is not None
+
+
 def _kind_of_call(function: Function[..., Any]) -> type[Call]:
     if function.kind == "workflow":
         return ChildCall
@@ -59,9 +67,16 @@ def _kind_of_call(function: Function[..., Any]) -> type[Call]:
 
 
 async def _run(
-    run: Run, function: Function[..., R], args: Sequence[Any], kwargs: Mapping[str, Any], site: Site
+    run: Run,
+    function: Function[..., R],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    site: Site,
+    is_clean_up: bool,
 ) -> R:
-    result: R = await _kind_of_call(function)(run, function, args, kwargs, site).outcome()
+    call = _kind_of_call(function)(run, function, args, kwargs, site)
+    call.is_clean_up = is_clean_up
+    result: R = await call.outcome()
     return result
 
 
@@ -96,17 +111,6 @@ def random() -> Random:
 
 def uuid() -> UUID:
     return UUID(int=current_run("perdure.uuid()").random().getrandbits(128), version=4)
-
-
-def patched(name: str) -> bool:
-    """True, except in a run that passed this point before the patch was deployed."""
-    run = current_run("perdure.patched()")
-    if name not in run.patches:
-        run.check_writable()
-        run.patches[limits.check_name("the patch's name", name)] = not run.is_replaying
-        if not run.is_replaying:
-            run.notes.append(markers.patch(name))
-    return run.patches[name]
 
 
 def continue_as_new(workflow: Workflow[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> NoReturn:
