@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE
 TEMPORAL := .tools/temporal/bin/temporal
 export PATH := $(CURDIR)/$(dir $(TEMPORAL)):$(PATH)
 
-.PHONY: console console-test demo test faults postgres lint interop install-check
+.PHONY: console console-test demo test faults postgres lint interop install-check newest-python
 
 demo: .venv/ready
 	$(BIN)/perdure demo
@@ -50,6 +50,18 @@ console/node_modules/.package-lock.json: console/package-lock.json
 # Temporal's own CLI and server as peers. Needs micromamba.
 interop: .venv/ready $(TEMPORAL)
 	$(BIN)/pytest -q interop
+
+# The SDK depends on asyncio's and typing's details, so it is tested on the newest Python too.
+NEWEST := .tools/python-3.14
+newest-python: $(NEWEST)/ready
+	$(NEWEST)/bin/pytest -q -n 3 -k 'not postgres' tests/workflows tests/testing \
+		tests/sdk/test_values.py tests/sdk/test_round_trip.py tests/sdk/test_calling.py \
+		tests/sdk/test_errors.py tests/sdk/test_stopping.py tests/sdk/test_routing.py
+
+$(NEWEST)/ready: pyproject.toml constraints.txt
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(NEWEST) --channel conda-forge python=3.14 pip
+	$(NEWEST)/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
 
 # Installs the wheel, and the last commit by its git URL, as a user would.
 install-check:

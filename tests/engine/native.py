@@ -2,13 +2,15 @@
 
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.core.activity.state import ACTIVITY_QUEUE
 from perdure.protocol import messages
 from tests.harness import NAMESPACE, QUEUE
 
 
 class NativeWorker:
-    def __init__(self, engine, lease=-1):
+    def __init__(self, engine, lease=-1, names=("work",), origins=None):
         self.engine, self.lease = engine, lease
+        self.names, self.origins = list(names), origins or {}
         self.held, self.polls, self.notices = [], [], -1
         self.notices = self.renew().reply.notices
 
@@ -19,7 +21,8 @@ class NativeWorker:
                 namespace=NAMESPACE,
                 lease=self.lease,
                 identity=f"native{self.lease}",
-                serves={QUEUE: ["work"]},
+                serves={QUEUE: self.names},
+                accepted={ACTIVITY_QUEUE: {QUEUE: dict(self.origins)}},
                 held=list(self.held),
                 told=told or {},
                 open_polls=open_polls,

@@ -9,7 +9,7 @@ from perdure.core.errors import InvalidArgument, NotFound, WrongState
 from perdure.core.time import SECOND
 from perdure.protocol import insight, messages
 from perdure.store import survey
-from tests.harness import NAMESPACE, QUEUE, every, failure, value_of
+from tests.harness import NAMESPACE, QUEUE, every, value_of
 
 
 def health(engine):
@@ -100,9 +100,6 @@ def test_a_queue_without_a_worker_is_a_problem_until_one_comes(engine, clock):
 def test_a_name_that_no_worker_knows_is_its_own_problem(engine):
     engine.call(messages.RenewLease(NAMESPACE, -1, "native", {QUEUE: ["works"]}, [], {}, [], 0))
     engine.start(retry=every(60))
-    [task] = engine.call(messages.PollTasks(NAMESPACE, QUEUE, "native", -1, 0, 1)).tasks
-    unknown = failure(type="UnknownActivity")
-    engine.call(api.RespondActivityTaskFailedRequest(task_token=task.token, failure=unknown))
     [problem] = health(engine).problems
     assert problem.kind == "unknown_name"
     assert "did you mean 'works'?" in problem.text

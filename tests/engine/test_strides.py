@@ -286,8 +286,8 @@ def test_it_passes_no_rate_limit(chain, worker):
 def test_it_passes_no_operators_limit(chain, worker):
     chain.engine.call(limits.SetLimit(NAMESPACE, "work", concurrent=1))
     chain.engine.start("other")
-    [other] = worker.take(2)
     assert not chain.stride()
+    [other] = worker.take(2)
     waiting = worker.poll()
     assert not waiting.done
     worker.complete(other)

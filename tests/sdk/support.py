@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import perdure
+from perdure.protocol.messages import ListExecutions
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 40
@@ -101,3 +102,10 @@ async def run(client, function, *args, **kwargs):
     """Runs one function on a worker of its own."""
     async with perdure.Worker(client, [function], grace=0), asyncio.timeout(PATIENCE_SECONDS):
         return await client.run(function, *args, **kwargs)
+
+
+async def reason_of(handle):
+    """Why it is held up, as a list says."""
+    connection = handle._connection
+    page = await connection.call(ListExecutions(connection.namespace, ""))
+    return "".join(one.wait.text for one in page.entries if one.id == handle.id and one.wait)

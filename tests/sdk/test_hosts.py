@@ -107,3 +107,46 @@ async def test_another_host_is_reached_through_the_proxy(served_place, served, m
             assert await client.count() == 0
     assert asked[0].startswith(b"CONNECT jobs.invalid:7233 ")
     assert b"Basic YTpi" in asked[0]
+
+
+UNDER_GEVENT = """
+from gevent import monkey; monkey.patch_all()
+import asyncio, sys, gevent, perdure
+
+client = perdure.connect_sync(sys.argv[1], namespace=sys.argv[2])
+calls = [gevent.spawn(client.run, perdure.remote("square"), n) for n in range(20)]
+assert [call.get() for call in calls] == [n * n for n in range(20)]
+waiting = gevent.spawn(client.run, perdure.remote("nobody"))
+assert gevent.spawn(client.count).get() >= 20 and not waiting.ready()
+assert asyncio._get_running_loop() is None
+waiting.kill()
+client.close()
+"""
+
+
+async def test_the_sync_client_works_under_gevent(place, client, programs):
+    async with perdure.Worker(client, [jobs.square]):
+        arguments = "-c", UNDER_GEVENT, place.url, place.namespace
+        status, output = await asyncio.to_thread(programs.run, *arguments)
+    assert status == 0, output
+
+
+LEAVING = """
+import asyncio, signal, sys, threading, perdure
+
+@perdure.workflow
+async def nothing() -> None: ...
+
+async def main():
+    async with perdure.connect(":memory:") as client, perdure.Worker(client, [nothing]):
+        await client.run(nothing)
+
+asyncio.run(main())
+assert threading.enumerate() == [threading.main_thread()], threading.enumerate()
+assert signal.getsignal(signal.SIGURG) is signal.SIG_DFL
+assert (sys.getprofile(), *sys.get_asyncgen_hooks()) == (None, None, None)
+"""
+
+
+def test_a_closed_worker_leaves_no_thread_and_no_hook(programs):
+    assert programs.run("-c", LEAVING) == (0, "")

@@ -3,6 +3,7 @@
 import collections
 import enum
 import functools
+import sys
 import threading
 import uuid
 from collections.abc import Iterable
@@ -262,3 +263,16 @@ async def test_a_plain_decorator_may_wrap_an_async_function(embedded):
 
     wrapped = functools.wraps(halve)(lambda *args: halve(*args))
     assert await run(embedded, perdure.activity(wrapped), Decimal(3)) == Decimal("1.5")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
+async def test_an_annotation_may_name_a_class_that_is_defined_later(embedded):
+    @perdure.activity
+    def echo(value: Later) -> Later:  # noqa: F821
+        return value
+
+    @dataclass
+    class Later:
+        count: int
+
+    assert await run(embedded, echo, Later(1)) == Later(1)

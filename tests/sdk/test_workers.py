@@ -1,13 +1,18 @@
 """Workers that stop, stall and die, and a server that restarts."""
 
 import asyncio
+import functools
+import os
+import threading
 import time
+import types
 
 import pytest
 
 import perdure
 from benchmarks.processes import free_port
 from perdure import Worker
+from perdure.sdk.worker import cpus
 from tests.sdk import jobs
 from tests.sdk.support import Place, described, eventually
 from tests.serving import ServerProcess
@@ -207,3 +212,61 @@ async def test_no_attempt_sees_the_context_variables_of_another(embedded, swap, 
         jobs.tenant.set("caller")
         assert [await embedded.run(swap, "job") for _ in range(3)] == [at_first] * 3
         assert await embedded.run(swaps) == [at_first, at_first, "worker"] * 2
+
+
+def checked(function):
+    @functools.wraps(function)
+    async def wrapper(*args):
+        return await function(*args)
+
+    return wrapper
+
+
+@pytest.mark.parametrize("decorate", [perdure.activity, perdure.workflow])
+@pytest.mark.parametrize("above", [checked, functools.cache])
+async def test_a_decorator_above_perdures_is_refused(embedded, decorate, above):
+    async def wipe() -> None: ...
+
+    module = types.ModuleType("admin")
+    module.wipe, module.other = above(decorate(wipe)), jobs.square
+    for given in (module.wipe, module):
+        with pytest.raises(TypeError, match="a decorator stands above"):
+            perdure.Worker(embedded, [given])
+    with pytest.raises(TypeError, match="a decorator stands above"):
+        await embedded.start(module.wipe)
+
+
+async def test_methods_that_a_module_cannot_run_are_named(embedded, caplog):
+    class Shop:
+        @perdure.activity
+        def price(self) -> None: ...
+
+    module = types.ModuleType(__name__)
+    module.Shop, module.other = Shop, jobs.square
+    perdure.Worker(embedded, [module, Shop()])
+    assert not caplog.text
+    perdure.Worker(embedded, [module])
+    assert "The activities of Shop are methods" in caplog.text
+
+
+async def test_by_default_twenty_threads_run_and_no_task_waits_inside_the_worker(embedded):
+    may_end = threading.Event()
+
+    @perdure.activity
+    def query() -> None:
+        may_end.wait(30)
+
+    handles = [await embedded.start(query) for _ in range(30)]
+    async with perdure.Worker(embedded, [query]):
+        await described(handles[19], state="started")
+        states = [(await handle.describe()).state for handle in handles]
+        may_end.set()
+        await asyncio.gather(*handles)
+    assert states == ["started"] * 20 + ["scheduled"] * 10
+
+
+@pytest.mark.parametrize(("quota", "is_one"), [("50000 100000", True), ("max 100000", False)])
+def test_processes_follow_the_containers_quota(tmp_path, monkeypatch, quota, is_one):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    (tmp_path / "cpu.max").write_text(quota + "\n")
+    assert cpus.available(tmp_path) == (1 if is_one else 64)

@@ -15,7 +15,7 @@ from time import monotonic
 import pytest
 
 import perdure
-from tests.sdk.support import eventually
+from tests.sdk.support import eventually, reason_of
 from tests.workflows.support import add_one, bug_of, go, has, refuse, run, working
 
 log = logging.getLogger("tests.workflows")
@@ -243,10 +243,9 @@ async def test_an_unknown_workflow_waits_for_a_worker_that_has_it(embedded):
     async def known() -> None:
         pass
 
-    bugs = []
-    async with working(embedded, known, on_bug=lambda id, error: bugs.append(error)):
-        await embedded.start(perdure.remote("knwon", kind="workflow"))
-        assert "did you mean 'known'?" in str((await eventually(lambda: bugs))[0])
+    async with working(embedded, known):
+        handle = await embedded.start(perdure.remote("knwon", kind="workflow"))
+        assert "did you mean 'known'?" in await reason_of(handle)
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"events": 3}', '{"events": [{"eventId": "x"}]}'])

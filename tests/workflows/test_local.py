@@ -1,6 +1,7 @@
 """Local activities."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -103,3 +104,23 @@ async def test_large_results_are_spread_over_workflow_tasks(served):
         return sum(map(len, await asyncio.gather(*(perdure.run(blob) for _ in range(5)))))
 
     assert await run(served, heavy) == 5 * 2**20
+
+
+async def test_a_thread_that_timed_out_is_not_overlapped_and_spends_no_others_attempt(embedded):
+    events = []
+
+    @perdure.activity(local=True, start_to_close=0.1, retry=perdure.Retry(0.001, max_attempts=2))
+    def slow(name: str) -> int:
+        attempt = perdure.context().info.attempt
+        events.append(f"{name}{attempt}")
+        if (name, attempt) == ("a", 1):
+            threading.Event().wait(0.5)
+            events.append("ended")
+        return attempt
+
+    @perdure.workflow
+    async def both() -> list[int]:
+        return await asyncio.gather(perdure.run(slow, "a"), perdure.run(slow, "b"))
+
+    assert await run(embedded, both, threads=1) == [2, 1]
+    assert events[:2] == ["a1", "ended"]

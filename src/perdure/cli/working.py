@@ -22,12 +22,13 @@ def work(
     names: Iterable[str],
     url: str,
     namespace: str,
-    concurrency: int,
+    concurrency: int | None,
     grace: float,
     processes: int | None = None,
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
     flows: bool = False,
+    threads: int | None = None,
 ) -> None:
     modules = [load_source(name) for name in names]
     if not modules and not flows:
@@ -47,6 +48,7 @@ def work(
             grace=grace,
             processes=processes,
             flows=flows,
+            threads=threads,
         )
         is_working = False
         async with AsyncExitStack() as stack:

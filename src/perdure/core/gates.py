@@ -5,11 +5,13 @@ At a full gate it waits in a line of that gate's own, so it is in nobody's way. 
 a running attempt at pickup, which is also when it counts towards a rate.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
+from temporalio.api.common.v1 import Header
 
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
@@ -61,6 +63,11 @@ def read_header(data: bytes) -> list[Asked]:
         for what, text in (("a limit's name", check_name(one.name)), ("a limit's key", one.key)):
             limits.check_size(what, len(limits.check_text(what, text or "").encode()), _NAME_BYTES)
     return asked
+
+
+def write_header(header: Header, asked: Sequence[Asked]) -> None:
+    header.fields[HEADER].metadata["encoding"] = b"json/plain"
+    header.fields[HEADER].data = msgspec.json.encode(asked)
 
 
 def checked_rule(concurrent: int | None, rate: int | None, per: Span) -> Rule:
@@ -121,6 +128,9 @@ class Gate(Document, frozen=True):
         while starts and starts[0][0] + rule.per <= now:
             starts = starts[1:]
         return starts
+
+    def is_idle(self, rule: Rule, now: Instant) -> bool:
+        return not (self.tickets or self.running or self.waiting or self.recent_starts(rule, now))
 
     def room(self, rule: Rule, now: Instant) -> int:
         room = 2**62 if rule.concurrent is None else rule.concurrent - self.running

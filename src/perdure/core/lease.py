@@ -1,11 +1,20 @@
 """A native worker's proof of life. When it lapses, the worker's attempts run again elsewhere."""
 
 from perdure.core.activity.state import ACTIVITY_QUEUE
-from perdure.core.record import Record
+from perdure.core.record import QueueKey, Record, Value
+from perdure.core.routes import Accepted, Served
 from perdure.core.time import SECOND, Instant
 
 LEASE_PERIOD = 10 * SECOND
 RENEWAL_INTERVAL = 2 * SECOND
+
+
+class Straggler(Value, frozen=True):
+    """An attempt that the engine has ended, and whose code may still run."""
+
+    activity: int
+    pickup: int
+    gates: tuple[str, ...]  # which still count it
 
 
 class Lease(Record, frozen=True):
@@ -18,9 +27,19 @@ class Lease(Record, frozen=True):
     notices: int = 0  # rises when one of the worker's attempts should stop
     workflows: dict[str, list[str]] = {}  # noqa: RUF012 (like `serves`, which is for activities)
     claims: int = 0  # rises so that a batch which is ending the lease notices a new attempt
+    accepted: dict[int, dict[str, Accepted]] = {}  # noqa: RUF012 (by queue type and queue)
+    flow_queue: str = ""
+    stragglers: dict[bytes, Straggler] = {}  # noqa: RUF012 (by token)
 
     def names(self, queue_type: int) -> dict[str, list[str]]:
         return self.serves if queue_type == ACTIVITY_QUEUE else self.workflows
+
+    def served(self, queue: QueueKey) -> Served | None:
+        """None if it takes whatever is there, as on its sticky queue."""
+        _, name, type = queue
+        if (names := self.names(type).get(name)) is None:
+            return None
+        return Served(names, self.accepted.get(type, {}).get(name, {}), name == self.flow_queue)
 
     def wake_at(self) -> Instant:
         return self.check_at

@@ -32,6 +32,7 @@ class Queue(Record, frozen=True):
     next_start_at: Instant = 0
     pollers: dict[str, Instant] = {}  # noqa: RUF012 (msgspec copies it)
     shares: dict[int, Shares] = {}  # noqa: RUF012 (by priority, while fairness keys wait)
+    is_sticky: bool = False  # one worker's own
 
     def is_hot(self) -> bool:
         return True

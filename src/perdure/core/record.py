@@ -13,8 +13,9 @@ from perdure.core.time import Instant
 
 # Namespace, name and Temporal's TaskQueueType.
 QueueKey: TypeAlias = tuple[str, str, int]
-# Where a task waits: its queue, then what orders the queue (priority, due time, record key).
-Place: TypeAlias = tuple[QueueKey, int, Instant, int]
+# Where a task waits: its queue, then what orders the queue (priority, due time, record key),
+# then its route.
+Place: TypeAlias = tuple[QueueKey, int, Instant, int, str]
 
 
 class Value(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 from temporalio.api.common.v1 import Header, Payload, Payloads
 
-from perdure.core import declaring, ids
+from perdure.core import declaring, gates, ids, payloads
 from perdure.core.activity import controls, rows
 from perdure.core.activity.state import COMPLETED, Activity, Brief
 from perdure.core.errors import WrongState
@@ -19,7 +19,6 @@ from perdure.core.workflow.state import Workflow
 
 # What a run got from the one before it, or from its schedule, and not from its caller.
 _INHERITED = ("continued_failure", "last_completion_result")
-_NAME = "perdure-name"
 _OF_SCHEDULES = ("TemporalScheduledById", "TemporalScheduledStartTime")
 
 
@@ -49,6 +48,7 @@ def activity(
         due_at=now,
         search_attributes=base.search_attributes,
         gates=_gates(records, base.namespace, brief.header),
+        origin=base.origin,
     )
     records.put_latest(again)
     if latest is not None:
@@ -96,6 +96,8 @@ def _brief(stored: Brief, base: Activity, input: Payloads | None, is_same_work: 
         # An attempt that did not succeed may still have had its effect.
         first_key = Payload(metadata={"encoding": b"binary/plain"}, data=base.run_id.encode())
         header.fields[FIRST_KEY_HEADER].CopyFrom(first_key)
+    if input is not None:  # keys come from the arguments, so the worker will work them out anew
+        header.fields.pop(gates.HEADER, None)
     brief = replace(stored, header=header.SerializeToString())
     if input is None:
         return brief
@@ -119,8 +121,8 @@ def _edited(stored: Payloads, typed: Payloads) -> Payloads:
     for old, new in zip(stored.payloads, merged.payloads, strict=False):
         if _content(old) == _content(new):
             new.CopyFrom(old)
-        elif _NAME in old.metadata:
-            new.metadata[_NAME] = old.metadata[_NAME]
+        elif payloads.NAME in old.metadata:
+            new.metadata[payloads.NAME] = old.metadata[payloads.NAME]
     return merged
 
 

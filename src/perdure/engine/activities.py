@@ -1,7 +1,10 @@
 """Saving an activity, which for a workflow's may add to the history."""
 
-from perdure.core.activity import rows
-from perdure.core.activity.state import Activity
+from msgspec.structs import replace
+from temporalio.api.failure.v1 import Failure
+
+from perdure.core.activity import rows, stragglers
+from perdure.core.activity.state import RUNNING, Activity, Phase
 from perdure.core.workflow import outside, steps
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
@@ -9,6 +12,10 @@ from perdure.engine.batch import Batch
 
 
 def save(batch: Batch, before: Activity, after: Activity) -> None:
+    if after.phase is Phase.TIMED_OUT and not before.closed_at:  # no worker is there to say so
+        why = Failure.FromString(after.outcome).message
+        id = f"{after.id} of {after.owner.id}" if after.owner else after.id
+        batch.errors.append(f"{after.type} (id {id}) timed out for good: {why}")
     if after.closed_at and after.owner is not None and after is not before:
         workflow = batch.get(Workflow, after.owner.key)
         if workflow is None:
@@ -21,6 +28,10 @@ def save(batch: Batch, before: Activity, after: Activity) -> None:
 
 def save_and_tell(batch: Batch, before: Activity, after: Activity) -> None:
     """Save a change that the attempt's worker did not make, and may have to stop for."""
-    save(batch, before, after)
-    if after.phase is not before.phase:
+    if before.phase in RUNNING and after.phase not in RUNNING:
+        is_retried = not after.closed_at
+        if stragglers.leave(batch, before, is_retried) and is_retried:
+            after = replace(after, straggles=True)
+    elif after.phase is not before.phase:
         rows.tell_worker(batch, before)
+    save(batch, before, after)

@@ -59,6 +59,7 @@ class Batch:
         self.settled = 0  # the mark up to which `admission` has seen the changes
         self.next_timer = NEVER  # of those that it has set
         self.loaded: set[Any] = set()
+        self.errors: list[str] = []  # to log once it has committed
         self.shared: dict[type, Any] = {}  # what steps work out once for the whole batch
         self._records = cache.records
         self._unwritten: dict[Any, Record | None] = {}  # each as the database has it

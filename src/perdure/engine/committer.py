@@ -173,6 +173,8 @@ class Committer:
             database.expect(batch.relied_on())
         database.commit()
         self.waiting.keep()
+        for text in batch.errors:
+            log.error("%s", text)
         if self.observer is not None and batch.changed:
             self.observer(batch.changes(), time.perf_counter() - began)
         self._cache.next_timer = min(self._cache.next_timer, batch.next_timer)

@@ -1,5 +1,6 @@
 """Gives tasks to pollers. Tasks from this batch and from the backlog pass the same admission."""
 
+from collections import deque
 from collections.abc import Collection
 from typing import Any
 
@@ -7,6 +8,7 @@ from perdure.core.gates import LINE
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
 from perdure.core.record import Place, QueueKey, Record
+from perdure.core.routes import Served
 from perdure.core.time import MILLISECOND, NEVER, Instant
 from perdure.engine import claims
 from perdure.engine.batch import Batch
@@ -59,24 +61,47 @@ class Dispatcher:
         state = batch.get(Queue, queue) if queue in self._waiting.pollers else None
         most = most if state is None else state.admit(most, batch.now)[1]
         polls = self._live_polls(batch, queue, most + 1, replies)  # a spare shows that some wait
-        room = min(sum(poll.most for poll in polls.values()), most, _MOST_TASKS)
+        room = _room(polls, most)
         stored, is_all = self._backlog(batch, queue, room)
-        places = sorted(stored + fresh)
-        claims.preload(batch, places[:room])
-        if sum(claims.hold_back(batch, place) for place in places[:room]):
+        places, known = sorted(stored + fresh), _Known(batch, queue)
+        is_choosy = not known.by_all(polls, {place[4] for place in places[:room]})
+        if is_choosy:
+            most = _MOST_TASKS if state is None else state.admit(_MOST_TASKS, batch.now)[1]
+            polls = self._live_polls(batch, queue, _MOST_TASKS + 1, replies)
+            places, room = self._wanted(batch, queue, places, polls, known), most
+        hands = _deal(places, room, polls, known if is_choosy else None)
+        dealt = [place for hand in hands.values() for place in hand]
+        claims.preload(batch, dealt)
+        if sum(claims.hold_back(batch, place) for place in dealt):
             self._stirred[queue] = batch.now + MILLISECOND
             batch.cache.empty_queues.discard(queue)
             return
-        taken = self._deal(batch, places[:room], polls, replies)
+        taken = sum(self._hand_over(batch, *hand, polls, replies) for hand in hands.items())
         if state is not None and taken and state.rate() is not None:
             state = state.admit(taken, batch.now)[0]
             batch.put(state)
-        if is_all and taken == len(places):
+        if is_all and taken == len(stored) + len(fresh):
             batch.cache.empty_queues.add(queue)
             return
         batch.cache.empty_queues.discard(queue)
-        if any(operation not in replies for operation in polls):
+        knows_none_left = is_choosy and taken == len(dealt) < room and len(polls) <= _MOST_TASKS
+        if not knows_none_left and any(operation not in replies for operation in polls):
             self._stirred[queue] = state.opens_at() if state else 0
+
+    def _wanted(
+        self,
+        batch: Batch,
+        queue: QueueKey,
+        first: list[Place],
+        polls: dict[Operation, Poll],
+        known: "_Known",
+    ) -> list[Place]:
+        """With the first tasks of each route that some poll knows, however far back they are."""
+        found = set(first)
+        for route in () if queue in batch.cache.empty_queues else batch.store.routes(queue):
+            takers = {one: poll for one, poll in polls.items() if known.by(poll, route)}
+            found.update(self._backlog(batch, queue, _room(takers, _MOST_TASKS), route)[0])
+        return sorted(found)
 
     def _live_polls(
         self, batch: Batch, queue: QueueKey, most: int, replies: dict[Operation, Any]
@@ -87,7 +112,7 @@ class Dispatcher:
                 break
             if operation in replies:
                 continue
-            lease = poll.worker.lease
+            lease = poll.lease
             is_over = operation.call.abandoned or operation.deadline <= batch.now
             if is_over or (lease and batch.get(Lease, lease) is None):
                 replies[operation] = poll.otherwise(batch)
@@ -95,39 +120,34 @@ class Dispatcher:
                 live[operation] = poll
         return live
 
-    def _backlog(self, batch: Batch, queue: QueueKey, room: int) -> tuple[list[Place], bool]:
+    def _backlog(
+        self, batch: Batch, queue: QueueKey, room: int, route: str | None = None
+    ) -> tuple[list[Place], bool]:
         """The first stored tasks that this batch has not changed, and whether there are no more."""
         if queue in batch.cache.empty_queues:
             return [], True
         limit = room
         while room:
-            rows = batch.store.backlog(queue, limit)
+            rows = batch.store.backlog(queue, limit, route)
             places = [p for p in rows if p[3] not in batch.changed and p[3] not in self._broken]
             if len(rows) < limit or len(places) >= room:
                 return places, len(rows) < limit
             limit *= 2
         return [], False
 
-    def _deal(
+    def _hand_over(
         self,
         batch: Batch,
+        operation: Operation,
         places: list[Place],
         polls: dict[Operation, Poll],
         replies: dict[Operation, Any],
     ) -> int:
-        """Round the table, so that a burst spreads over the workers."""
-        hands: dict[Operation, list[Record]] = {}
-        seats = list(polls.items())
-        taken = 0
-        while taken < len(places) and self._bytes_left > 0:
-            for (operation, poll), place in zip(seats, places[taken : taken + len(seats)]):  # noqa: B905
-                if self._bytes_left > 0:
-                    hands.setdefault(operation, []).append(self._claim(batch, place, poll))
-                    taken += 1
-            seats = [seat for seat in seats if len(hands.get(seat[0], ())) < seat[1].most]
-        for operation, hand in hands.items():
-            replies[operation] = polls[operation].deliver(batch, hand)
-        return taken
+        poll = polls[operation]
+        started = [self._claim(batch, place, poll) for place in places if self._bytes_left > 0]
+        if started:
+            replies[operation] = poll.deliver(batch, started)
+        return len(started)
 
     def _claim(self, batch: Batch, place: Place, poll: Poll) -> Record:
         try:
@@ -136,6 +156,49 @@ class Dispatcher:
             raise blame(place[3], error) from error
         self._bytes_left -= size
         return started
+
+
+class _Known:
+    """Which routes of a queue each poll's worker knows. Temporal's SDKs do not say, so take all."""
+
+    def __init__(self, batch: Batch, queue: QueueKey) -> None:
+        self._batch, self._queue = batch, queue
+        self._served: dict[int, Served | None] = {0: None}
+
+    def by(self, poll: Poll, route: str) -> bool:
+        if (key := poll.lease) not in self._served:
+            lease = self._batch.get(Lease, key)
+            self._served[key] = lease.served(self._queue) if lease else None
+        return (served := self._served[key]) is None or served.takes(route)
+
+    def by_all(self, polls: dict[Operation, Poll], routes: set[str]) -> bool:
+        native = {poll.lease: poll for poll in polls.values() if poll.lease}
+        return all(self.by(poll, route) for poll in native.values() for route in routes)
+
+
+def _room(polls: dict[Operation, Poll], most: int) -> int:
+    return min(sum(poll.most for poll in polls.values()), most, _MOST_TASKS)
+
+
+def _deal(
+    places: list[Place], most: int, polls: dict[Operation, Poll], known: _Known | None
+) -> dict[Operation, list[Place]]:
+    """Round the table, so that a burst spreads over the workers."""
+    hands: dict[Operation, list[Place]] = {}
+    seats = deque(polls.items())
+    for place in places:
+        if not (seats and most):
+            break
+        seat: tuple[Operation, Poll] | None = seats[0]
+        if known is not None:
+            seat = next((one for one in seats if known.by(one[1], place[4])), None)
+        if seat is not None:
+            seats.remove(seat)
+            (hand := hands.setdefault(seat[0], [])).append(place)
+            most -= 1
+            if len(hand) < seat[1].most:
+                seats.append(seat)
+    return hands
 
 
 def _note_empty_queues(batch: Batch, queues: list[QueueKey]) -> None:

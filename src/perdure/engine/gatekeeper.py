@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from perdure.core import gates
+from perdure.core import declaring, gates
+from perdure.core.activity import rows
 from perdure.core.activity.state import RUNNING, Activity, Standing
 from perdure.core.gates import Gate, Rule
 from perdure.core.namespace import Namespace
@@ -10,6 +11,7 @@ from perdure.core.time import MINUTE
 from perdure.engine.batch import Batch
 
 _MOST_LET_IN = 500
+_MOST_TIMERS_READ = 5000
 _IDLE_CHECK = MINUTE
 
 
@@ -25,7 +27,9 @@ class _Tally:
     """A gate's counts while a batch works on them."""
 
     def __init__(self, batch: Batch, key: tuple[str, str, str]) -> None:
-        self.gate = gate = batch.get(Gate, key) or Gate(key, batch.now + _IDLE_CHECK)
+        stored = batch.get(Gate, key)
+        self.is_new = stored is None
+        self.gate = gate = stored or Gate(key, batch.now + _IDLE_CHECK)
         namespace = batch.get(Namespace, key[1])
         limit = namespace.limits.get(gates.limit_and_key(key[2])[0]) if namespace else None
         self.rule = limit.rule() if limit else Rule()
@@ -59,6 +63,9 @@ class Gatekeeper:
 
     def settle(self, changed: list[Activity], deleted: list[Activity]) -> None:
         batch = self._batch
+        for activity in changed:
+            if activity.standing is Standing.OUTSIDE and activity.is_ready():
+                self._recall_rules(activity)
         sets = {(activity.namespace, activity.gates) for activity in (*changed, *deleted)}
         batch.preload(Gate, {Gate.key_for(name, gate) for name, some in sets for gate in some})
         for activity in deleted:
@@ -68,8 +75,38 @@ class Gatekeeper:
         for activity in arriving:
             if lacks_operators_gate(batch, activity):
                 activity = replace(activity, gates=gates.with_gate(activity.gates, activity.type))
+            if activity.type in activity.gates:
+                tally = self._tally(activity.namespace, activity.type)
+                if tally.is_new:
+                    self.count_running(activity.namespace, activity.type)
             self._advance(activity, 0)
         self.finish()
+
+    def _recall_rules(self, activity: Activity) -> None:
+        namespace = self._batch.get(Namespace, activity.namespace)
+        names = {gates.limit_and_key(gate)[0] for gate in activity.gates}
+        if namespace and not names <= namespace.limits.keys():
+            declared = declaring.asked_in(rows.brief_of(self._batch, activity).header)
+            declaring.recall(self._batch, namespace, declared)
+
+    def count_running(self, namespace: str, type: str) -> None:
+        """Bring the attempts that began before their type had a limit under it."""
+        batch, tally = self._batch, self._tally(namespace, type)
+        tally.is_new = False
+        batch.flush()
+        keys = batch.store.maybe_running(namespace, type, _MOST_TIMERS_READ)
+        batch.try_preload(Activity, keys)
+        for activity in filter(None, (batch.peek(Activity, key) for key in sorted(keys))):
+            if activity.phase in RUNNING and type not in activity.gates:
+                names = gates.with_gate(activity.gates, type)
+                batch.put(replace(activity, gates=names, standing=Standing.RUNNING))
+                tally.running += 1
+
+    def release(self, activity: Activity) -> Activity:
+        """Gives it as no gate counts it, so that its gates can change."""
+        self._leave(activity)
+        self.finish()
+        return replace(activity, standing=Standing.OUTSIDE, tickets=0)
 
     def _account(self, activity: Activity) -> Activity | None:
         """Gives it back if it is ready, and has yet to come to its first gate."""
@@ -116,7 +153,7 @@ class Gatekeeper:
 
     def wake(self, gate: Gate) -> None:
         tally, now = self._tally(*gate.key[1:]), self._batch.now
-        if gate.tickets or gate.running or gate.waiting or gate.recent_starts(tally.rule, now):
+        if not gate.is_idle(tally.rule, now):
             tally.gate = replace(gate, check_at=now + _IDLE_CHECK)
             self.finish()
         else:

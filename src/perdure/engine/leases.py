@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from perdure.core.activity import attempts
+from perdure.core.activity import attempts, stragglers
 from perdure.core.activity.state import Activity
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
@@ -40,4 +40,4 @@ def end(batch: Batch, lease: Lease, begun: Collection[bytes] | None = None) -> N
     for name in lease.workflows:
         if queue := batch.get(Queue, (lease.namespace, name, WORKFLOW_QUEUE)):
             batch.put(queue.left_by(lease.identity))
-    batch.remove(lease)
+    batch.remove(stragglers.release(batch, lease, lease.stragglers))

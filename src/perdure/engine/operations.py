@@ -50,6 +50,7 @@ class Poll(Struct, gc=False):
     most: int
     deliver: Callable[[Batch, list[Any]], Any]
     limit: Span = MINUTE
+    lease: int = 0  # a native worker's
 
     def otherwise(self, batch: Batch) -> Any:
         return self.deliver(batch, [])

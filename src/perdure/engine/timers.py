@@ -12,7 +12,7 @@ from perdure.core.record import Record
 from perdure.core.time import MILLISECOND, NEVER
 from perdure.core.workflow import effects, outside, queries, updates
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Effect, Query, Timer, Update, Workflow
+from perdure.core.workflow.state import Effect, Query, Status, Timer, Update, Workflow
 from perdure.engine import activities, leases
 from perdure.engine.batch import Batch
 from perdure.engine.isolation import blame
@@ -89,7 +89,9 @@ def _wake_lease(batch: Batch, lease: Lease) -> None:
 @wakes(Workflow)
 def _wake_workflow(batch: Batch, workflow: Workflow) -> None:
     outside.wake(run := Run(batch, workflow))
-    outside.save(run)
+    after = outside.save(run)
+    if after.status is Status.TIMED_OUT and not (workflow.closed_at or after.next_run_id):
+        batch.errors.append(f"{after.type} (id {after.id}) timed out for good")
 
 
 @wakes(Timer)

@@ -12,7 +12,10 @@ from temporalio.api.workflowservice.v1 import (
 )
 
 from perdure.core.activity.state import Attempt, Brief, Owner
+from perdure.core.gates import Asked
 from perdure.core.options import Options
+from perdure.core.record import QueueKey
+from perdure.core.routes import Accepted
 from perdure.core.time import Instant
 from perdure.core.workflow.state import Dropped
 
@@ -165,11 +168,15 @@ class RenewLease(Message):
     next_poll: int  # a lower poll that is not open has had its reply, or never will
     notices: int = -1  # as in the last reply; any other number gets a reply at once
     workflows: dict[str, list[str]] = {}
+    accepted: dict[int, dict[str, Accepted]] = {}  # by queue type and queue
+    flow_queue: str = ""  # from which it takes any published flow
 
 
 class LeaseRenewed(Message):
     notices: int
     stop: list[tuple[bytes, str]]  # a token, and "cancel", "pause", "reset" or "ended"
+    # Routes that wait under one of its names with another origin, each after its queue.
+    namesakes: list[tuple[QueueKey, str]] = []
 
 
 class EndLease(Message):
@@ -186,9 +193,18 @@ class LeaveLease(Message):
 
 
 class HandBack(Message):
-    """Return a task that never reached a worker."""
+    """Return a task that has not begun. It waits again, under these limits too."""
 
     namespace: str
+    token: bytes
+    limits: list[Asked] = []
+
+
+class LetGo(Message):
+    """The code of an attempt that the engine had ended has stopped at last."""
+
+    namespace: str
+    lease: int
     token: bytes
 
 
@@ -214,6 +230,7 @@ class Task(Message, array_like=True):
     started_at: Instant
     heartbeat_details: bytes
     workflow: Owner | None = None
+    unspent: int = 0  # attempts that the retry policy does not count
 
 
 class Tasks(Message):
@@ -228,6 +245,7 @@ class PollWorkflowTasks(Message):
     identity: str
     instance: str  # as in the worker's ShutdownWorker, which ends the poll
     most: int
+    lease: int = 0  # which says what the worker knows
 
 
 class WorkflowTasks(Message):
@@ -252,7 +270,7 @@ class CompleteStep(Message):
 
 
 class TakeStride(Message, array_like=True):
-    """A CompleteStep whose answer is to schedule one activity, with no header. The reply is Tasks.
+    """A CompleteStep whose answer is to schedule one activity, with no limit. The reply is Tasks.
 
     Given one of the lease's `poll` numbers, it has that activity, unless others are ahead of it.
     """

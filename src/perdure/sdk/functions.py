@@ -22,6 +22,7 @@ from typing import (
 from perdure.protocol.messages import Kind
 from perdure.sdk import activity_context, limit, options
 from perdure.sdk.options import ActivityOptions, WorkflowOptions
+from perdure.sdk.origins import Origin
 from perdure.sdk.signature import Signature
 from perdure.sdk.workflow import loop
 from perdure.sdk.workflow.messages import Signal
@@ -31,6 +32,7 @@ Q = ParamSpec("Q")
 R = TypeVar("R")
 T = TypeVar("T")
 Direct = TypeVar("Direct")
+_MOST_WRAPPERS = 20
 Names: TypeAlias = Sequence[str] | None
 
 
@@ -38,6 +40,9 @@ class Function(Generic[P, R]):
     """A name, a signature and options: all that a caller needs."""
 
     kind: ClassVar[Kind] = "activity"
+
+    # None if it has an explicit name, which then stands for any function that has it too.
+    origin: Origin | None = None
 
     def __init__(self, signature: Signature, given: Mapping[str, Any]) -> None:
         self.signature = signature
@@ -55,11 +60,16 @@ class Function(Generic[P, R]):
         changed = self._copy()
         changed.given = {**self.given, **changes}
         changed.name = changed.given["name"]
+        if "name" in changes:
+            changed.origin = None
         if not changes.keys().isdisjoint(options.MASK_PATHS):
             changed.scheduling = options.to_options(changed.given)
         if "limit" in changed.given:
             limit.check(changed.given)
         return changed
+
+    def origin_text(self) -> str:
+        return self.origin.text if self.origin else ""
 
     def add_limits(self, message: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """To a command or a start request."""
@@ -91,6 +101,7 @@ class Activity(Function[P, R], Generic[P, R, Direct]):
         super().__init__(Signature(name, function), {**given, "name": name})
         functools.update_wrapper(self, function, updated=())
         self.function = function
+        self.origin = None if given.get("name") else Origin(function)
         self.is_async = inspect.iscoroutinefunction(function)
         self.needs_instance = self._is_method = False
 
@@ -179,6 +190,7 @@ def workflow(function: Callable[..., Any] | None = None, /, **given: Any) -> Any
         )
     name = given.get("name") or function.__name__
     defined: Any = Workflow(Signature(name, function), {**given, "name": name}, function)
+    defined.origin = None if given.get("name") else Origin(function)
     return functools.update_wrapper(defined, function, updated=())
 
 
@@ -235,6 +247,23 @@ def remote(
     return Function(signature, {"name": name})
 
 
+def wrapped_function(value: object) -> Function[..., Any] | None:
+    """The durable function that another decorator has wrapped, if it has."""
+    for _ in range(_MOST_WRAPPERS):
+        if (value := inspect.getattr_static(value, "__wrapped__", None)) is None:
+            return None
+        if isinstance(value, Function):
+            return value
+    return None
+
+
+def decorator_advice(wrapped: Function[..., Any]) -> str:
+    return (
+        f"a decorator stands above @{wrapped.kind} on {wrapped.name}, and a worker would not run "
+        f"it. Put @{wrapped.kind} first, and the decorator beneath it."
+    )
+
+
 def check_function(function: object, verb: str) -> None:
     if isinstance(function, Function):
         return
@@ -243,6 +272,8 @@ def check_function(function: object, verb: str) -> None:
     elif inspect.iscoroutine(function):
         function.close()
         advice = f"write {verb}(f, x), not {verb}(f(x))"
+    elif wrapped := wrapped_function(function):
+        advice = decorator_advice(wrapped)
     elif callable(function):
         advice = f"put @perdure.activity on {getattr(function, '__name__', function)}"
     else:

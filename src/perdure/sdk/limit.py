@@ -1,13 +1,13 @@
 """Limits that the engine holds across all workers."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from typing import Any
 
 import msgspec
-from temporalio.api.common.v1 import Header, Payload
+from temporalio.api.common.v1 import Header
 
 from perdure.core import gates
 from perdure.core.errors import InvalidArgument
@@ -66,21 +66,26 @@ def check(given: Mapping[str, Any]) -> None:
         raise InvalidArgument("a local activity passes no queue, so it cannot have a limit")
 
 
+def asked(
+    name: str, limits: Iterable[Limit], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[gates.Asked]:
+    """`args` and `kwargs` are the call's, with the defaults filled in."""
+    keys = (
+        (one, None if one.key is None else _text(one.key(*args, **kwargs), name)) for one in limits
+    )
+    return [gates.Asked(one.named_for(name), one.rule, key) for one, key in keys]
+
+
 def attach(
     header: Header, given: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> None:
-    """`args` and `kwargs` are the call's, with the defaults filled in."""
-    name, asked = given["name"], []
-    for one in listed(given):
-        key = None if one.key is None else _text(one.key(*args, **kwargs), name)
-        asked.append(gates.Asked(one.named_for(name), one.rule, key))
-    header.MergeFromString(_header(*asked))
+    header.MergeFromString(_header(*asked(given["name"], listed(given), args, kwargs)))
 
 
 @functools.lru_cache(maxsize=2048)
 def _header(*asked: gates.Asked) -> bytes:
-    payload = Payload(metadata={"encoding": b"json/plain"}, data=msgspec.json.encode(asked))
-    return Header(fields={gates.HEADER: payload}).SerializeToString()
+    gates.write_header(header := Header(), asked)
+    return header.SerializeToString()
 
 
 def _text(key: object, activity: str) -> str:

@@ -19,7 +19,7 @@ log = logging.getLogger("perdure.worker")
 def is_last_attempt(task: Task, failure: Failure, now: Instant) -> bool:
     """As the engine will decide, unless an operator has changed the options meanwhile."""
     options = task.options
-    if options.retry.refuses(failure, task.attempt):
+    if options.retry.refuses(failure, task.attempt - task.unspent):
         return True
     asked = read_span(failure.application_failure_info.next_retry_delay, "retry_after")
     next_at = now + (asked or options.retry.delay_after(task.attempt))

@@ -16,7 +16,7 @@ from temporalio.api.workflowservice.v1 import (
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
 from perdure.core.time import duration
-from perdure.sdk import labels
+from perdure.sdk import labels, origins
 from perdure.sdk.connection import Connection, unique_id
 from perdure.sdk.functions import Function
 from perdure.sdk.options import add_summary, workflow_fields
@@ -57,12 +57,16 @@ def workflow_start(
     kwargs: Mapping[str, Any],
 ) -> StartWorkflowExecutionRequest | SignalWithStartWorkflowExecutionRequest:
     given, unique = function.given, unique_id()
-    fields: dict[str, Any] = workflow_fields(given) | {
-        "namespace": connection.namespace,
-        "identity": connection.identity,
-        "request_id": unique,
-        "workflow_id": given.get("id") or unique,
-    }
+    fields: dict[str, Any] = (
+        workflow_fields(given)
+        | origins.header(function.origin_text())
+        | {
+            "namespace": connection.namespace,
+            "identity": connection.identity,
+            "request_id": unique,
+            "workflow_id": given.get("id") or unique,
+        }
+    )
     if delay := function.scheduling.start_delay:
         fields["workflow_start_delay"] = duration(delay)
     request: StartWorkflowExecutionRequest | SignalWithStartWorkflowExecutionRequest
@@ -85,7 +89,13 @@ def activity_start(
     namespace: str, function: Function[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> StartActivityExecutionRequest:
     given = function.given
-    options = shared(namespace, function.name, function.scheduling, given.get("if_exists", "fail"))
+    options = shared(
+        namespace,
+        function.name,
+        function.scheduling,
+        given.get("if_exists", "fail"),
+        function.origin_text(),
+    )
     request = StartActivityExecutionRequest.FromString(options)
     request.request_id = unique = unique_id()
     request.activity_id = given.get("id") or unique
@@ -98,13 +108,14 @@ def activity_start(
 
 
 @functools.lru_cache(maxsize=2048)
-def shared(namespace: str, name: str, options: Options, if_exists: str) -> bytes:
+def shared(namespace: str, name: str, options: Options, if_exists: str, origin: str = "") -> bytes:
     """The part of an activity's start that all its calls have in common."""
     conflict, reuse = _POLICIES[if_exists]
     request = StartActivityExecutionRequest(
         namespace=namespace,
         id_conflict_policy=conflict,
         id_reuse_policy=reuse,
+        **origins.header(origin),
         **{field.name: value for field, value in options.to_proto().ListFields()},
     )
     request.activity_type.name = name

@@ -175,7 +175,7 @@ class SyncClient:
         self.close()
 
     def close(self) -> None:
-        self._async._connection.close()
+        background.call_beside_loop(self._async._connection.close)
 
     def run(self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         return background.wait_for(self._async.run(function, *args, **kwargs))

@@ -6,8 +6,8 @@ from typing import Any
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
-from perdure.core.activity import controls, rows
-from perdure.core.activity.state import Activity, Cancellation, Reset
+from perdure.core.activity import controls, rows, step_controls
+from perdure.core.activity.state import Activity, Cancellation, Pause, Reset
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options, edit_options, read_mask
 from perdure.core.time import Span, read_span
@@ -40,10 +40,15 @@ def terminate_activity(request: api.TerminateActivityExecutionRequest) -> Operat
 
 @serves(api.PauseActivityExecutionRequest)
 def pause_activity(request: api.PauseActivityExecutionRequest) -> Operation:
+    def pause(activity: Activity, batch: Batch) -> Activity:
+        if activity.owner is None:
+            return controls.pause(activity, batch.now)
+        return step_controls.pause(activity, Pause(request.identity, request.reason, batch.now))
+
     return _control(
         request,
         "pause",
-        lambda activity, batch: controls.pause(activity, batch.now),
+        pause,
         lambda _: api.PauseActivityExecutionResponse(),
     )
 
@@ -54,7 +59,7 @@ def unpause_activity(request: api.UnpauseActivityExecutionRequest) -> Operation:
     return _control(
         request,
         "unpause",
-        lambda activity, batch: controls.unpause(activity, draw(batch, jitter), batch.now),
+        lambda activity, batch: _rules(activity).unpause(activity, draw(batch, jitter), batch.now),
         lambda _: api.UnpauseActivityExecutionResponse(),
     )
 
@@ -66,7 +71,9 @@ def reset_activity(request: api.ResetActivityExecutionRequest) -> Operation:
     return _control(
         request,
         "reset",
-        lambda activity, batch: controls.reset(activity, asked, draw(batch, jitter), batch.now),
+        lambda activity, batch: _rules(activity).reset(
+            activity, asked, draw(batch, jitter), batch.now
+        ),
         lambda _: api.ResetActivityExecutionResponse(),
     )
 
@@ -106,6 +113,10 @@ def delete_activity(request: api.DeleteActivityExecutionRequest) -> Operation:
         return api.DeleteActivityExecutionResponse()
 
     return Operation(step, address.target)
+
+
+def _rules(activity: Activity) -> Any:
+    return controls if activity.owner is None else step_controls
 
 
 def _control(

@@ -61,7 +61,7 @@ class _Shape(NamedTuple):
 
 
 class _Start:
-    __slots__ = ("_brief", "_id", "_limits", "_request_id", "_shape")
+    __slots__ = ("_brief", "_declared", "_id", "_request_id", "_shape")
 
     def __init__(self, request: StartActivityExecutionRequest) -> None:
         self._id = limits.check_name("activity id", request.activity_id)
@@ -69,10 +69,10 @@ class _Start:
         input = request.input.SerializeToString()
         limits.check_size("input", len(input), value_limit())
         self._shape = shape = _shape_of(request)
-        header, self._limits = b"", None
+        header, self._declared = b"", None
         if request.HasField("header"):
             limits.check_size("header", len(header := request.header.SerializeToString()))
-            self._limits = declaring.asked_in(header)
+            self._declared = declaring.asked_in(header)
         self._brief = Brief(input, header, shape.user_metadata)
 
     def operation(self, step: Any) -> Operation:
@@ -113,7 +113,10 @@ class _Start:
             due_at=now + shape.options.start_delay,
             search_attributes=attributes,
             links=shape.links,
-            gates=declaring.declare(batch, shape.namespace, self._limits) if self._limits else (),
+            gates=declaring.declare(batch, shape.namespace, self._declared)
+            if self._declared
+            else (),
+            origin=self._declared.origin if self._declared else "",
         )
         batch.put_latest(activity)
         if latest is not None:

@@ -13,7 +13,8 @@ from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant, Phas
 from perdure.core.errors import InvalidArgument
 from perdure.core.queue import check_rate
 from perdure.core.time import Instant
-from perdure.engine import Batch, Operation, Poll, activities
+from perdure.engine import Batch, Operation, Poll, activities, admission
+from perdure.engine.gatekeeper import Gatekeeper
 from perdure.protocol import messages
 from perdure.service import activity_views, lookup, queues
 from perdure.service.methods import serves, value_limit
@@ -45,11 +46,20 @@ def _deliver(batch: Batch, started: list[Activity]) -> api.PollActivityTaskQueue
 
 @serves(messages.HandBack)
 def hand_back(request: messages.HandBack) -> Operation:
-    def rule(activity: Activity, pickup: int, now: Instant) -> Activity:
-        attempts.check_current(activity, pickup)
-        return attempts.hand_back(activity, now)
+    address = lookup.ByToken(request.namespace, request.token)
 
-    return _report(lookup.ByToken(request.namespace, request.token), rule, messages.Done(), 0)
+    def step(batch: Batch) -> messages.Done:
+        if request.limits:
+            admission.settle(batch)  # so that the gates' counts are true
+        before = address.find(batch)
+        attempts.check_current(before, address.pickup)
+        after = attempts.hand_back(before, batch.now)
+        if request.limits and not after.closed_at:
+            after = rows.with_limits(batch, Gatekeeper(batch).release(after), request.limits)
+        activities.save(batch, before, after)
+        return messages.Done()
+
+    return Operation(step, address.target, ends_work=True)
 
 
 @serves(messages.LeaveLease)

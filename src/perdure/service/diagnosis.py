@@ -5,7 +5,7 @@ import difflib
 from temporalio.api.failure.v1 import Failure
 
 from perdure import query
-from perdure.core import failures, gates, trouble
+from perdure.core import failures, gates, routes, trouble
 from perdure.core.activity.state import ACTIVITY_QUEUE, PAUSED, SCHEDULED, Activity
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
@@ -29,7 +29,7 @@ class Diagnosis:
         self._reader = reader
         self._leases = [lease for lease in reader.load_all(Lease) if lease.expires_at > now]
         self._now = now
-        self._by_name: dict[tuple[QueueKey, str], Wait | None] = {}
+        self._by_name: dict[tuple[QueueKey, str, str], Wait | None] = {}
 
     def of(self, activity: Activity) -> Wait | None:
         if activity.closed_at:
@@ -38,6 +38,11 @@ class Diagnosis:
             return Wait("paused", "it is paused")
         seconds_left = (activity.due_at - self._now) / SECOND
         if activity.phase is SCHEDULED:
+            if activity.straggles:
+                worker = activity.worker.identity
+                return Wait(
+                    "straggling", f"its last attempt has yet to stop on the worker {worker}"
+                )
             if seconds_left > 0 and not activity.pickups:
                 return Wait("delayed", f"it starts in {seconds_left:.0f} s")
             if activity.standing and activity.tickets < len(activity.gates):
@@ -45,7 +50,7 @@ class Diagnosis:
                 of_key = "" if key is None else f" for the key {key!r}"
                 return Wait("limited", f"the limit {name!r} is reached{of_key}")
             queue = (activity.namespace, activity.options.queue, ACTIVITY_QUEUE)
-            if wait := self._of_name(queue, activity.type):
+            if wait := self._of_name(queue, activity.type, activity.origin):
                 return wait
         if trouble.failure_of(activity) is None:
             is_waiting = activity.phase is SCHEDULED and seconds_left > 0
@@ -85,7 +90,9 @@ class Diagnosis:
                 "delayed", f"it starts in {(workflow.begins_at - self._now) / SECOND:.0f} s"
             )
         queue = (workflow.namespace, workflow.queue, WORKFLOW_QUEUE)
-        wait = None if workflow.task is None else self._of_name(queue, workflow.type)
+        wait = (
+            None if workflow.task is None else self._of_name(queue, workflow.type, workflow.origin)
+        )
         if workflow.task_failure:
             error = failures.headline(Failure.FromString(workflow.task_failure))[:1000]
             if wait is None:
@@ -101,23 +108,34 @@ class Diagnosis:
                 return Wait(wait.kind, f"its step {step.type}: {wait.text}")
         return None
 
-    def _of_name(self, key: QueueKey, type: str) -> Wait | None:
-        if (key, type) not in self._by_name:
-            self._by_name[key, type] = self._of_queue(key, type)
-        return self._by_name[key, type]
+    def _of_name(self, key: QueueKey, type: str, origin: str) -> Wait | None:
+        if (key, type, origin) not in self._by_name:
+            self._by_name[key, type, origin] = self._of_queue(key, type, origin)
+        return self._by_name[key, type, origin]
 
-    def _of_queue(self, key: QueueKey, type: str) -> Wait | None:
+    def _of_queue(self, key: QueueKey, type: str, origin: str) -> Wait | None:
         namespace, name, queue_type = key
         queue = self._reader.load(Queue, key) or Queue(key)
         if queue.rate() == 0:
             return Wait("rate_limited", f"the rate limit of queue {name!r} is zero")
-        if queue.recent_pollers(self._now):
-            return None  # workers on Temporal's SDKs do not say what they know
         leases = [lease for lease in self._leases if lease.namespace == namespace]
+        native = {lease.identity for lease in leases if name in lease.workflows}
+        if queue.recent_pollers(self._now).keys() - (
+            native if queue_type == WORKFLOW_QUEUE else set()
+        ):
+            return None  # workers on Temporal's SDKs do not say what they know
         here = [lease.names(queue_type) for lease in leases]
         known = {type for serves in here for type in serves.get(name, ())}
-        if type in known:
+        route, served = routes.route(type, origin), [lease.served(key) for lease in leases]
+        if any(one.takes(route) for one in served if one):
             return None
+        if namesake := next((one for one in served if one and one.has_namesake(route)), None):
+            theirs = routes.shown(type, namesake.accepted[routes.name_and_origin(route)[0]][0])
+            return Wait(
+                "unknown_name",
+                f"no worker on queue {name!r} knows {routes.shown(type, origin)}; one has {theirs}."
+                f" If that is the same function, give it name={type!r}",
+            )
         elsewhere = next((q for serves in here for q in serves if type in serves[q]), None)
         hint = f"; a worker on queue {elsewhere!r} has it" if elsewhere else ""
         other_type, kind, other_kind = _OTHER_KIND[queue_type]

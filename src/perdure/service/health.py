@@ -1,6 +1,5 @@
 """What is stuck in a namespace, and how its queues are served."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -20,8 +19,6 @@ from perdure.service.problems import errors, example, held_by_limits, wait_of
 
 _MOST_QUEUES = 500
 _KINDS: dict[int, Kind] = {ACTIVITY_QUEUE: "activity", WORKFLOW_QUEUE: "workflow"}
-# A worker's own queue. Temporal's SDKs end its name with a UUID.
-_STICKY = re.compile(r"sticky-\d+-\d+|.*[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 @serves(GetHealth)
@@ -35,7 +32,7 @@ def get_health(request: GetHealth) -> Read:
         queues, problems = [], []
         for queue, levels in _queues(reader, request.namespace, backlogs, now):
             queues.append(queue)
-            if levels and not queue.workers:
+            if levels:
                 problems += _unserved(reader, diagnosis, queue, levels[0].first)
         problems += errors(survey, diagnosis, now)
         problems += held_by_limits(reader, survey, request.namespace)
@@ -51,8 +48,10 @@ def _queues(
     """Those that have tasks, workers or a rate limit."""
     workers: dict[tuple[str, int], set[str]] = defaultdict(set)
     names: dict[tuple[str, int], set[str]] = defaultdict(set)
-    rates = {}
+    rates, sticky = {}, set()
     for queue in reader.load_all(Queue, namespace):
+        if queue.is_sticky:
+            sticky.add(queue.key[1:])
         if pollers := queue.recent_pollers(now):
             workers[queue.key[1:]].update(pollers)
         if queue.rate() is not None:
@@ -65,7 +64,7 @@ def _queues(
                     names[name, type].update(known)
     for key in sorted({*backlogs, *workers, *rates}):
         (name, type), levels = key, backlogs[key]
-        if type == ACTIVITY_QUEUE or (type == WORKFLOW_QUEUE and not _STICKY.fullmatch(name)):
+        if type in _KINDS and key not in sticky:
             health = QueueHealth(
                 name,
                 _KINDS[type],
@@ -81,6 +80,6 @@ def _queues(
 def _unserved(reader: Reader, diagnosis: Diagnosis, queue: QueueHealth, key: int) -> list[Problem]:
     first = reader.load(Activity if queue.kind == "activity" else Workflow, key)
     wait = first and wait_of(diagnosis, first)
-    if wait is None or wait.kind != "no_worker":
+    if wait is None or wait.kind not in ("no_worker", "unknown_name"):
         return []  # it has just been taken, or the queue is stopped on purpose
     return [Problem(wait.kind, queue.name, wait.text, queue.waiting, [example(first)])]

@@ -1,18 +1,23 @@
 """A native worker's calls: its lease, and polls for many tasks at once."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from msgspec.structs import replace
 
 from perdure.core import ids, limits
-from perdure.core.activity import attempts, rows
+from perdure.core.activity import attempts, rows, stragglers
 from perdure.core.activity.state import ACTIVITY_QUEUE, COMPLETED, Activity, Claimant, Phase
 from perdure.core.errors import InvalidArgument, NotFound
-from perdure.core.lease import LEASE_PERIOD, RENEWAL_INTERVAL, Lease
+from perdure.core.lease import LEASE_PERIOD, RENEWAL_INTERVAL, Lease, Straggler
 from perdure.core.queue import Queue
+from perdure.core.record import QueueKey
 from perdure.engine import Batch, Operation, Poll, Watch, activities, leases
 from perdure.protocol import messages
 from perdure.service import lookup
 from perdure.service.methods import serves
 
+_MOST_NAMESAKES = 1000
 _STOP_REASONS = {
     Phase.CANCEL_REQUESTED: "cancel",
     Phase.PAUSE_REQUESTED: "pause",
@@ -37,7 +42,7 @@ def poll_tasks(request: messages.PollTasks) -> Operation:
             batch.put(Queue(queue))  # the cache keeps a record, but not the lack of one
         elif state.pollers_rate is not None and not state.recent_pollers(batch.now):
             batch.put(replace(state, pollers_rate=None, next_start_at=0))  # it left with them
-        return Poll(queue, worker, str(request.lease), request.most, _deliver)
+        return Poll(queue, worker, str(request.lease), request.most, _deliver, lease=request.lease)
 
     return Operation(step, ends_work=True)
 
@@ -62,6 +67,7 @@ def task(batch: Batch, activity: Activity) -> messages.Task:
         activity.started_at,
         activity.heartbeat_details,
         activity.owner,
+        activity.unspent,
     )
 
 
@@ -71,31 +77,49 @@ def renew_lease(request: messages.RenewLease) -> Operation:
     identity = limits.check_text("identity", request.identity)
     held = {token: ids.read_task_token(token) for token in request.held}
     open_polls, told = set(request.open_polls), request.told
+    about: dict[str, Any] = {
+        "identity": identity,
+        "serves": request.serves,
+        "workflows": request.workflows,
+        "accepted": request.accepted,
+        "flow_queue": request.flow_queue,
+    }
 
     def step(batch: Batch) -> messages.LeaseRenewed | Watch:
         lookup.namespace(batch, request.namespace)
         old = _own_lease(batch, request.namespace, key)
         expires_at = batch.now + LEASE_PERIOD
-        about = {"identity": identity, "serves": request.serves, "workflows": request.workflows}
         lease = old or Lease(key, request.namespace, identity, {}, expires_at, expires_at)
-        batch.put(replace(lease, expires_at=expires_at, **about))
+        lease = replace(lease, expires_at=expires_at, **about)
+        if lease.stragglers:
+            lease = stragglers.release(batch, lease, lease.stragglers.keys() - held.keys())
+        batch.put(lease)
+        if old is None:
+            _hold_retries(batch, lease, held.values())
+        elif old.accepted != lease.accepted:  # its open polls may now take more
+            for queue in filter(None, (batch.get(Queue, one) for one in _queues(lease))):
+                batch.put(queue)
         for activity in leases.attempts_on(batch, key):
             poll = activity.worker.poll
             was_answered = poll < request.next_poll and poll not in open_polls
             if was_answered and activity.token() not in held:
                 activities.save(batch, activity, attempts.hand_back(activity, batch.now))
-        news = reply(batch)
+        news = stops(batch)
         # A busy worker always holds some that it has just completed, and would never rest.
         is_urgent = any(not _has_completed(batch, held[token][0]) for token, _ in news.stop)
         if is_urgent or news.notices != request.notices:
-            return news
+            return replace(news, namesakes=[] if old else _namesakes(batch, lease))
         return Watch(Lease, key, on_notice, reply, RENEWAL_INTERVAL)
 
     def on_notice(batch: Batch) -> messages.LeaseRenewed | None:
         lease = batch.get(Lease, key)
-        return None if lease and lease.notices == request.notices else reply(batch)
+        return None if lease and lease.notices == request.notices else stops(batch)
 
     def reply(batch: Batch) -> messages.LeaseRenewed:
+        lease = batch.get(Lease, key)
+        return replace(stops(batch), namesakes=_namesakes(batch, lease) if lease else [])
+
+    def stops(batch: Batch) -> messages.LeaseRenewed:
         batch.try_preload(Activity, [ids.key_of(run_id) for run_id, _ in held.values()])
         reasons = (
             (token, _stop_reason(batch, request.namespace, *attempt))
@@ -106,6 +130,46 @@ def renew_lease(request: messages.RenewLease) -> Operation:
             (token, reason) for token, reason in reasons if reason and reason != told.get(token)
         ]
         return messages.LeaseRenewed(lease.notices if lease else -1, stop)
+
+    return Operation(step, (Lease, key), ends_work=True)
+
+
+def _queues(lease: Lease) -> list[QueueKey]:
+    """Those on which it tells namesakes apart."""
+    return [(lease.namespace, q, type) for type, queues in lease.accepted.items() for q in queues]
+
+
+def _namesakes(batch: Batch, lease: Lease) -> list[tuple[QueueKey, str]]:
+    """Only the worker can tell whether such a task is for a function of its own that has moved."""
+    found = []
+    for queue in _queues(lease):
+        if queue not in batch.cache.empty_queues and (served := lease.served(queue)):
+            found += [(queue, r) for r in batch.store.routes(queue) if served.has_namesake(r)]
+    return found[:_MOST_NAMESAKES]
+
+
+def _hold_retries(batch: Batch, lease: Lease, held: Iterable[tuple[str, int]]) -> None:
+    """The worker was taken for lost, and still runs these attempts."""
+    found = {}
+    for run_id, pickup in held:
+        activity = batch.get(Activity, ids.key_of(run_id))
+        is_next = activity and (activity.run_id, activity.pickups) == (run_id, pickup)
+        is_own = activity and activity.namespace == lease.namespace
+        if activity and is_next and is_own and activity.phase is Phase.SCHEDULED:
+            batch.put(replace(activity, straggles=True))
+            found[activity.token()] = Straggler(activity.key, pickup, ())
+    batch.put(replace(lease, stragglers=found))
+
+
+@serves(messages.LetGo)
+def let_go(request: messages.LetGo) -> Operation:
+    key = _check_key(request.lease)
+
+    def step(batch: Batch) -> messages.Done:
+        lease = _own_lease(batch, request.namespace, key)
+        if lease is not None and request.token in lease.stragglers:
+            batch.put(stragglers.release(batch, lease, [request.token]))
+        return messages.Done()
 
     return Operation(step, (Lease, key), ends_work=True)
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from perdure.core import declaring, gates
 from perdure.core.gates import Gate, Limit
 from perdure.core.time import SECOND, Instant
-from perdure.engine import Batch, Operation, Read, Reader
+from perdure.engine import Batch, Operation, Read, Reader, admission
+from perdure.engine.gatekeeper import Gatekeeper
 from perdure.protocol import limits, messages
 from perdure.service import lookup
 from perdure.service.methods import serves
@@ -30,6 +31,10 @@ def set_limit(request: limits.SetLimit) -> Operation:
         if edited == Limit():
             del rules[name]
         declaring.change_limits(batch, namespace, rules)
+        if rule is not None:
+            admission.settle(batch)
+            (gatekeeper := Gatekeeper(batch)).count_running(namespace.key, name)
+            gatekeeper.finish()
         return messages.Done()
 
     return Operation(step)

@@ -1,5 +1,6 @@
 """Task queues: who polls them, their backlog, and their rate limit."""
 
+from msgspec.structs import replace
 from temporalio.api.enums.v1 import RateLimitSource
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueueConfig, TaskQueueStats
 from temporalio.api.workflowservice import v1 as api
@@ -21,12 +22,14 @@ from perdure.service.methods import serves
 _MOST_MOVED = 5000  # any others move when their sticky timeout passes
 
 
-def note_poller(batch: Batch, key: QueueKey, identity: str, rate: float | None) -> None:
+def note_poller(
+    batch: Batch, key: QueueKey, identity: str, rate: float | None, is_sticky: bool = False
+) -> None:
     lookup.namespace(batch, key[0])
     queue = batch.get(Queue, key) or Queue(key)
     polled = queue.polled(identity, rate, batch.now)
     if polled is not queue:
-        batch.put(polled)
+        batch.put(replace(polled, is_sticky=is_sticky))
         if key[2] == WORKFLOW_QUEUE and not queue.pollers:
             retention.watch_queues(batch, key[0])
 
@@ -60,7 +63,7 @@ def _close_sticky_queue(batch: Batch, key: QueueKey) -> None:
     if queue := batch.get(Queue, key):
         batch.remove(queue)
     batch.flush()
-    for *_, waiting in batch.store.backlog(key, _MOST_MOVED):
+    for _, _, _, waiting, _ in batch.store.backlog(key, _MOST_MOVED):
         if workflow := batch.get(Workflow, waiting):
             tasks.leave_sticky_queue(run := Run(batch, workflow))
             run.save()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from temporalio.api.enums.v1 import TaskQueueKind
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from temporalio.api.workflowservice import v1 as api
 
@@ -10,6 +11,7 @@ from perdure.core import failures, ids, limits
 from perdure.core.activity import rows
 from perdure.core.activity.state import Activity, Claimant
 from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.lease import Lease
 from perdure.core.record import Record
 from perdure.core.workflow import closing, completion, outside, tasks, updates
 from perdure.core.workflow.commands import BadCommand
@@ -21,6 +23,7 @@ from perdure.service import activity_views, queues, workflow_views
 from perdure.service.methods import is_native, serves, value_limit
 
 _MOST_EAGER_ACTIVITIES = 3
+_STICKY = TaskQueueKind.TASK_QUEUE_KIND_STICKY
 
 
 @serves(api.PollWorkflowTaskQueueRequest)
@@ -47,9 +50,16 @@ def _poll(request: Any, name: str, instance: str, most: int, deliver: Any) -> Op
     worker = Claimant(limits.check_text("identity", request.identity))
     limits.check_text("worker instance key", instance)
 
+    key = getattr(request, "lease", 0)
+    is_sticky = hasattr(request, "task_queue") and request.task_queue.kind == _STICKY
+
     def step(batch: Batch) -> Poll:
-        queues.note_poller(batch, queue, worker.identity, None)
-        return Poll(queue, worker, instance, most, deliver)
+        lease = batch.get(Lease, key) if key else None
+        if key and (lease is None or lease.namespace != request.namespace):
+            raise NotFound("this worker's lease has lapsed; it must renew it before it polls")
+        is_own = is_sticky or (lease is not None and name not in lease.workflows)
+        queues.note_poller(batch, queue, worker.identity, None, is_own)
+        return Poll(queue, worker, instance, most, deliver, lease=key)
 
     return Operation(step, ends_work=True)
 

@@ -4,3 +4,12 @@ DROP INDEX activities_in_trouble;
 CREATE INDEX activities_in_trouble ON activities
     (namespace, closed_at, type, trouble, key, workflow, status)
     WHERE trouble IS NOT NULL;
+
+-- Which workers may take a task (`core/routes.py`). It is empty if any may.
+ALTER TABLE ready ADD COLUMN route TEXT NOT NULL DEFAULT '';
+UPDATE ready SET route = coalesce(
+    (SELECT '|' || substr(type, 1, 100) FROM activities WHERE key = ready.key),
+    (SELECT '|' || substr(type, 1, 100) FROM workflows WHERE key = ready.key), '')
+    WHERE type IN (1, 2);
+CREATE INDEX ready_by_route ON ready (namespace, queue, type, route, priority, due_at, key)
+    WHERE route <> '';

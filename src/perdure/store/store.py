@@ -85,13 +85,40 @@ class Store:
         )
         return None if due_at is None else int(due_at)
 
-    def backlog(self, queue: QueueKey, limit: int) -> list[Place]:
+    def backlog(self, queue: QueueKey, limit: int, route: str | None = None) -> list[Place]:
+        """The first of all its tasks, or of those of one route."""
+        of_route = "" if route is None else "AND route = ?5 AND route <> ''"
         rows = self.database.claim(
-            "SELECT priority, due_at, key FROM ready WHERE namespace = ?1 AND queue = ?2"
-            " AND type = ?3 ORDER BY priority, due_at, key LIMIT ?4",
-            (*queue, limit),
+            "SELECT priority, due_at, key, route FROM ready WHERE namespace = ?1 AND queue = ?2"
+            f" AND type = ?3 {of_route} ORDER BY priority, due_at, key LIMIT ?4",
+            (*queue, limit) if route is None else (*queue, limit, route),
         )
-        return [(queue, priority, due_at, key) for priority, due_at, key in rows]
+        return [(queue, priority, due_at, key, route) for priority, due_at, key, route in rows]
+
+    def routes(self, queue: QueueKey) -> list[str]:
+        """Those that have tasks. It costs one step in the index for each, however many tasks."""
+        first_after = (
+            "SELECT route FROM ready WHERE namespace = ?1 AND queue = ?2 AND type = ?3"
+            " AND route <> '' AND route > {} ORDER BY route LIMIT 1"
+        )
+        rows = self.database.query(
+            f"WITH RECURSIVE seen (last) AS (SELECT ({first_after.format(repr(''))}) UNION ALL"
+            f" SELECT ({first_after.format('last')}) FROM seen WHERE last IS NOT NULL)"
+            " SELECT last FROM seen WHERE last IS NOT NULL",
+            queue,
+        )
+        return [route for (route,) in rows]
+
+    def maybe_running(self, namespace: str, type: str, most_timers: int) -> set[int]:
+        """Activities of a type. A running one is on a lease, or else has its timeout's timer."""
+        rows = self.database.query(
+            "SELECT activities.key FROM (SELECT key FROM leased UNION ALL SELECT key FROM"
+            " (SELECT key FROM timers ORDER BY due_at LIMIT ?3) AS soonest) AS candidates"
+            " CROSS JOIN activities"
+            " WHERE activities.key = candidates.key AND namespace = ?1 AND type = ?2",
+            (namespace, type, most_timers),
+        )
+        return {key for (key,) in rows}
 
     def front(self, queue: QueueKey, priority: int) -> int | None:
         """What orders the first stored task of a priority level, if there is one."""
@@ -137,7 +164,7 @@ def _plan(before: Record | None, after: Record | None, writes: Writes) -> None:
             writes.inserts[TIMERS].append((*tables.timer_key(new_wake, key), table.kind))
     if old_place != new_place:
         if old_place:
-            writes.deletes[READY].append((old_place[0] + old_place[1:], None))
+            writes.deletes[READY].append((old_place[0] + old_place[1:4], None))
         if new_place and after:
             writes.inserts[READY].append((*new_place[0], *new_place[1:], after.waiting_since()))
     if old_lease != new_lease:

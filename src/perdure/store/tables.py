@@ -121,7 +121,9 @@ _OF_A_RUN = _OF_WORKFLOWS + _CHANGING
 _LISTED_OF_A_RUN = _INDEXED + _OF_A_RUN
 
 TIMERS = Table("timers", ("due_at", "key", "name"), ("kind",))
-READY = Table("ready", ("namespace", "queue", "type", "priority", "due_at", "key"), ("since",))
+READY = Table(
+    "ready", ("namespace", "queue", "type", "priority", "due_at", "key"), ("route", "since")
+)
 LEASED = Table("leased", ("lease", "key"), ("kind",))
 _RECORD_TABLES = (
     RecordTable("namespaces", ("name",), record=Namespace, kind=1),

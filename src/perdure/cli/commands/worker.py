@@ -11,7 +11,8 @@ def worker(
     db: Database = "perdure.db",
     namespace: Namespace = "default",
     codec: Codec = None,
-    concurrency: Annotated[int, Parameter(env_var="PERDURE_CONCURRENCY")] = 100,
+    concurrency: Annotated[int | None, Parameter(env_var="PERDURE_CONCURRENCY")] = None,
+    threads: Annotated[int | None, Parameter(env_var="PERDURE_THREADS")] = None,
     grace: Annotated[float, Parameter(env_var="PERDURE_GRACE")] = 30,
     processes: Annotated[int | None, Parameter(env_var="PERDURE_PROCESSES")] = None,
     metrics_port: Annotated[int | None, Parameter(env_var="PERDURE_METRICS_PORT")] = None,
@@ -34,7 +35,9 @@ def worker(
     namespace
         The namespace to work in.
     concurrency
-        How many activities of each queue run at once.
+        How many activities of each queue run at once. By default 100.
+    threads
+        How many of those may be plain `def` ones. By default 20, or --concurrency if it is given.
     grace
         Seconds that running activities get to finish, on SIGTERM or Ctrl-C.
     processes
@@ -59,4 +62,15 @@ def worker(
     from perdure.cli.working import work
 
     session.use_codec(codec)
-    work(modules, db, namespace, concurrency, grace, processes, metrics_port, metrics_host, flows)
+    work(
+        modules,
+        db,
+        namespace,
+        concurrency,
+        grace,
+        processes,
+        metrics_port,
+        metrics_host,
+        flows,
+        threads,
+    )

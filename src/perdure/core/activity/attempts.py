@@ -22,6 +22,7 @@ from perdure.core.time import LONGEST_SPAN, NEVER, Instant, Span
 
 # In place of a pickup number: whichever attempt is running.
 BY_ID = 0
+PAUSED_FAILURE = "ActivityPause"  # as Temporal's SDKs name it
 
 
 def is_current(activity: Activity, pickup: int) -> bool:
@@ -85,6 +86,8 @@ def fail(
     delay = min(-(-asked // 1000), LONGEST_SPAN) if asked > 0 else None
     if activity.owner and info.HasField("next_retry_delay") and not asked:
         delay = NEVER  # in a workflow, Temporal takes an explicit zero for "no retry"
+    if info.type == PAUSED_FAILURE and activity.paused_pickup == activity.pickups:
+        activity = replace(activity, unspent=activity.unspent + 1)
     ended = _end_attempt(activity, failure, delay, Phase.FAILED, now)
     return replace(ended, worker=Claimant(identity)) if ended.closed_at else ended
 
@@ -190,7 +193,7 @@ def _end_attempt(
 def _why_not_retry(activity: Activity, failure: Failure, due_at: Instant) -> RetryStop:
     if activity.phase is Phase.CANCEL_REQUESTED:
         return RetryStop.CANCEL_REQUESTED
-    stop = activity.options.retry.refuses(failure, activity.attempt)
+    stop = activity.options.retry.refuses(failure, activity.attempt - activity.unspent)
     is_paused_step = activity.owner and activity.phase is Phase.PAUSE_REQUESTED
     if is_paused_step and stop is not RetryStop.NON_RETRYABLE and due_at < NEVER:
         return RetryStop.NONE  # a pause does not end a workflow's activity

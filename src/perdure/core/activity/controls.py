@@ -85,7 +85,9 @@ def pause(activity: Activity, now: Instant) -> Activity:
     if activity.owner and activity.phase in _PAUSED:
         return activity
     _require(activity, "pause", frozenset({SCHEDULED, STARTED}))
-    return activity.next(now, phase=Phase.PAUSE_REQUESTED if activity.phase is STARTED else PAUSED)
+    if activity.phase is STARTED:
+        return activity.next(now, phase=Phase.PAUSE_REQUESTED, paused_pickup=activity.pickups)
+    return activity.next(now, phase=PAUSED)
 
 
 def unpause(activity: Activity, jitter: Span, now: Instant) -> Activity:
@@ -106,7 +108,7 @@ def retry_now(activity: Activity, now: Instant) -> Activity:
     _require(activity, "retry", frozenset({SCHEDULED, PAUSED}))
     if activity.place() is not None:
         return activity  # it is in its queue already, and keeps its place
-    ready = replace(activity, backoff=0, backoff_is_workers=False)
+    ready = replace(activity, backoff=0, backoff_is_workers=False, straggles=False)
     return ready.next(now, phase=SCHEDULED, due_at=max(now, _earliest_start(ready)))
 
 
@@ -122,7 +124,7 @@ def reset(activity: Activity, asked: Reset, jitter: Span, now: Instant) -> Activ
 
 def finish_reset(activity: Activity, now: Instant, jitter: Span = 0) -> Activity:
     asked = activity.reset or Reset()
-    fresh = replace(activity, reset=None, attempt=1, backoff=0, backoff_is_workers=False)
+    fresh = replace(activity, reset=None, attempt=1, unspent=0, backoff=0, backoff_is_workers=False)
     if asked.restore_options:
         fresh = replace(fresh, options=original_options(activity))
     if asked.clear_heartbeat:

@@ -1,7 +1,12 @@
 """An activity's rows: the record, its brief and its attempt log."""
 
-from msgspec.structs import replace
+from collections.abc import Sequence
 
+from msgspec.structs import replace
+from temporalio.api.common.v1 import Header
+
+from perdure.core import declaring, gates
+from perdure.core.activity import stragglers
 from perdure.core.activity.state import (
     LOGGED_FIRST,
     LOGGED_LATEST,
@@ -11,6 +16,7 @@ from perdure.core.activity.state import (
     LargeBrief,
     Phase,
 )
+from perdure.core.gates import Asked
 from perdure.core.lease import Lease
 from perdure.core.records import Records
 
@@ -34,6 +40,17 @@ def brief_of(records: Records, activity: Activity) -> Brief:
     return large.brief
 
 
+def with_limits(records: Records, activity: Activity, more: Sequence[Asked]) -> Activity:
+    """Under further limits. No gate may be counting it."""
+    brief = brief_of(records, activity)
+    header = Header.FromString(brief.header)
+    gates.write_header(header, [*declaring.asked_in(brief.header).asked, *more])
+    brief = replace(brief, header=header.SerializeToString())
+    names = declaring.declare(records, activity.namespace, declaring.asked_in(brief.header))
+    drop_brief(records, activity)
+    return replace(activity, gates=names, brief=keep_brief(records, activity.key, brief))
+
+
 def drop_brief(records: Records, activity: Activity) -> None:
     if activity.brief is None and (large := records.get(LargeBrief, ("brief", activity.key))):
         records.remove(large)
@@ -48,7 +65,7 @@ def store(records: Records, before: Activity, after: Activity) -> None:
 
 
 def delete(records: Records, activity: Activity) -> None:
-    tell_worker(records, activity)
+    stragglers.leave(records, activity)
     for number in _logged_numbers(activity):
         _remove_entry(records, activity, number)
     drop_brief(records, activity)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 from temporalio.api.enums.v1 import ActivityExecutionStatus, TaskQueueType
 
-from perdure.core import ids
+from perdure.core import ids, routes
 from perdure.core.gates import LINE
 from perdure.core.options import Options
 from perdure.core.record import Place, Record, Value
@@ -182,6 +182,10 @@ class Activity(Record, frozen=True):
     # Later deadlines, for time that the engine missed. A new attempt's own are later still.
     attempt_extended_to: Instant = 0
     heartbeat_extended_to: Instant = 0
+    origin: str = ""
+    straggles: bool = False  # its last attempt has timed out, and still runs on a live worker
+    paused_pickup: int = 0  # the latest that a pause was asked of
+    unspent: int = 0  # attempts that a pause stopped, which the retry policy does not count
 
     def next(self, now: Instant, **changes: Any) -> "Activity":
         return replace(
@@ -235,18 +239,19 @@ class Activity(Record, frozen=True):
         return 0 if wake == NEVER else wake
 
     def is_ready(self) -> bool:
-        return self.phase is SCHEDULED and self.due_at <= self.updated_at
+        return self.phase is SCHEDULED and self.due_at <= self.updated_at and not self.straggles
 
     def place(self) -> Place | None:
-        if self.phase is not SCHEDULED or self.due_at > self.updated_at:
+        if self.phase is not SCHEDULED or self.due_at > self.updated_at or self.straggles:
             return None
+        route = routes.route(self.type, self.origin)
         queue = (self.namespace, self.options.queue, ACTIVITY_QUEUE)
         if self.gates:
             if self.standing is not Standing.QUEUED:
                 return None
             if self.tickets < len(self.gates):
-                queue = (self.namespace, self.gates[self.tickets], LINE)
-        return queue, self.options.priority.level(), self.rank or self.due_at, self.key
+                queue, route = (self.namespace, self.gates[self.tickets], LINE), routes.ANY_WORKER
+        return queue, self.options.priority.level(), self.rank or self.due_at, self.key, route
 
     def waiting_since(self) -> Instant:
         return self.due_at

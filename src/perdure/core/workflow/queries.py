@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from temporalio.api.errordetails.v1 import WorkflowNotReadyFailure
 from temporalio.api.query.v1 import WorkflowQueryResult
 
-from perdure.core import ids, limits
+from perdure.core import ids, limits, routes
 from perdure.core.errors import Exhausted, WrongState
 from perdure.core.records import Records
 from perdure.core.time import Instant
@@ -44,7 +44,15 @@ def ask(run: Run, query: bytes, expires_at: Instant) -> int:
         raise not_ready("Workflow task is not scheduled yet.")
     key = records.new_key()
     token = ids.task_token(ids.make_run_id(key, records.now, records.chance), 1, "q")
-    asked = Query(key, state.key, token, query, run.now, expires_at)
+    asked = Query(
+        key,
+        state.key,
+        token,
+        query,
+        run.now,
+        expires_at,
+        route=routes.route(state.type, state.origin),
+    )
     if _must_wait(state):
         held = _held(run)
         if len(held) >= _MOST_HELD:

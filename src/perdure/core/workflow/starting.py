@@ -10,7 +10,7 @@ from temporalio.api.enums.v1 import WorkflowIdReusePolicy as Reuse
 from temporalio.api.errordetails.v1 import WorkflowExecutionAlreadyStartedFailure
 from temporalio.api.history.v1 import HistoryEvent, WorkflowExecutionStartedEventAttributes
 
-from perdure.core import ids, limits, search_attributes
+from perdure.core import ids, limits, routes, search_attributes
 from perdure.core.errors import AlreadyExists, InvalidArgument
 from perdure.core.namespace import Namespace
 from perdure.core.options import read_priority
@@ -229,5 +229,6 @@ def blank(
         priority=read_priority(start.priority),
         root=(root.workflow_id, root.run_id) if root.run_id else None,
         memo=start.memo.SerializeToString(),
+        origin=routes.origin_in(start.header),
         search_attributes=start.search_attributes.SerializeToString(),
     )

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from temporalio.api.enums.v1 import TaskQueueType, WorkflowExecutionStatus
 
+from perdure.core import routes
 from perdure.core.options import NO_PRIORITY, Priority
 from perdure.core.record import Part, Place, Record, Value
 from perdure.core.time import MINUTE, NEVER, SECOND, Instant, Span
@@ -142,6 +143,7 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     inherited: tuple[int, int] = (0, 0)  # the events and bytes that those have added
     unread: tuple[tuple[str, int], ...] = ()  # how many signals of each name
     dropped: tuple[Dropped, ...] = ()
+    origin: str = ""
 
     def first_due_at(self) -> Instant:
         return self.begins_at
@@ -187,7 +189,8 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
         if task is None or task.started_at or task.due_at > self.updated_at:
             return None
         queue = (self.namespace, task.sticky or self.queue, WORKFLOW_QUEUE)
-        return queue, self.priority.level(), task.due_at, self.key
+        route = routes.ANY_WORKER if task.sticky else routes.route(self.type, self.origin)
+        return queue, self.priority.level(), task.due_at, self.key, route
 
     def is_hot(self) -> bool:
         is_busy = self.activities or (self.task is not None and self.task.started_at)
@@ -296,6 +299,7 @@ class Query(Record, frozen=True):
     waits_in: tuple[str, str] | None = None  # a namespace and queue, if it is a task of its own
     sticky_until: Instant = 0
     answer: bytes | None = None  # a WorkflowQueryResult
+    route: str = routes.ANY_WORKER
 
     def wake_at(self) -> Instant:
         return min(self.expires_at, self.sticky_until or NEVER)
@@ -303,7 +307,7 @@ class Query(Record, frozen=True):
     def place(self) -> Place | None:
         if self.waits_in is None:
             return None
-        return (*self.waits_in, WORKFLOW_QUEUE), 1, self.asked_at, self.key
+        return (*self.waits_in, WORKFLOW_QUEUE), 1, self.asked_at, self.key, self.route
 
 
 class Cleanup(Part, frozen=True):

@@ -10,8 +10,8 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes
 
-from perdure.core import declaring, failures, ids, limits
-from perdure.core.activity import controls, rows
+from perdure.core import declaring, failures, ids, limits, routes
+from perdure.core.activity import controls, rows, stragglers
 from perdure.core.activity.state import Activity, Brief, Cancellation, Owner, Phase
 from perdure.core.options import Options, Priority, read_options
 from perdure.core.time import Span
@@ -30,8 +30,10 @@ _EVENTS = {
 
 
 @functools.lru_cache(maxsize=1024)
-def shape(command: bytes, run_timeout: Span, inherited: Priority) -> tuple[str, Options, bytes]:
-    """A command's type and options, and the fields of its event that repeat from step to step."""
+def shape(
+    command: bytes, run_timeout: Span, inherited: Priority
+) -> tuple[str, str, Options, bytes]:
+    """A command's type, origin and options, and the fields of its event that steps repeat."""
     limits.check_size("the activity's options", len(command), 128 * 1024)
     asked = ScheduleActivityTaskCommandAttributes.FromString(command)
     type = limits.check_name("activity type", asked.activity_type.name)
@@ -46,11 +48,11 @@ def shape(command: bytes, run_timeout: Span, inherited: Priority) -> tuple[str, 
         )
     scheduled = ActivityTaskScheduledEventAttributes(
         **{field.name: value for field, value in options.to_proto().ListFields()},
-        **events.pick(asked, "activity_type", "use_workflow_build_id"),
+        **events.pick(asked, "activity_type", "header", "use_workflow_build_id"),
     )
     scheduled.task_queue.kind = NORMAL
     options = replace(options, priority=options.priority.over(inherited))
-    return type, options, scheduled.SerializeToString()
+    return type, routes.origin_in(asked.header), options, scheduled.SerializeToString()
 
 
 def note_id(state: Workflow, id: str, event_id: int) -> None:
@@ -86,6 +88,7 @@ def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brie
             now,
             owner,
             gates=declaring.declare(records, state.namespace, declared) if declared else (),
+            origin=declared.origin if declared else "",
         )
     )
     return key
@@ -148,7 +151,7 @@ def _outcome_fields(activity: Activity, has_started: bool) -> dict[str, Any]:
 def abandon(run: Run, activities: list[Activity]) -> None:
     """The run has closed, so nothing waits for them."""
     for activity in activities:
-        rows.tell_worker(run.records, activity)
+        stragglers.leave(run.records, activity)
         _retire(run, activity, controls.terminate(activity, "its workflow closed", "", run.now))
 
 

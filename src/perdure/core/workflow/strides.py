@@ -46,7 +46,7 @@ def take(
 ) -> tuple[Stride, Activity]:
     """The stride, which is added to the run, and the next activity, which is yet to be stored."""
     state, records = run.state, run.records
-    type, options, scheduled = steps.shape(asked.command, state.run_timeout, state.priority)
+    type, origin, options, scheduled = steps.shape(asked.command, state.run_timeout, state.priority)
     now = run.now = max(run.now, woken_at)
     started_id = state.previous_started_id = state.next_event_id + 3
     state.pickups += 1
@@ -84,6 +84,7 @@ def take(
         now,
         now,
         done.owner,
+        origin=origin,
     )
 
 

@@ -20,6 +20,7 @@ async def run(
     task: messages.Task,
     result: Payloads,
     now: Instant,
+    has_thread: bool,
     free_slot: Callable[[], None],
 ) -> bool:
     """If this gives False, the result must still be reported. A real task then follows."""
@@ -35,7 +36,7 @@ async def run(
         playback.run_ahead(run, result, now)
         call = None if tracing.spans() else playback.take_stride(run)  # a span needs a header
         if call:
-            poll = lease.open_poll() if slots.would_take(call.function) else None
+            poll = lease.open_poll() if slots.would_take(call.function, has_thread) else None
             command = call.shared_attributes()
             step = messages.TakeStride(
                 run.namespace, task.token, result, seen, command, call.id, call.input, poll

@@ -7,16 +7,20 @@ import functools
 import inspect
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.core import declaring, gates
 from perdure.core.errors import NotFound, Refusal
+from perdure.core.gates import Asked
 from perdure.core.time import Instant
 from perdure.protocol import messages
-from perdure.sdk import activity_context, outcomes, tracing
+from perdure.sdk import activity_context, limit, outcomes, tracing
 from perdure.sdk.activity_context import Context
 from perdure.sdk.completion import Completion
 from perdure.sdk.errors import Fail, StopReason
@@ -39,18 +43,34 @@ _STOP_FAILURES = {
 }
 
 
+def _unmet_limits(activity: AnyActivity, task: messages.Task) -> list[Asked]:
+    """Only this code can work out a limit's key, so a task that was started by name has none."""
+    name, met = activity.name, {one.name for one in declaring.asked_in(task.brief.header).asked}
+    unmet = [one for one in limit.listed(activity.given) if one.named_for(name) not in met]
+    if not unmet:
+        return []
+    args, kwargs = activity.signature.with_defaults(*activity.signature.decode(task.brief.input))
+    return gates.read_header(msgspec.json.encode(limit.asked(name, unmet, args, kwargs)))
+
+
+def needs_thread(activity: AnyActivity) -> bool:
+    return not (activity.is_async or activity.given.get("executor"))
+
+
 class Attempt(Context):
     _coroutine_task: "asyncio.Task[None] | None" = None  # while user code runs in it
     _process: "Process | None" = None
     _has_slot = True
     _is_over = False  # the activity has moved on without this attempt's report
     _is_reported = False
+    _unmet: Sequence[Asked] = ()  # limits that its caller did not know of
 
     def __init__(self, task: messages.Task, slots: "Slots") -> None:
         self._task = task
         self._slots = slots
         self._namespace = slots.lease.connection.namespace
         self._activity = slots.activities.get(task.type)
+        self.has_thread = self._activity is not None and needs_thread(self._activity)
         if self._activity is not None and self._activity.given.get("executor") == "process":
             self._process = slots.processes.take()
 
@@ -60,7 +80,10 @@ class Attempt(Context):
             span = spans.begin_attempt(self._task)
         began, this = time.monotonic_ns(), asyncio.current_task()
         try:
-            ending = await self._execute(self._activity or self._unknown())
+            activity = self._activity or self._unknown()
+            if "limit" in activity.given:
+                self._unmet = _unmet_limits(activity, self._task)
+            ending = None if self._unmet else await self._execute(activity)
         except BaseException as error:
             if endings.ends_the_program(error, this):
                 raise
@@ -74,7 +97,9 @@ class Attempt(Context):
         goes_on = self.completes_later and isinstance(ending, Payloads)
         is_settled, now = False, self._task.started_at + (time.monotonic_ns() - began) // 1000
         if self._task.workflow and type(ending) is Payloads and not (goes_on or self.stop_reason):
-            is_settled = await ahead.run(self._slots, self._task, ending, now, self._free_slot)
+            is_settled = await ahead.run(
+                self._slots, self._task, ending, now, self.has_thread, self._free_slot
+            )
         if not (goes_on and self.holds_slot):
             self._free_slot()
         if not is_settled:
@@ -127,6 +152,8 @@ class Attempt(Context):
 
     def _request(self, ending: Ending, now: Instant) -> Any:
         namespace, token, identity = self._namespace, self._task.token, self._slots.lease.identity
+        if self._unmet:
+            return messages.HandBack(namespace, token, list(self._unmet))
         if isinstance(ending, Payloads):
             if self.completes_later:
                 return messages.LeaveLease(namespace, token)
@@ -165,11 +192,15 @@ class Attempt(Context):
     def _free_slot(self) -> None:
         if self._has_slot:
             self._has_slot = False
-            self._slots.release()
+            self._slots.release(self.has_thread)
 
     def _let_go(self) -> None:
         self._free_slot()
-        self._slots.lease.held.pop(self._task.token, None)
+        lease, token = self._slots.lease, self._task.token
+        if lease.held.pop(token, None) and self._is_over:
+            with suppress(Refusal):  # the next renewal tells the engine too
+                sent = lease.connection.send(messages.LetGo(self._namespace, lease.key, token))
+                sent.add_done_callback(lambda reply: reply.cancelled() or reply.exception())
 
     def _raise_if_stopped(self) -> None:
         is_on_loop = self.stop_reason is not None and asyncio._get_running_loop() is not None

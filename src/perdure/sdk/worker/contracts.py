@@ -4,7 +4,6 @@ import inspect
 import json
 import logging
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -15,7 +14,7 @@ from perdure.core.time import SECOND
 from perdure.flows.contracts import MOST_BYTES, Contract, Parameter
 from perdure.protocol.by_hand import DeclareOptions
 from perdure.protocol.flows import RegisterActivities
-from perdure.sdk import limit, starting
+from perdure.sdk import starting
 from perdure.sdk.connection import Connection
 from perdure.sdk.converter import annotations, conversions
 from perdure.sdk.worker.catalogue import AnyActivity
@@ -23,7 +22,6 @@ from perdure.sdk.worker.catalogue import AnyActivity
 log = logging.getLogger("perdure.worker")
 
 _DESCRIPTION_CHARACTERS = 1000
-_KEY_BY_HAND = "(started by hand)"
 
 
 async def register(connection: Connection, queues: dict[str, dict[str, AnyActivity]]) -> None:
@@ -39,17 +37,8 @@ async def register(connection: Connection, queues: dict[str, dict[str, AnyActivi
 
 
 def _declared(activity: AnyActivity) -> StartActivityExecutionRequest:
-    start = StartActivityExecutionRequest.FromString(
-        starting.shared("", activity.name, activity.scheduling, "fail")
-    )
-    if activity.given.get("limit"):
-        # A key is a function of the arguments, which only this code can work out.
-        limits = [
-            replace(one, key=one.key and (lambda: _KEY_BY_HAND))
-            for one in limit.listed(activity.given)
-        ]
-        limit.attach(start.header, {"name": activity.name, "limit": limits}, (), {})
-    return start
+    shared = starting.shared("", activity.name, activity.scheduling, "fail")
+    return StartActivityExecutionRequest.FromString(shared)
 
 
 def describe_all(queues: dict[str, dict[str, AnyActivity]]) -> list[Contract]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.workflowservice.v1 import RecordActivityTaskHeartbeatRequest
@@ -31,7 +32,8 @@ class Heartbeats:
         if not has_sender:
             pause = min(_LONGEST_PAUSE_SECONDS, timeout / SECOND / 4 or _LONGEST_PAUSE_SECONDS)
             lease = self._lease
-            lease.loop.call_soon_threadsafe(lambda: lease.spawn(self._send(token, pause)))
+            with suppress(RuntimeError):  # the worker has closed, and a thread goes on
+                lease.loop.call_soon_threadsafe(lambda: lease.spawn(self._send(token, pause)))
 
     async def _send(self, token: bytes, pause: float) -> None:
         connection = self._lease.connection

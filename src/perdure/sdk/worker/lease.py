@@ -8,9 +8,10 @@ from typing import Any, Protocol
 
 from perdure.core.errors import Refusal
 from perdure.protocol import messages
-from perdure.sdk import background
+from perdure.sdk.background import Background
 from perdure.sdk.connection import Connection
 from perdure.sdk.errors import StopReason
+from perdure.sdk.worker.namesakes import Namesakes
 
 _FAREWELL_SECONDS = 3
 # A renewal costs the engine time for each held attempt, and each notice causes a renewal. So a
@@ -34,7 +35,11 @@ class Lease:
         identity: str,
         serves: dict[str, list[str]],
         workflows: dict[str, list[str]],
+        namesakes: Namesakes,
+        flow_queue: str,
     ) -> None:
+        self._namesakes = namesakes
+        self._flow_queue = flow_queue
         self.connection = connection
         self.identity = identity
         self.key = -1 - secrets.randbits(62)
@@ -45,7 +50,6 @@ class Lease:
         self._next_poll = 0
         self._notices = -1
         self._tasks: set[asyncio.Task[None]] = set()
-        self.loop = background.loop()
 
     def open_poll(self) -> int:
         self.open_polls.add(number := self._next_poll)
@@ -53,10 +57,19 @@ class Lease:
         return number
 
     async def begin(self) -> None:
-        await background.run(self._begin())
+        self._background = Background("perdure-lease")
+        self.loop = self._background.loop
+        try:
+            await self._background.run(self._begin())
+        except BaseException:
+            self._background.close()
+            raise
 
     async def end(self) -> None:
-        await background.run(self._end())
+        try:
+            await self._background.run(self._end())
+        finally:
+            self._background.close()
 
     async def _begin(self) -> None:
         await self._renew(persist=False)
@@ -100,8 +113,12 @@ class Lease:
             next_poll=next_poll,
             notices=self._notices,
             workflows=self._workflows,
+            accepted=self._namesakes.accepted,
+            flow_queue=self._flow_queue,
         )
         reply = await self.connection.call(request, persist=persist)
         self._notices = reply.notices
         for token, reason in reply.stop:
             held[token]._stop(reason)
+        if reply.namesakes:
+            self._namesakes.judge(reply.namesakes)

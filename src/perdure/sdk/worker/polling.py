@@ -21,7 +21,7 @@ class Poller:
         self._room = room
         self._take = take
         self._loop = asyncio.get_running_loop()
-        self._asked = 0  # slots that open polls may fill
+        self.asked = 0  # slots that open polls may fill
         self._is_due = False
         self.is_stopped = False
         self.has_backlog = False  # the last poll got all that it asked for
@@ -38,19 +38,19 @@ class Poller:
     def _poll(self) -> None:
         self._is_due = False
         lease, connection = self._lease, self._lease.connection
-        most = self._room() - self._asked
+        most = self._room() - self.asked
         # Open polls already cover half of the free slots, so another would add only traffic.
-        if most < max(self._asked, 1) or self.is_stopped or connection.is_closed:
+        if most < max(self.asked, 1) or self.is_stopped or connection.is_closed:
             return
         number = lease.open_poll()
-        self._asked += most
+        self.asked += most
         request = messages.PollTasks(
             connection.namespace, self._queue, lease.identity, lease.key, number, most
         )
         connection.send(request).add_done_callback(functools.partial(self._on_reply, request))
 
     def _on_reply(self, request: messages.PollTasks, reply: "asyncio.Future[Any]") -> None:
-        self._asked -= request.most
+        self.asked -= request.most
         error = reply.exception()
         if error is None:
             tasks = reply.result().tasks

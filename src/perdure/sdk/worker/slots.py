@@ -9,7 +9,8 @@ from typing import Any
 from perdure.core.errors import Refusal
 from perdure.protocol import messages
 from perdure.sdk.functions import Function
-from perdure.sdk.worker.attempt import Attempt
+from perdure.sdk.worker import namesakes
+from perdure.sdk.worker.attempt import Attempt, needs_thread
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.heartbeats import Heartbeats
 from perdure.sdk.worker.lease import Lease
@@ -25,6 +26,7 @@ class Slots:
         queue: str,
         activities: dict[str, AnyActivity],
         size: int,
+        threads: int,
         processes: int,
         servers: dict[str, Server],
     ) -> None:
@@ -33,7 +35,7 @@ class Slots:
         self.activities = activities
         self.loop = asyncio.get_running_loop()
         self.heartbeats = Heartbeats(lease)
-        self.threads = ThreadPoolExecutor(size, f"perdure-{queue}")
+        self.threads = ThreadPoolExecutor(threads + processes, f"perdure-{queue}")
         self.processes = Processes(processes, lease.connection)
         self.running: set[asyncio.Task[None]] = set()
         self.poller = Poller(lease, queue, self._room, self.take)
@@ -42,15 +44,21 @@ class Slots:
         self._variables = contextvars.copy_context()
         self._free = size
         self._has_processes = any(a.given.get("executor") for a in activities.values())
+        self.free_threads = threads if any(map(needs_thread, activities.values())) else size
 
     def _room(self) -> int:
-        # Any task may need a process, and one that waited for it would use up its own timeout.
-        return min(self._free, self.processes.free) if self._has_processes else self._free
+        # Any task may need a thread or a process, and would use up its timeout waiting for one.
+        room = min(self._free, self.free_threads)
+        return min(room, self.processes.free) if self._has_processes else room
 
-    def would_take(self, function: Function[..., Any]) -> bool:
+    def would_take(self, function: Function[..., Any], has_thread: bool) -> bool:
         """Whether a slot should wait for that task. It should not while the queue has a backlog."""
-        is_known = function.scheduling.queue == self._queue and function.name in self.activities
-        return is_known and not (self.poller.has_backlog or self._has_processes)
+        own = self.activities.get(function.name)
+        if own is None or function.scheduling.queue != self._queue or self._has_processes:
+            return False
+        if needs_thread(own) and self.free_threads <= self.poller.asked and not has_thread:
+            return False
+        return namesakes.stands_for(own, function) and not self.poller.has_backlog
 
     def take(self, task: messages.Task) -> None:
         if self.poller.is_stopped:
@@ -58,6 +66,7 @@ class Slots:
         else:
             self._free -= 1
             attempt = self.lease.held[task.token] = Attempt(task, self)
+            self.free_threads -= attempt.has_thread
             work = attempt._run()
         self.running.add(running := self.loop.create_task(work, context=self._variables.copy()))
         running.add_done_callback(self.running.discard)
@@ -67,8 +76,9 @@ class Slots:
         with suppress(Refusal):  # ending the lease hands it back too
             await connection.send(messages.HandBack(connection.namespace, task.token))
 
-    def release(self) -> None:
+    def release(self, has_thread: bool) -> None:
         self._free += 1
+        self.free_threads += has_thread
         self.poller.poll_soon()
 
     def close(self) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import TracebackType
@@ -15,9 +14,10 @@ from perdure.core.time import SECOND
 from perdure.flows.document import QUEUE as FLOW_QUEUE
 from perdure.sdk.client import Client
 from perdure.sdk.durations import Duration, to_span
-from perdure.sdk.worker import catalogue, contracts
+from perdure.sdk.worker import catalogue, contracts, cpus
 from perdure.sdk.worker.flows import FlowServer
 from perdure.sdk.worker.lease import Lease
+from perdure.sdk.worker.namesakes import Namesakes
 from perdure.sdk.worker.slots import Slots
 from perdure.sdk.workflow import watchdog
 from perdure.sdk.workflow.polling import Poller
@@ -26,6 +26,8 @@ from perdure.sdk.workflow.serving import Server, Settings
 
 log = logging.getLogger("perdure.worker")
 
+_DEFAULT_CONCURRENCY = 100
+_DEFAULT_THREADS = 20  # each may hold a connection, and PostgreSQL allows 100 by default
 _STOPPING_SECONDS = 5
 _SILENT_SECONDS = 1
 _ASYNC_ONLY = "Beside a program that has no event loop, run `perdure worker MODULE`."
@@ -34,9 +36,10 @@ _ASYNC_ONLY = "Beside a program that has no event loop, run `perdure worker MODU
 class Worker:
     """Runs activities and workflows for as long as its `async with` block lasts.
 
-    `functions` holds those, modules, or objects with activity methods. For each of their
-    queues, `concurrency` attempts run at once, at most `processes` of them in processes. At the
-    end, running attempts get `grace` to finish, and are then stopped and retried elsewhere.
+    `functions` holds those, modules, or objects with activity methods. For each of their queues,
+    `concurrency` attempts run at once: at most `threads` of them in threads, and `processes` in
+    processes. At the end, running attempts get `grace` to finish, and are then stopped and retried
+    elsewhere.
 
     Up to `cache` workflow runs of each queue stay in memory, and others are replayed when they
     wake. Workflow code that runs for `stuck_after` without waiting is stopped. `on_bug` is called
@@ -50,7 +53,7 @@ class Worker:
         client: Client,
         functions: Iterable[object],
         *,
-        concurrency: int = 100,
+        concurrency: int | None = None,
         grace: Duration = 30,
         processes: int | None = None,
         identity: str | None = None,
@@ -58,17 +61,23 @@ class Worker:
         stuck_after: Duration | None = STUCK_AFTER_SECONDS,
         on_bug: Callable[[str, Exception], object] | None = None,
         flows: bool = False,
+        threads: int | None = None,
     ) -> None:
         if not isinstance(client, Client):
             raise TypeError(f"a Worker's first argument is a client from connect(). {_ASYNC_ONLY}")
-        self._processes = (os.cpu_count() or 1) if processes is None else processes
-        for name, count in (("concurrency", concurrency), ("processes", self._processes)):
+        if threads is None:
+            threads = _DEFAULT_THREADS if concurrency is None else concurrency
+        concurrency = _DEFAULT_CONCURRENCY if concurrency is None else concurrency
+        self._processes = cpus.available() if processes is None else processes
+        counts = {"concurrency": concurrency, "threads": threads, "processes": self._processes}
+        for name, count in counts.items():
             if type(count) is not int or count < 1:
                 raise InvalidArgument(f"{name} is a whole number from 1 up, not {count!r}")
         if type(cache) is not int or cache < 0:
             raise InvalidArgument(f"cache is a whole number from 0 up, not {cache!r}")
         self._connection = client._connection
-        self._activities, self._workflows = catalogue.read(functions, may_be_empty=flows)
+        self._catalogue = catalogue.read(functions, may_be_empty=flows)
+        self._activities, self._workflows = self._catalogue
         self._runs_flows = flows
         if flows:
             self._workflows.setdefault(FLOW_QUEUE, {})
@@ -81,8 +90,9 @@ class Worker:
             for queue in (*self._activities, *self._workflows)
         }
         limit = None if stuck_after is None else to_span(stuck_after, "stuck_after") / SECOND
-        by_name = {name: one for known in self._activities.values() for name, one in known.items()}
-        self._settings = Settings(self.identity, cache, concurrency, limit, on_bug, by_name)
+        self._settings = Settings(
+            self.identity, cache, concurrency, threads, limit, on_bug, self._activities
+        )
         self._servers: dict[str, Server] = {}  # by their sticky queues
         self._pollers: list[Poller] = []
 
@@ -90,13 +100,18 @@ class Worker:
         if self._slots or self._servers:
             raise RuntimeError("this Worker is already running")
         served = _names(self._activities), _names(self._workflows)
-        self._lease = Lease(self._connection, self.identity, *served)
+        self._lease = Lease(
+            self._connection,
+            self.identity,
+            *served,
+            Namesakes(self._catalogue),
+            FLOW_QUEUE if self._runs_flows else "",
+        )
         await contracts.register(self._connection, self._activities)
         await self._lease.begin()
         for queue, activities in self._activities.items():
-            slots = Slots(
-                self._lease, queue, activities, self._concurrency, self._processes, self._servers
-            )
+            sizes = self._concurrency, self._settings.threads, self._processes
+            slots = Slots(self._lease, queue, activities, *sizes, self._servers)
             slots.poller.poll_soon()
             self._slots.append(slots)
         for queue in self._workflows:
@@ -120,7 +135,7 @@ class Worker:
         self._servers[sticky] = server
         for name in (queue, sticky):
             self._pollers.append(
-                poller := Poller(connection, server, name, self.identity, instance)
+                poller := Poller(connection, server, name, self.identity, self._lease.key)
             )
             poller.poll()
 

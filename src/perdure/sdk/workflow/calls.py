@@ -15,7 +15,7 @@ from perdure.core import failures as engine_failures
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
 from perdure.core.time import SECOND
-from perdure.sdk import failures, options, values
+from perdure.sdk import failures, options, origins, values
 from perdure.sdk.functions import Function
 from perdure.sdk.workflow.loop import Stopping
 from perdure.sdk.workflow.rules import Rules
@@ -146,7 +146,9 @@ class ActivityCall(Call):
         return command
 
     def shared_attributes(self) -> bytes:
-        return _shared_attributes(self.function.name, self.function.scheduling)
+        return _shared_attributes(
+            self.function.name, self.function.scheduling, self.function.origin_text()
+        )
 
     def fits_a_stride(self) -> bool:
         given = self.function.given
@@ -163,11 +165,13 @@ class ActivityCall(Call):
 
 
 @functools.lru_cache(maxsize=2048)
-def _shared_attributes(name: str, scheduling: Options) -> bytes:
+def _shared_attributes(name: str, scheduling: Options, origin: str) -> bytes:
     fields: Any = {field.name: value for field, value in scheduling.to_proto().ListFields()}
     fields.pop("start_delay", None)
     fields["activity_type"] = {"name": name}
-    return ScheduleActivityTaskCommandAttributes(**fields).SerializeToString()
+    return ScheduleActivityTaskCommandAttributes(
+        **fields, **origins.header(origin)
+    ).SerializeToString()
 
 
 class ChildCall(Call):
@@ -184,12 +188,16 @@ class ChildCall(Call):
                 "with_signal(), since a child is always a new run"
             )
         self.id = given.get("id") or f"{self.run.seed}-{number}"
-        fields: Any = options.workflow_fields(given) | {
-            "namespace": self.run.namespace,
-            "workflow_id": self.id,
-            "workflow_id_reuse_policy": _CHILD_IF_EXISTS[if_exists],
-            "parent_close_policy": _ON_PARENT_CLOSE[given.get("on_parent_close", "terminate")],
-        }
+        fields: Any = (
+            options.workflow_fields(given)
+            | origins.header(self.function.origin_text())
+            | {
+                "namespace": self.run.namespace,
+                "workflow_id": self.id,
+                "workflow_id_reuse_policy": _CHILD_IF_EXISTS[if_exists],
+                "parent_close_policy": _ON_PARENT_CLOSE[given.get("on_parent_close", "terminate")],
+            }
+        )
         self.command = Command(
             command_type=CommandType.COMMAND_TYPE_START_CHILD_WORKFLOW_EXECUTION,
             start_child_workflow_execution_command_attributes=fields,

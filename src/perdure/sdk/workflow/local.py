@@ -5,8 +5,9 @@ import contextvars
 import inspect
 import time
 from collections import deque
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from temporalio.api.common.v1 import Payloads
@@ -21,34 +22,49 @@ from perdure.sdk import activity_context, outcomes, tracing
 from perdure.sdk.activity_context import Context
 from perdure.sdk.errors import Fail
 from perdure.sdk.functions import Activity, Function
-from perdure.sdk.worker import endings
+from perdure.sdk.worker import endings, namesakes
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.workflow.markers import LocalCall, LocalOutcome
 from perdure.sdk.workflow.run import Run
 
 # Other commands wait this long for local activities, before the task is completed without them.
 _PATIENCE_SECONDS = 0.05
+_UNKNOWN = "UnknownActivity"
 
 
 class Bench:
     """What the local activities of a queue's workflows share."""
 
-    def __init__(self, activities: dict[str, AnyActivity], size: int) -> None:
-        self._activities = activities
-        self.threads = ThreadPoolExecutor(size, "perdure-local")
+    def __init__(self, queues: dict[str, dict[str, AnyActivity]], size: int, threads: int) -> None:
+        self._queues = queues
+        self.threads = ThreadPoolExecutor(threads, "perdure-local")
         self.slots = asyncio.Semaphore(size)
+        self.free_threads = asyncio.Semaphore(threads)
 
     def find(self, function: Function[..., Any]) -> AnyActivity:
         """A `remote` name, or a method without its instance, is looked up in the worker."""
-        known = self._activities.get(function.name)
-        if known is not None and known.given.get("is_replacement"):  # under perdure.testing
-            return known
+        name, own_queue = function.name, self._queues.get(function.scheduling.queue, {})
+        named = [known[name] for known in self._queues.values() if name in known]
+        found = [one for one in named if namesakes.stands_for(one, function)]
+        if own_queue.get(name) in found:
+            found = [own_queue[name]]
+        if found and found[0].given.get("is_replacement"):  # under perdure.testing
+            return found[0]
         if isinstance(function, Activity) and not function.needs_instance:
             return function
-        if function.name not in self._activities:
-            message = f"this worker has no activity {function.name!r} to run locally"
-            raise Fail(message, type="UnknownActivity")
-        return self._activities[function.name]
+        if not found:
+            raise Fail(f"this worker has no activity {name!r} to run locally", type=_UNKNOWN)
+        if any(one.function != found[0].function for one in found):
+            why = "on several queues; choose one with .options(queue=...)"
+            raise Fail(f"this worker has an activity {name!r} {why}", type=_UNKNOWN, retry=False)
+        if found[0].given.get("limit"):
+            raise Fail(f"{name} has a limit, so it cannot run locally", retry=False)
+        return found[0]
+
+    def needs_thread(self, function: Function[..., Any]) -> bool:
+        with suppress(Fail):  # the attempt reports it
+            return not self.find(function).is_async
+        return False
 
 
 class LocalActivities:
@@ -124,13 +140,14 @@ class LocalActivities:
         attempt, progress = 0, b""
         while True:
             attempt += 1
-            async with self._bench.slots:
+            async with self._turn(call) as threads:
                 name, now = call.function.name, _now()
                 task = Task(
                     b"local", name, call.id, key, attempt, options, brief, began, now, now, progress
                 )
                 task.workflow = owner
                 context = _LocalContext(task, run.namespace)
+                context.threads = threads
                 span = spans and spans.begin_attempt(task)
                 value = await self._attempt(call, context, deadline)
                 if spans and span:
@@ -149,9 +166,29 @@ class LocalActivities:
             if stop or call.is_cancelling:
                 return LocalOutcome(value, attempt, stop)
             await asyncio.sleep(delay / SECOND)
+            if threads:  # one that timed out may still run
+                left = None if deadline == NEVER else (deadline - _now()) / SECOND
+                if (await asyncio.wait(threads, timeout=left))[1]:
+                    timeout = failures.timeout(failures.SCHEDULE_TO_CLOSE)
+                    return LocalOutcome(timeout, attempt, RetryStop.DEADLINE)
+
+    @asynccontextmanager
+    async def _turn(self, call: LocalCall) -> AsyncIterator[list["asyncio.Future[Any]"]]:
+        """An attempt begins once it can run. Its thread, if it lists one, holds the slot."""
+        bench, threads = self._bench, list["asyncio.Future[Any]"]()
+        with ExitStack() as held:
+            for room in [bench.free_threads] * bench.needs_thread(call.function) + [bench.slots]:
+                await room.acquire()
+                held.callback(room.release)
+            try:
+                yield threads
+            finally:
+                if threads and not threads[0].done():
+                    later = held.pop_all()
+                    threads[0].add_done_callback(lambda _: later.close())
 
     async def _attempt(
-        self, call: LocalCall, context: Context, deadline: int
+        self, call: LocalCall, context: "_LocalContext", deadline: int
     ) -> Payloads | Failure:
         left, limit = deadline - _now(), call.function.scheduling.start_to_close or NEVER
         activity_context.current.set(context)
@@ -175,21 +212,24 @@ class LocalActivities:
         assert ending is not None
         return ending
 
-    async def _call(self, activity: AnyActivity, context: Context) -> Any:
+    async def _call(self, activity: AnyActivity, context: "_LocalContext") -> Any:
         args, kwargs = activity.signature.decode(context._task.brief.input)
         if activity.is_async:
             return await activity.function(*args, **kwargs)
         call = (contextvars.copy_context(), activity.function, args, kwargs)
         loop = asyncio.get_running_loop()
-        value, error = await loop.run_in_executor(
-            self._bench.threads, endings.call_in_thread, *call
+        context.threads.append(
+            loop.run_in_executor(self._bench.threads, endings.call_in_thread, *call)
         )
+        value, error = await asyncio.shield(context.threads[0])
         if error is not None:
             raise error
         return await value if inspect.iscoroutine(value) else value
 
 
 class _LocalContext(Context):
+    threads: list["asyncio.Future[Any]"]
+
     def complete_later(self, hold_slot: bool = False) -> Any:
         raise RuntimeError("a local activity cannot complete later; remove local=True")
 

@@ -15,12 +15,12 @@ _PAUSE_SECONDS = 0.25
 
 class Poller:
     def __init__(
-        self, connection: Connection, server: Server, queue: str, identity: str, instance: str
+        self, connection: Connection, server: Server, queue: str, identity: str, lease: int
     ) -> None:
         self._connection = connection
         self._server = server
         self._request = messages.PollWorkflowTasks(
-            connection.namespace, queue, identity, instance, _MOST_TASKS
+            connection.namespace, queue, identity, str(lease), _MOST_TASKS, lease
         )
         self._loop = asyncio.get_running_loop()
         self._open_poll: asyncio.Future[Any] | None = None

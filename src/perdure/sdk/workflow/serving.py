@@ -38,9 +38,10 @@ class Settings:
     identity: str
     cache: int
     concurrency: int
+    threads: int
     stuck_after: float | None
     on_bug: Callable[[str, Exception], object] | None
-    activities: dict[str, AnyActivity]  # of all the worker's queues, for local calls by name
+    activities: dict[str, dict[str, AnyActivity]]  # by queue, for local calls by name
 
 
 class Server:
@@ -62,7 +63,7 @@ class Server:
         self._cache: OrderedDict[str, Run] = OrderedDict()
         self._waiting: dict[str, deque[Task]] = {}  # has an entry while a run is being served
         self._locals: dict[Run, LocalActivities] = {}
-        self._bench = Bench(settings.activities, settings.concurrency)
+        self._bench = Bench(settings.activities, settings.concurrency, settings.threads)
         self.stuck_types: set[str] = set()
         self._is_stopping = False
         self.running: set[asyncio.Task[None]] = set()

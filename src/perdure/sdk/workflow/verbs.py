@@ -12,7 +12,7 @@ from uuid import UUID
 from temporalio.api.command.v1 import Command
 from temporalio.api.enums.v1 import CommandType
 
-from perdure.sdk import labels, options, values
+from perdure.sdk import labels, options, origins, values
 from perdure.sdk.functions import Function, Workflow, check_function
 from perdure.sdk.workflow import markers
 from perdure.sdk.workflow.calls import ActivityCall, Call, ChildCall
@@ -120,7 +120,7 @@ def continue_as_new(workflow: Workflow[P, Any], /, *args: P.args, **kwargs: P.kw
         name = run.workflow.name
         raise TypeError(f"continue_as_new() takes a workflow first: continue_as_new({name}, ...)")
     started = run.first_event.workflow_execution_started_event_attributes
-    fields = options.workflow_fields(workflow.given)
+    fields = options.workflow_fields(workflow.given) | origins.header(workflow.origin_text())
     fields.pop("workflow_execution_timeout", None)
     fields.pop("priority", None)
     if "queue" not in workflow.given:

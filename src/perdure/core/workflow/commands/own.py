@@ -24,7 +24,7 @@ def schedule_activity_task(
     shared.CopyFrom(asked)
     for name in ("activity_id", "input", "header"):
         shared.ClearField(name)
-    type, options, scheduled = steps.shape(
+    type, _, options, scheduled = steps.shape(
         shared.SerializeToString(), state.run_timeout, state.priority
     )
     header = None
