@@ -144,6 +144,7 @@ def play(chain, go_on, seed):
 def test_every_reader_sees_what_the_long_way_leaves(engine, clock, seed):
     began, seen = clock.now, []
     for number, way in enumerate(("walk", "go_on"), 1):
+        clock.jump(2 * 86400)  # the engine follows only a clock that goes this far back
         clock.now = began
         worker = NativeWorker(engine)
         chain = Chain(worker, f"flow{number}")

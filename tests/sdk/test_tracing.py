@@ -132,4 +132,4 @@ async def test_the_official_client_leads_the_trace(served, shared_server, record
 async def test_without_a_provider_nothing_is_added(embedded):
     async with perdure.Worker(embedded, [single, step]):
         await (handle := await embedded.start(single))
-    assert "header" not in (await handle.history()).to_json()
+    assert "_tracer-data" not in (await handle.history()).to_json()

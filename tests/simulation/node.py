@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from perdure.core.errors import Conflict, DiskFull, Unavailable
+from perdure.core.errors import Conflict, DiskFull, ShutOut, Unavailable
 from perdure.core.time import SECOND
 from perdure.engine import Engine
 from perdure.protocol import calls
@@ -138,6 +138,9 @@ class _Faulty:
 
     def begin(self, exclusive):
         self.changes = []
+        if self._world.strikes("shut out", 0.01):
+            self._node.stopped_until = self._world.elapsed + 1
+            raise ShutOut("a frozen process holds the write lock")
         return self._without_waiting(self._database.begin, exclusive)
 
     def commit(self):

@@ -1,6 +1,7 @@
 """One seed, from an empty database to the last check."""
 
 import logging
+import math
 import types
 from contextlib import ExitStack, closing, contextmanager
 from unittest import mock
@@ -83,6 +84,8 @@ async def _oversee(world):
         await world.dawdle(0.5 if world.elapsed < world.trouble_until else 3)
         if world.strikes("clock jump", 0.03):
             world.jump_clock(world.chance.uniform(-3, 15))
+        if world.strikes("clock set back an hour", 0.01):
+            world.jump_clock(-3600)
         world.ledger.check_wake_ups()
         if world.strikes("look at the tables", 0.05):
             idle = [node for node in world.nodes if not node.is_in_turn]
@@ -112,6 +115,7 @@ def _simulated_process(world):
     timeouts = {"lock_timeout": "1ms", "idle_in_transaction_session_timeout": "0"}
     with (
         mock.patch.object(postgres, "time", time),
+        mock.patch.object(postgres, "_IDLE_AFTER_SECONDS", math.inf),  # a watch takes real time
         mock.patch.object(postgres_pulse, "time", time),
         mock.patch.dict(postgres._WRITER_SETTINGS, timeouts),
         mock.patch.object(logging.getLogger("perdure.engine"), "filters", [_fail_on_traceback]),

@@ -25,6 +25,7 @@ class Workers(Feature):
         self.next_steps = {}  # by an activity's id, what its workflow does once it completes
         self._numbers = itertools.count(1)
         self._queues = set()
+        self.declared_limits = {}  # by how the ids begin; native workers add them where they lack
 
     def queue(self, choices=(PLAIN, LEASED)):
         """A queue that has workers."""
@@ -33,6 +34,8 @@ class Workers(Feature):
             self._queues.add(queue)
             for _ in range(self.chance.choice([1, 2])):
                 self.world.spawn(self._poll_plainly() if queue == PLAIN else self._live_on_leases())
+            if queue == LEASED and self.chance.random() < 0.3:  # of a deploy with other names
+                self.world.spawn(self._live_on_leases("other"))
         return queue
 
     async def _poll_plainly(self):
@@ -41,9 +44,9 @@ class Workers(Feature):
             if task.task_token:
                 self.world.spawn(self.attempt(task.activity_id, task.attempt, task.task_token))
 
-    async def _live_on_leases(self):
+    async def _live_on_leases(self, name="work"):
         while True:
-            await _NativeWorker(self, -next(self._numbers)).live()
+            await _NativeWorker(self, -next(self._numbers), name).live()
 
     async def attempt(self, id, attempt, token, run_ahead=None):
         world, about = self.world, {"namespace": NAMESPACE, "task_token": token}
@@ -76,7 +79,8 @@ class Workers(Feature):
 
 
 class _NativeWorker:
-    def __init__(self, workers, lease):
+    def __init__(self, workers, lease, name):
+        self._name = name
         self._workers, self._world, self._lease = workers, workers.world, lease
         self._held, self._told, self._open_polls, self._next_poll = {}, {}, [], 0
         self._is_alive = True
@@ -102,7 +106,7 @@ class _NativeWorker:
             namespace=NAMESPACE,
             lease=self._lease,
             identity="native",
-            serves={LEASED: ["work"]},
+            serves={LEASED: [self._name]},
             held=list(self._held),
             told=dict(self._told),
             open_polls=list(self._open_polls),
@@ -128,13 +132,23 @@ class _NativeWorker:
         assert not isinstance(reply, InvalidArgument), reply
         if self._is_alive and not isinstance(reply, Exception):
             for task in reply.tasks:
+                assert task.type == self._name, f"{self._name}'s worker was given {task.type}"
                 self._held[task.token] = None
                 self._world.spawn(self._run(task))
         return reply
 
     async def _run(self, task):
-        await self._workers.attempt(task.id, task.attempt, task.token, partial(self._ahead, task))
+        world, declared = self._world, self._workers.declared_limits
+        unmet = [one for start in declared if task.id.startswith(start) for one in declared[start]]
+        if unmet and not task.brief.header:
+            world.counts["limit added by a worker"] += 1
+            await world.call(messages.HandBack(NAMESPACE, task.token, unmet), NotFound)
+        else:
+            ahead = partial(self._ahead, task)
+            await self._workers.attempt(task.id, task.attempt, task.token, ahead)
         del self._held[task.token]
+        if task.token in self._told and self._is_alive:
+            await world.send(messages.LetGo(NAMESPACE, self._lease, task.token))
 
     async def _ahead(self, task, result):
         """Gives whether the result is known to have gone, together with the next command."""

@@ -5,11 +5,14 @@ current one in the same way: python -m tests.store.test_migrations
 """
 
 import json
-from contextlib import closing
+import threading
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+import apsw
 import pytest
 
+from perdure.core.errors import EngineStopped
 from perdure.protocol import messages
 from perdure.runtime import transfer
 from perdure.store import SqliteDatabase, schema
@@ -17,6 +20,7 @@ from tests.databases import PostgresSchema, SqliteFile
 from tests.engine.native import NativeWorker
 from tests.engine.workflows import Flow, activity, finish, timer
 from tests.harness import NAMESPACE, Clock, Driver, every, payloads
+from tests.sdk.support import Programs
 
 
 def rows_file(version):
@@ -59,8 +63,8 @@ def load(database, version, monkeypatch):
         patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:version])
         patch.setattr(schema, "FORMAT_VERSION", version)
         opened = database.open()
-    with closing(opened):
         opened.begin(True)
+    with closing(opened):
         for table, rows in json.loads(rows_file(version).read_text("utf-8")).items():
             for row in rows:
                 values = [bytes.fromhex(v[0]) if isinstance(v, list) else v for v in row.values()]
@@ -132,3 +136,79 @@ def save():
 
 if __name__ == "__main__":
     save()
+
+
+def perdure_command(database, *words):
+    return Programs().run("-m", "perdure", *words, "--db", database.url)
+
+
+def test_reading_never_migrates(database, monkeypatch):
+    load(database, 2, monkeypatch)
+    status, output = perdure_command(database, "activity", "list")
+    assert status == 0 and "queued" in output
+    for words in (["activity", "result", "queued"], ["migrate", "--check"]):
+        status, output = perdure_command(database, *words)
+        assert status == 1 and "perdure migrate" in output
+    assert version_of(database) == 2
+    assert [perdure_command(database, "migrate")[0] for _ in range(2)] == [0, 0]
+    assert version_of(database) == schema.FORMAT_VERSION
+
+
+@contextmanager
+def older_process(database):
+    """It does as an idle engine of 0.2.0 does."""
+    if isinstance(database, SqliteFile):
+        with closing(apsw.Connection(database.path)) as connection:
+            yield connection.execute("SELECT count(*) FROM inbox").fetchall()
+        return
+    done = threading.Event()
+
+    def keep_looking():
+        while not done.wait(0.05):
+            database.count("inbox")
+
+    (thread := threading.Thread(target=keep_looking)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_a_writer_does_not_migrate_under_an_older_process(database, monkeypatch):
+    load(database, 2, monkeypatch)
+    with older_process(database):
+        status, output = perdure_command(database, "activity", "start", "job")
+        assert status == 1 and "An older process is using it" in output
+        assert version_of(database) == 2
+        assert perdure_command(database, "migrate", "--force")[0] == 0
+    assert version_of(database) == schema.FORMAT_VERSION
+
+
+def test_an_engine_stops_when_the_format_changes_under_it(database, engine):
+    is_file = isinstance(database, SqliteFile)
+    database.sql("PRAGMA user_version = 99" if is_file else "UPDATE format SET version = 99")
+    with pytest.raises(EngineStopped, match="format version 99"):
+        engine.start()
+    engine.database.rollback()
+    assert database.count("activities") == 0
+
+
+KILLED_WHILE_MIGRATING = """
+import os, sys
+from perdure.store import open_database, postgres_schema, sqlite_file
+
+for module in (postgres_schema, sqlite_file):
+    def and_die(*arguments, run=module.run_migrations):
+        run(*arguments)
+        os.kill(os.getpid(), 9)
+    module.run_migrations = and_die
+open_database(sys.argv[1])
+"""
+
+
+def test_a_kill_during_a_migration_leaves_the_old_format_whole(database, open_engine, monkeypatch):
+    load(database, 2, monkeypatch)
+    assert Programs().run("-c", KILLED_WHILE_MIGRATING, database.url)[0] == -9
+    assert version_of(database) == 2
+    assert open_engine().drain("elsewhere") == ["queued"]

@@ -189,7 +189,10 @@ def guarded():
         ("app:x@{secret}/x@{address}/postgres", "percent-encode"),
         ("app:{secret}#x@{address}/postgres", "percent-encode"),
         ("app:{secret}?x=y@{address}/postgres", "percent-encode"),
-        ("app:{secret}@{address}x/postgres", "malformed"),
+        ("app:{secret}@{address}x/postgres", "port"),
+        ("app:{secret}%zz@{address}/postgres", "percent-encode"),
+        ("app:{secret}@{address}/postgres?connect_timeout=soon", "connect_timeout"),
+        ("app:{secret}@{address}/postgres?client_encoding=LATIN1", "client_encoding"),
     ],
 )
 def test_a_wrong_url_is_explained_without_its_password(guarded, caplog, template, cause):
@@ -258,7 +261,8 @@ def test_a_commit_is_not_acknowledged_once_its_session_has_gone(database):
     with closing(database.open()) as opened:
         opened.begin(exclusive=True)
         opened.query("INSERT INTO counters VALUES ('lost', 1)")
-        opened._writer._connection.terminate()  # as when the end came with the last result
+        [(pid,)] = opened.query("SELECT pg_backend_pid()")
+        database.sql(f"SELECT pg_terminate_backend({pid}, 10000)")
         with pytest.raises(Unavailable):
             opened.commit()
 

@@ -1,13 +1,17 @@
 """Another engine commits in the middle of a batch, at each point in turn where it could."""
 
 import itertools
+from contextlib import closing
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.core.activity.state import Activity
 from perdure.core.errors import Conflict
 from perdure.protocol import messages
+from perdure.store import Store
 from tests.databases import only_postgres
 from tests.engine.native import NativeWorker
 from tests.engine.test_limits import limit, under
@@ -143,3 +147,21 @@ def test_a_limit_holds_when_it_is_declared_during_a_claim(open_engine):
         if not has_raced or point > 10:
             break
     assert point > 1
+
+
+def test_two_batches_cannot_each_commit_on_what_the_other_is_changing(engine, database):
+    """Write skew: each reads the other's record from its cache, and changes its own."""
+    for id in "ab":
+        engine.start(id)
+    with closing(database.open()) as one, closing(database.open()) as other:
+        keys = [key for (key,) in database.sql("SELECT key FROM activities ORDER BY id")]
+        a, b = sorted(Store(one).load(Activity, keys), key=lambda record: record.id)
+        for opened, changed, relied_on in ((one, a, b), (other, b, a)):
+            opened.begin(exclusive=False)
+            Store(opened).write([(changed, replace(changed, version=2))])
+            opened.expect([relied_on])
+        one.query("SELECT 1")  # its statement has run, and is not yet committed
+        with pytest.raises(Conflict):
+            other.commit()
+        other.rollback()
+        one.commit()

@@ -33,10 +33,16 @@ app.command(
     name="replay",
     help="Name the open workflows that new code would break.",
 )
+app.command(
+    "perdure.cli.commands.damaged:damaged",
+    name="damaged",
+    help="List the stored records that the engine cannot process.",
+)
 app.command(ui.ui)
 app.command(key.app)
 app.command(transfer.backup)
 app.command(transfer.copy)
+app.command(transfer.migrate)
 # Loaded only when they are used, so that help is quick.
 for _name, _help in {
     "activity": "Start, find, inspect and steer activities.",

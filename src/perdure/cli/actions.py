@@ -247,7 +247,7 @@ def signal(targets: Targets, name: str, value: Any) -> None:
 
 
 def query(common: Common, id: str, run_id: str | None, name: str, args: list[Any]) -> None:
-    with session.connect(common) as client, output.spinner("Waiting for a worker"):
+    with session.connect(common, "wait") as client, output.spinner("Waiting for a worker"):
         answer = client.handle(id, run_id=run_id, kind="workflow").query(Query[Any](name), *args)
     output.print_json(answer)
 

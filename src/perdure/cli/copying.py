@@ -1,4 +1,4 @@
-"""`perdure backup` and `perdure copy`."""
+"""`perdure backup`, `copy` and `migrate`."""
 
 import os
 import signal
@@ -32,6 +32,17 @@ def copy(source: str, target: str) -> None:
         "or open work will be done twice.",
         file=sys.stderr,
     )
+
+
+def migrate(url: str, only_check: bool, force: bool) -> None:
+    found, wanted = transfer.format_version(url), transfer.FORMAT_VERSION
+    if found == wanted:
+        print(f"It has format version {found}, which is this release's.", file=sys.stderr)
+    elif only_check:
+        sys.exit(f"It has format version {found}; `perdure migrate` moves it to {wanted}.")
+    else:
+        transfer.migrate(url, force=force)
+        print(f"Migrated it from format version {found} to {wanted}.", file=sys.stderr)
 
 
 @contextmanager

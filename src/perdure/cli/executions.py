@@ -23,7 +23,7 @@ def start(
     common: Common, kind: Kind, name: str, args: list[Any], options: dict[str, Any], wait: bool
 ) -> None:
     call = function(kind, name, options)
-    with session.connect(common, may_create=True) as client:
+    with session.connect(common, "create") as client:
         handle = client.start(call, *args)
         if wait:
             output.note(f"Started {handle.id}.")
@@ -38,7 +38,7 @@ def list_(common: Common, kind: Kind, chosen: Selection, limit: int) -> None:
     if limit < 0:
         raise InvalidArgument("--limit cannot be negative")
     filter = inputs.filter_text(kind, chosen)
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         entries = islice(session.entries(client, kind, filter), limit + 1 if limit else None)
         found = [
             vars(Summary.of(entry)) | ({"workflow": entry.workflow.id} if entry.workflow else {})
@@ -54,12 +54,12 @@ def list_(common: Common, kind: Kind, chosen: Selection, limit: int) -> None:
 
 
 def count(common: Common, kind: Kind, chosen: Selection) -> None:
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         print(client.count(inputs.filter_text(kind, chosen), kind=kind))
 
 
 def result(common: Common, kind: Kind, id: str, run_id: str | None, timeout: str | None) -> None:
-    with session.connect(common) as client:
+    with session.connect(common, "wait") as client:
         _print_result(client.handle(id, run_id=run_id, kind=kind), timeout)
 
 
@@ -75,7 +75,7 @@ def _print_result(handle: SyncHandle[Any], timeout: str | None) -> None:
 
 def watch(common: Common, kind: Kind, id: str, run_id: str | None) -> None:
     status, said = Status.RUNNING, ""
-    with session.connect(common) as client:
+    with session.connect(common, "wait") as client:
         for now in client.handle(id, run_id=run_id, kind=kind).watch():
             status = now.status
             if common.json:

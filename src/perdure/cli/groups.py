@@ -6,7 +6,7 @@ from perdure.protocol.insight import GetHealth
 
 
 def list_(common: Common, kind: Kind) -> None:
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         problems = session.call(client, GetHealth(common.namespace)).problems
     groups = [
         {

@@ -9,7 +9,7 @@ from perdure.sdk.durations import optional_datetime
 
 
 def list_(common: Common) -> None:
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         entries = session.call(client, ListInbox(common.namespace)).entries
     rows = [asdict(each) | {"refused_at": optional_datetime(each.refused_at)} for each in entries]
     columns = ("request_id", "id", "type", "refused_at", "reason")

@@ -9,7 +9,7 @@ _KEYS_SHOWN = 3
 
 
 def list_(common: Common) -> None:
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         found = client.limits()
     columns = ("name", "allows", "set_by", "running", "waiting", "busiest_keys")
     rows = found if common.json else [_row(limit) for limit in found]

@@ -15,7 +15,7 @@ from perdure.sdk.labels import AttributeType
 
 def list_(place: Place) -> None:
     request, found = api.ListNamespacesRequest(), list[Any]()
-    with session.connect(Common(db=place.db)) as client:
+    with session.connect(Common(db=place.db), "read") as client:
         while not found or request.next_page_token:
             page = session.call(client, request)
             found += map(_row, page.namespaces)
@@ -24,8 +24,8 @@ def list_(place: Place) -> None:
 
 
 def show(place: Place, name: str) -> None:
-    row = _row(_call(place, name, api.DescribeNamespaceRequest()))
-    custom = _call(place, name, operator.ListSearchAttributesRequest()).custom_attributes
+    row = _row(_call(place, name, api.DescribeNamespaceRequest(), "read"))
+    custom = _call(place, name, operator.ListSearchAttributesRequest(), "read").custom_attributes
     attributes = [{"name": key, "type": TYPE_NAMES[custom[key]]} for key in sorted(custom)]
     if place.json:
         output.print_json(row | {"search_attributes": attributes})
@@ -40,7 +40,7 @@ def create(place: Place, name: str, retention: str | None, description: str) -> 
     request = api.RegisterNamespaceRequest(description=description)
     if kept := inputs.duration(retention):
         request.workflow_execution_retention_period.FromTimedelta(kept)
-    _call(place, name, request, may_create=True)
+    _call(place, name, request, "create")
     _report(place, name, f"Created the namespace {name}.")
 
 
@@ -79,8 +79,8 @@ def _report(place: Place, name: str, said: str) -> None:
         output.note(said)
 
 
-def _call(place: Place, name: str, request: Any, may_create: bool = False) -> Any:
-    with session.connect(Common(db=place.db, namespace=name), may_create) as client:
+def _call(place: Place, name: str, request: Any, use: session.Use = "change") -> Any:
+    with session.connect(Common(db=place.db, namespace=name), use) as client:
         return session.call(client, request)
 
 

@@ -37,7 +37,7 @@ def limit(common: Common, name: str, per_second: float | None) -> None:
 
 
 def _queues(common: Common) -> list[dict[str, Any]]:
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         queues = session.call(client, GetHealth(common.namespace)).queues
     return [
         {

@@ -50,7 +50,7 @@ def check(names: Iterable[str], chosen: Selection, common: Common) -> None:
     with redirect_stdout(sys.stderr):  # the user's code may print
         session.use_codec(common.codec)
         queues = asyncio.run(_workflows([load_source(name) for name in names]))
-        with session.connect(common) as client:
+        with session.connect(common, "read") as client:
             report = _replay_all(client, queues, filter)
     _show(report, common.json)
     if report.broken:

@@ -14,12 +14,12 @@ from perdure.sdk.schedule import Overlap
 def define(
     common: Common, schedule: Schedule, function: Function[..., Any], args: list[Any]
 ) -> None:
-    with session.connect(common, may_create=True) as client:
+    with session.connect(common, "create") as client:
         _report(common, client.schedule(schedule, function, *args).describe())
 
 
 def list_(common: Common, filter: str) -> None:
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         found = list(client.schedules(filter))
     rows = [vars(each) | {"next": None if each.paused else each.upcoming[:1]} for each in found]
     columns = ("id", "type", "when", "time_zone", "paused", "next", "note")
@@ -28,7 +28,7 @@ def list_(common: Common, filter: str) -> None:
 
 
 def show(common: Common, id: str) -> None:
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         now = client.schedule_handle(id).describe()
     if common.json:
         output.print_json(now)

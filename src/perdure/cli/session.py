@@ -4,15 +4,19 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal, TypeAlias
 
 from perdure import runtime
 from perdure.cli import logs, output
 from perdure.cli.commands.common import Common, Kind
 from perdure.core.errors import InvalidArgument
 from perdure.protocol.messages import Execution, ListExecutions
+from perdure.runtime import transfer
 from perdure.sdk import SyncClient, SyncHandle, background, connect_sync
+
+# What a command does to the database. Only one that changes it may migrate it.
+Use: TypeAlias = Literal["read", "wait", "change", "create"]
 
 _RETRY_SECONDS = 10
 
@@ -37,16 +41,31 @@ def use_codec(name: str | None) -> None:
 
 
 @contextmanager
-def connect(common: Common, may_create: bool = False) -> Iterator[SyncClient]:
+def connect(common: Common, use: Use = "change") -> Iterator[SyncClient]:
     logging.basicConfig(handlers=[_Notes()], format="%(message)s")
     is_new = is_missing(common.db)
-    if not may_create:
+    if use != "create":
         check_exists(common.db)
     use_codec(common.codec)
-    with connect_sync(common.db, namespace=common.namespace, retry_for=_RETRY_SECONDS) as client:
+    with ExitStack() as stack:
+        try:
+            client = stack.enter_context(_client(common.db, common.namespace, use))
+        except transfer.Outdated:
+            if use != "read":
+                raise
+            copy = stack.enter_context(transfer.current_copy(common.db))
+            client = stack.enter_context(_client(copy, common.namespace, "change"))
         if is_new:
             output.note(f"Created the database {common.db}.")
         yield client
+
+
+def _client(url: str, namespace: str, use: Use) -> SyncClient:
+    client = connect_sync(url, namespace=namespace, retry_for=_RETRY_SECONDS)
+    transport = client._async._connection.transport
+    if use in ("read", "wait") and isinstance(transport, runtime.Embedded):
+        transport.migrates = "never"
+    return client
 
 
 def call(through: SyncClient | SyncHandle[Any], request: Any) -> Any:

@@ -32,7 +32,7 @@ _APART = (
 def show(
     common: Common, kind: Kind, id: str, run_id: str | None, workflow: str | None = None
 ) -> None:
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         handle = session.handle(client, kind, id, run_id, workflow)
         now = handle.describe()
         attempts = handle.attempts() if kind == "activity" else []
@@ -103,7 +103,7 @@ def _values(client: SyncClient, now: Description) -> dict[str, Any]:
 
 
 def history(common: Common, id: str, run_id: str | None) -> None:
-    with session.connect(common) as client:
+    with session.connect(common, "read") as client:
         found = client.handle(id, run_id=run_id, kind="workflow").history()
     if common.json:
         print(output.clean(found.to_json(), keep="\n"))

@@ -28,7 +28,7 @@ class InvalidArgument(Refusal, ValueError):
 
 
 class Unanswered(Refusal):
-    """No worker answered a query in time."""
+    """No worker answered a query in time, or a list or a count took too long."""
 
     code = 4
 

@@ -2,8 +2,9 @@
 
 from perdure.engine import workflows  # noqa: F401 (it registers its wakers)
 from perdure.engine.batch import Batch
+from perdure.engine.clock import Clock
 from perdure.engine.committer import Observer
-from perdure.engine.engine import Clock, Engine
+from perdure.engine.engine import Engine
 from perdure.engine.operations import UNFINISHED, Operation, Poll, Read, Step, Watch
 from perdure.store import Listed, Reader
 

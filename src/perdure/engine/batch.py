@@ -15,6 +15,7 @@ from perdure.core.record import Part, QueueKey, Record
 from perdure.core.settings import Settings
 from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk, Workflow
+from perdure.engine.presence import Presence
 from perdure.store import Reader, Store
 
 R = TypeVar("R", bound=Record)
@@ -47,13 +48,19 @@ class Cache:
 
 class Batch:
     def __init__(
-        self, store: Store, cache: Cache, now: Instant, chance: random.Random, settings: Settings
+        self,
+        store: Store,
+        cache: Cache,
+        now: Instant,
+        chance: random.Random,
+        settings: Settings,
+        presence: Presence,
     ) -> None:
         self.settings = settings
         self.store = store
         self.cache = cache
         self.now = now
-        self.present_since = now  # since when this process has reached the database with no gap
+        self.presence = presence
         self.chance = chance
         self.changed: dict[Any, None] = {}  # keys, in order
         self.settled = 0  # the mark up to which `admission` has seen the changes

@@ -11,7 +11,6 @@ from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Chunk, Query, Workflow
 from perdure.engine.batch import Batch
 from perdure.engine.gatekeeper import lacks_operators_gate
-from perdure.engine.isolation import blame
 
 _HISTORY_PAGE_BYTES = 2 * 1024 * 1024
 
@@ -30,10 +29,7 @@ def preload(batch: Batch, places: list[Place]) -> None:
 
 def hold_back(batch: Batch, place: Place) -> bool:
     """Whether a task that is next in its queue must first be looked at again."""
-    try:
-        record = batch.get(Activity if place[0][2] == ACTIVITY_QUEUE else Workflow, place[3])
-    except Exception as error:
-        raise blame(place[3], error) from error
+    record = batch.get(Activity if place[0][2] == ACTIVITY_QUEUE else Workflow, place[3])
     if type(record) is Activity and lacks_operators_gate(batch, record):
         batch.put(record)  # it was queued before the limit was set; this has it admitted anew
         return True

@@ -23,9 +23,11 @@ from perdure.core.settings import Settings
 from perdure.core.time import MILLISECOND, NEVER, SECOND, Instant
 from perdure.engine import admission, inbox, timers
 from perdure.engine.batch import Batch, Cache
+from perdure.engine.clock import SteadyClock
 from perdure.engine.dispatch import Dispatcher
-from perdure.engine.isolation import BrokenRecord
+from perdure.engine.isolation import Broken, BrokenRecord
 from perdure.engine.operations import UNFINISHED, Operation, Poll, Watch, preload, preload_watched
+from perdure.engine.presence import Presence
 from perdure.engine.waiting import Waiting
 from perdure.protocol import calls
 from perdure.store import Store
@@ -41,7 +43,6 @@ _CALLS_TIME = 25 * MILLISECOND  # writing and dispatching what they did takes ab
 _FULL_DISK_MEMORY = 5 * SECOND  # small writes can succeed while large ones fail
 _REPEAT_LOG_AFTER = 30 * SECOND
 _PAUSE_AFTER_FAILURE = SECOND // 2
-_LONGEST_UNNOTICED_GAP = 3 * SECOND
 _WATCHERS_RESCANNED_PER_SECOND = 20_000
 
 
@@ -49,7 +50,7 @@ class Committer:
     """Used by one thread at a time. Its duties are timers, dispatch and ending long polls."""
 
     def __init__(
-        self, store: Store, clock: Callable[[], Instant], chance: random.Random, settings: Settings
+        self, store: Store, clock: SteadyClock, chance: random.Random, settings: Settings
     ) -> None:
         self._settings = settings
         self.waiting = Waiting()
@@ -62,13 +63,14 @@ class Committer:
         self._clock = clock
         self._chance = chance
         self._cache = Cache()
-        self._broken: set[Any] = set()
+        self._broken = Broken()
         self._dispatcher = Dispatcher(self.waiting, self._broken)
         self._duties_from: Instant = 0
         self._is_exclusive = True
         self._rescan_wanted = False
         self._rescan_from: Instant = 0
-        self._present_since = self._present_until = clock()
+        self.presence = Presence(clock())
+        self._heard_until: Instant = 0
 
     def duties_due_at(self) -> Instant:
         if self.unfinished:
@@ -77,22 +79,31 @@ class Committer:
         due_at = min(
             self._cache.next_timer, self.waiting.sweep_at, self._dispatcher.due_at(), rescan_at
         )
-        return max(due_at, self._duties_from)
+        return max(0 if self._broken.unnoted else due_at, self._duties_from)
 
     def dispatch_due_at(self) -> Instant:
         return self._dispatcher.due_at()
 
     def stay_present(self, until: Instant) -> None:
         """A test's clock is about to jump, which must not count as an outage."""
-        self._present_until = until
+        self.presence.expect_back(until)
 
-    def turn(self, operations: list[Operation]) -> bool:
-        """Run the operations and any duties. False if there was nothing to do."""
+    def turn(self, operations: list[Operation], heard_until: Instant = 0) -> bool:
+        """Run the operations and any duties. False if there was nothing to do.
+
+        With `heard_until`, they include every worker's call that came before then.
+        """
+        self.presence.arrive(self._clock())
+        self._heard_until = heard_until
+        try:
+            return self._turn(operations)
+        finally:
+            self.presence.leave(self._clock())
+
+    def _turn(self, operations: list[Operation]) -> bool:
         now = self._clock()
-        if not 0 <= now - self._present_until <= _LONGEST_UNNOTICED_GAP:
-            self._present_since = now
+        if self._duties_from > now + _PAUSE_AFTER_FAILURE:  # the clock has gone far back
             self._duties_from = self._rescan_from = 0
-        self._present_until = now
         with_duties = now >= self._duties_from
         if self.unfinished:
             operations.append(self.unfinished.popleft())
@@ -105,9 +116,20 @@ class Committer:
     def _has_duties(self, now: Instant) -> bool:
         database = self._store.database
         try:
-            return self.duties_due_at() <= now or database.changed_elsewhere() or database.has_mail
+            is_due = (
+                self.duties_due_at() <= now
+                or self._clock.is_due_to_share
+                or self._is_due_to_probe(now)
+            )
+            return is_due or database.changed_elsewhere() or database.has_mail
+        except EngineStopped:
+            raise
         except Exception:
             return True  # the batch will meet the same trouble, and report it
+
+    def _is_due_to_probe(self, now: Instant) -> bool:
+        """A server that reports a full disk gets no calls, so it must find out by itself."""
+        return isinstance(self.trouble, DiskFull) and now - self._trouble_at > _FULL_DISK_MEMORY
 
     def _run(self, operations: list[Operation], with_duties: bool) -> None:
         is_optimistic, rescan_from = self._store.database.is_optimistic, self._rescan_from
@@ -147,10 +169,13 @@ class Committer:
         began, database = time.perf_counter(), self._store.database
         if database.begin(self._is_exclusive):
             self._forget()
-        batch = Batch(self._store, self._cache, self._clock(), self._chance, self._settings)
-        if batch.now - self._present_until > _LONGEST_UNNOTICED_GAP:
-            self._present_since = batch.now  # the wait for the lock was that long
-        batch.present_since = self._present_since
+        batch = Batch(
+            self._store, self._cache, self._clock(), self._chance, self._settings, self.presence
+        )
+        self._clock.take_part(batch)
+        self.presence.arrive(batch.now)  # the wait for the lock may have been long
+        if self.trouble is not None:
+            self.presence.stay_absent(batch.now)
         preload(batch, operations)
         done, clock = 0, self._clock
         enough = clock() + _CALLS_TIME
@@ -158,6 +183,8 @@ class Committer:
             self._apply(batch, operation, operation.step, replies)
             if clock() > enough:
                 break
+        if self._heard_until and not any(left.ends_work for left in operations[done:]):
+            self.presence.heard_until = self._heard_until
         for departures in batch.shared.get(Departures, ()):
             self.waiting.note_departures(departures, batch.now)
         if with_duties:
@@ -166,6 +193,7 @@ class Committer:
             self._cache.empty_queues.clear()
             self._dispatcher.stir_all()
         admission.settle(batch)
+        noted = self._broken.note(batch) if with_duties and self._broken.unnoted else ()
         watchers = self.waiting.watchers
         self._check(batch, list(filter(watchers.__contains__, batch.changed)), replies)
         batch.flush()
@@ -173,6 +201,8 @@ class Committer:
             database.expect(batch.relied_on())
         database.commit()
         self.waiting.keep()
+        for key in noted:
+            del self._broken.unnoted[key]
         for text in batch.errors:
             log.error("%s", text)
         if self.observer is not None and batch.changed:
@@ -217,6 +247,8 @@ class Committer:
 
     def _do_duties(self, batch: Batch, replies: dict[Operation, Any]) -> None:
         now = batch.now
+        if self._is_due_to_probe(now):
+            self._clock.leave_mark(batch)
         if self._cache.next_timer <= now:
             timers.fire(batch, self._broken)
         if (database := self._store.database).has_mail:
@@ -283,14 +315,13 @@ class Committer:
         if isinstance(error, EngineStopped):
             raise error
         if isinstance(error, Unavailable | BadDatabase | DiskFull):
+            self._miss_time()
             self._note_trouble(calls.as_refusal(error))
         if isinstance(error, ShutOut):
             self.left_over += operations
-            self._present_since = self._clock()
         elif isinstance(error, BrokenRecord) and error.key not in self._broken:
-            log.error("%s, and is passed over until a restart", error, exc_info=error)
-            self._broken.add(error.key)
-            self._run(operations, with_duties)
+            self._broken.set_aside(error.key, error.__cause__)
+            self._run(operations, with_duties=False)  # the next turn goes on with those
         elif isinstance(error, Unavailable | BadDatabase) or not operations:
             # The commit may have happened. Request ids make it safe to send the calls again.
             self._pause(error)
@@ -306,11 +337,15 @@ class Committer:
 
     def _pause(self, error: Exception) -> None:
         if not isinstance(error, DATABASE_TROUBLE):
+            self._miss_time()
             cause = f"{type(error).__name__}: {error}"
             self._note_trouble(Unavailable(f"timers and dispatch are on hold: {cause}"), error)
         now = self._clock()
         self._duties_from = now + _PAUSE_AFTER_FAILURE
-        self._present_since = now
+
+    def _miss_time(self) -> None:
+        miss = self.presence.miss if self.trouble is None else self.presence.stay_absent
+        miss(self._clock())
 
     def _note_trouble(self, trouble: Refusal, cause: Exception | None = None) -> None:
         self.trouble, self._trouble_at = trouble, self._clock()

@@ -1,7 +1,6 @@
 """Gives tasks to pollers. Tasks from this batch and from the backlog pass the same admission."""
 
 from collections import deque
-from collections.abc import Collection
 from typing import Any
 
 from perdure.core.gates import LINE
@@ -12,7 +11,7 @@ from perdure.core.routes import Served
 from perdure.core.time import MILLISECOND, NEVER, Instant
 from perdure.engine import claims
 from perdure.engine.batch import Batch
-from perdure.engine.isolation import blame
+from perdure.engine.isolation import Broken
 from perdure.engine.operations import Operation, Poll
 from perdure.engine.waiting import Waiting
 
@@ -21,7 +20,7 @@ _MOST_BYTES = 16 * 1024 * 1024
 
 
 class Dispatcher:
-    def __init__(self, waiting: Waiting, broken: Collection[Any]) -> None:
+    def __init__(self, waiting: Waiting, broken: Broken) -> None:
         self._waiting = waiting
         self._broken = broken
         # Queues that may have both a task and a poller, and from when.
@@ -72,7 +71,7 @@ class Dispatcher:
         hands = _deal(places, room, polls, known if is_choosy else None)
         dealt = [place for hand in hands.values() for place in hand]
         claims.preload(batch, dealt)
-        if sum(claims.hold_back(batch, place) for place in dealt):
+        if sum(self._hold_back(batch, place) for place in dealt):
             self._stirred[queue] = batch.now + MILLISECOND
             batch.cache.empty_queues.discard(queue)
             return
@@ -87,6 +86,13 @@ class Dispatcher:
         knows_none_left = is_choosy and taken == len(dealt) < room and len(polls) <= _MOST_TASKS
         if not knows_none_left and any(operation not in replies for operation in polls):
             self._stirred[queue] = state.opens_at() if state else 0
+
+    def _hold_back(self, batch: Batch, place: Place) -> bool:
+        try:
+            return claims.hold_back(batch, place)
+        except Exception as error:
+            self._broken.take_blame(batch, batch.mark(), place[3], error)
+            return True
 
     def _wanted(
         self,
@@ -144,18 +150,21 @@ class Dispatcher:
         replies: dict[Operation, Any],
     ) -> int:
         poll = polls[operation]
-        started = [self._claim(batch, place, poll) for place in places if self._bytes_left > 0]
+        started: list[Record] = []
+        for place in places:
+            if self._bytes_left <= 0:
+                break
+            mark = batch.mark()
+            try:
+                record, size = claims.claim(batch, place, poll.worker)
+            except Exception as error:
+                self._broken.take_blame(batch, mark, place[3], error)
+            else:
+                started.append(record)
+                self._bytes_left -= size
         if started:
             replies[operation] = poll.deliver(batch, started)
         return len(started)
-
-    def _claim(self, batch: Batch, place: Place, poll: Poll) -> Record:
-        try:
-            started, size = claims.claim(batch, place, poll.worker)
-        except Exception as error:
-            raise blame(place[3], error) from error
-        self._bytes_left -= size
-        return started
 
 
 class _Known:

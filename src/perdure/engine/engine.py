@@ -4,28 +4,35 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias
 
-from perdure.core.errors import EngineStopped, Error, Exhausted, Refusal, ShutOut, Unavailable
+from perdure.core.errors import (
+    EngineStopped,
+    Error,
+    Exhausted,
+    Refusal,
+    ShutOut,
+    Unanswered,
+    Unavailable,
+)
 from perdure.core.settings import Settings
-from perdure.core.time import MILLISECOND, SECOND, Instant
+from perdure.core.time import MILLISECOND, SECOND
+from perdure.engine.clock import Clock, SteadyClock
 from perdure.engine.committer import Committer, Observer
 from perdure.engine.lanes import Lanes
 from perdure.engine.operations import Operation, Read
 from perdure.protocol import calls
 from perdure.protocol.calls import Call
 from perdure.store import Store
+from perdure.store.pool import READERS
 
 log = logging.getLogger("perdure.engine")
-
-Clock: TypeAlias = Callable[[], Instant]
 
 _QUEUED_CALLS = 50_000
 _QUEUED_BYTES = 256 * 1024 * 1024
 _WAITING_CALLS = 200_000
 _QUEUED_READS = 1000
+_READ_SECONDS = 60
 _STALLED_SECONDS = 5
 # How often to look for other processes' writes: often after some work, and ever less when idle.
 _SHORTEST_NAP = MILLISECOND
@@ -43,7 +50,7 @@ class Engine:
         settings: Settings | None = None,
     ) -> None:
         self._store = store
-        self._clock = clock or store.database.now
+        self._clock = SteadyClock(clock or store.database.now)
         self._committer = Committer(store, self._clock, random.Random(seed), settings or Settings())
         self._queue = Lanes()
         self._in_hand: list[Operation] = []
@@ -52,7 +59,7 @@ class Engine:
         self._changed = threading.Condition(threading.Lock())
         self._closed = False
         self._thread = threading.Thread(target=self._supervise, name="perdure-engine", daemon=True)
-        self._readers = ThreadPoolExecutor(1, "perdure-reader")
+        self._readers = ThreadPoolExecutor(READERS, "perdure-reader")
         self._read_slots = threading.Semaphore(_QUEUED_READS)
 
     def start(self, observer: Observer | None = None) -> None:
@@ -103,16 +110,25 @@ class Engine:
         if self._closed or not self._read_slots.acquire(blocking=False):
             calls.refuse([call], self._no_room())
         else:
-            self._readers.submit(self._run_read, call, read)
+            self._readers.submit(self._run_read, call, read, time.monotonic())
 
     def _no_room(self) -> Refusal:
         if self._closed:
             return self._stopped or Unavailable("Perdure is shutting down")
         return Exhausted.overloaded("too many calls are waiting; slow down and try again")
 
-    def _run_read(self, call: Call, read: Read) -> None:
+    def _run_read(self, call: Call, read: Read, began: float) -> None:
+        seconds = min(call.patience or _READ_SECONDS, _READ_SECONDS)
+
+        def check() -> None:
+            if call.abandoned:
+                raise Unanswered("the caller has left")
+            if time.monotonic() - began > seconds:
+                raise Unanswered(f"the read took over {seconds:g} s; narrow its filter")
+
         try:
-            with self._store.reader() as reader:
+            check()
+            with self._store.reader(check) as reader:
                 call.reply = read.run(reader, self._clock())
         except Exception as error:
             call.reply = calls.as_refusal(error)
@@ -124,8 +140,9 @@ class Engine:
         committer = self._committer
         with self._changed:
             operations = self._in_hand = self._queue.take()
+            heard_until = 0 if self._queue.keeps_workers_waiting else self._clock()
         self._turn_began = time.monotonic()
-        has_worked = committer.turn(operations)
+        has_worked = committer.turn(operations, heard_until)
         left_over, committer.left_over = committer.left_over, []
         with self._changed:
             self._queue.put_back(left_over, len(operations) - len(left_over))
@@ -172,7 +189,8 @@ class Engine:
         nap = _SHORTEST_NAP
         while self._queue or not self._closed:
             nap = _SHORTEST_NAP if self.turn() else min(nap * 3 // 2, _LONGEST_NAP)
-            rest = min(nap, self._committer.duties_due_at() - self._clock())
+            rest = min(nap, self._committer.duties_due_at() - (now := self._clock()))
+            self._committer.presence.expect_back(now + max(rest, 0))
             with self._changed:
                 if rest > 0 and not self._queue and not self._closed:
                     self._changed.wait(rest / SECOND)

@@ -182,7 +182,7 @@ class SkippingEngine(Engine):
         operation.call = Call(None, NOBODY, None, None)
         self._committer.stay_present(to)
         self.now = to
-        self._committer.turn([operation])
+        self._committer.turn([operation], to)
 
     def _renew_workers(self, batch: Batch) -> None:
         """As they would have done themselves, in the time that was skipped."""

@@ -1,26 +1,26 @@
 """Fires the timers that are due."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from perdure.core.activity import attempts
-from perdure.core.activity.state import Activity
+from perdure.core.activity.state import RUNNING, Activity
 from perdure.core.lease import LEASE_PERIOD, Lease
 from perdure.core.record import Record
+from perdure.core.set_aside import SetAside
 from perdure.core.time import MILLISECOND, NEVER
 from perdure.core.workflow import effects, outside, queries, updates
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Effect, Query, Status, Timer, Update, Workflow
 from perdure.engine import activities, leases
 from perdure.engine.batch import Batch
-from perdure.engine.isolation import blame
+from perdure.engine.isolation import Broken
 
 _MOST_PER_BATCH = 250
 MOST_CHANGES = 250  # to records, after which the other timers wait for the next turn
 _BUSY_RECHECK = 20 * MILLISECOND
-_LEASE_RECHECK = 500 * MILLISECOND
 
 Waker = Callable[[Batch, Any], None]
 W = TypeVar("W", bound=Waker)
@@ -37,7 +37,7 @@ def wakes(kind: type[Record]) -> Callable[[W], W]:
     return register
 
 
-def fire(batch: Batch, broken: Collection[Any]) -> None:
+def fire(batch: Batch, broken: Broken) -> None:
     now, store = batch.now, batch.store
     first = store.next_timer(after=0) or NEVER
     if first > now or not store.database.may_fire_timers():
@@ -51,12 +51,13 @@ def fire(batch: Batch, broken: Collection[Any]) -> None:
         if batch.mark() >= enough:
             batch.cache.next_timer = now
             return
+        mark = batch.mark()
         try:
             record = batch.get(kind, key)
             if record is not None and 0 < record.wake_at() <= now:
                 _WAKERS[kind](batch, record)
         except Exception as error:
-            raise blame(key, error) from error
+            broken.take_blame(batch, mark, key, error)
     if len(due) >= _MOST_PER_BATCH or any(_has_more_to_do(batch, *timer) for timer in due):
         batch.cache.next_timer = now
     else:
@@ -71,7 +72,14 @@ def _has_more_to_do(batch: Batch, kind: type[Record], key: Any) -> bool:
 
 @wakes(Activity)
 def _wake_activity(batch: Batch, activity: Activity) -> None:
-    activities.save_and_tell(batch, activity, attempts.wake(activity, batch.now))
+    if activity.phase in RUNNING:
+        options, now, extension = activity.options, batch.now, batch.presence.extension
+        attempt = extension(activity.attempt_deadline(), options.start_to_close, now)
+        heartbeat = extension(activity.heartbeat_deadline(), options.heartbeat, now)
+        before, activity = activity, attempts.extend(activity, attempt, heartbeat)
+    else:
+        before = activity
+    activities.save_and_tell(batch, before, attempts.wake(activity, batch.now))
 
 
 @wakes(Lease)
@@ -79,16 +87,20 @@ def _wake_lease(batch: Batch, lease: Lease) -> None:
     now = batch.now
     if lease.expires_at > now:
         batch.put(replace(lease, check_at=lease.expires_at))
-    elif now - batch.present_since < LEASE_PERIOD:
-        # The worker may have been unable to renew for the same reason that we were away.
-        batch.put(replace(lease, check_at=now + _LEASE_RECHECK))
+    elif later := batch.presence.extension(lease.expires_at, LEASE_PERIOD, now):
+        batch.put(replace(lease, check_at=later))
     else:
         leases.end(batch, lease)
 
 
 @wakes(Workflow)
 def _wake_workflow(batch: Batch, workflow: Workflow) -> None:
-    outside.wake(run := Run(batch, workflow))
+    run, task, deadline = Run(batch, workflow), workflow.task, workflow.task_deadline()
+    if task and task.started_at:
+        later = batch.presence.extension(deadline, workflow.task_time_allowed(), batch.now)
+        if later:
+            run.state.task = replace(task, replay_time=task.replay_time + later - deadline)
+    outside.wake(run)
     after = outside.save(run)
     if after.status is Status.TIMED_OUT and not (workflow.closed_at or after.next_run_id):
         batch.errors.append(f"{after.type} (id {after.id}) timed out for good")
@@ -123,3 +135,4 @@ def _wake_query(batch: Batch, query: Query) -> None:
 
 
 wakes(Effect)(effects.apply)
+wakes(SetAside)(Batch.remove)

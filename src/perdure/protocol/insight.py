@@ -68,6 +68,23 @@ class Problem(Message):
     filter: str = ""  # for an error group, it lists exactly the members
 
 
+class ListDamaged(Message):
+    """The records that engines have set aside. The reply is a Damaged."""
+
+    namespace: str
+
+
+class DamagedRecord(Message):
+    key: str
+    id: str
+    reason: str
+    noted_at: Instant
+
+
+class Damaged(Message):
+    records: list[DamagedRecord]
+
+
 class Health(Message):
     problems: list[Problem]
     queues: list[QueueHealth]

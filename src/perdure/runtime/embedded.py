@@ -14,6 +14,7 @@ from perdure.runtime import forks
 from perdure.service import namespaces
 from perdure.service.methods import is_native
 from perdure.store import Store, sqlite_file
+from perdure.store.schema import Migrates
 
 
 class Embedded:
@@ -24,6 +25,7 @@ class Embedded:
         self.url = os.path.abspath(os.path.expanduser(path)) if is_file else path
         self.shown = store.shown(self.url)
         self.observer: Observer | None = None  # set before the engine opens
+        self.migrates: Migrates = "if unused"
         self._clock = clock
         self._is_closed = False
         self.forget_parent()
@@ -42,7 +44,7 @@ class Embedded:
             if self._is_closed:
                 raise Unavailable("Perdure is shutting down")
             if self._engine is None:
-                engine = self._new_engine(Store(store.open_database(self.url)))
+                engine = self._new_engine(Store(store.open_database(self.url, self.migrates)))
                 prepare(engine)
                 engine.start(self.observer)
                 self._engine = engine

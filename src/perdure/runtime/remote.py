@@ -9,7 +9,7 @@ from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 from perdure.core.errors import Exhausted, Unavailable
 from perdure.protocol import frames
 from perdure.protocol.calls import Call
-from perdure.runtime import forks
+from perdure.runtime import forks, threads
 from perdure.runtime.credentials import Endpoint
 from perdure.runtime.stream import Stream
 
@@ -74,6 +74,6 @@ class Remote:
             stream.close()
 
 
-class _Answered(threading.Event):
+class _Answered(threads.Latch):
     def deliver(self, answered: list[Call]) -> None:
         self.set()

@@ -6,12 +6,10 @@ threads for the whole process, and those break an application's subprocesses and
 
 import asyncio
 import ssl
-import threading
 from collections import deque
 from contextlib import suppress
 from typing import Any
 
-import uvloop
 from grpclib.client import Channel, Handler
 from grpclib.config import Configuration
 from grpclib.const import Cardinality, Status
@@ -28,7 +26,7 @@ from perdure.core.errors import (
 )
 from perdure.protocol import calls, frames
 from perdure.protocol.calls import Call
-from perdure.runtime import proxies
+from perdure.runtime import proxies, threads
 from perdure.runtime.credentials import Endpoint
 
 _METHOD = f"/{frames.STREAM_SERVICE}/{frames.STREAM_METHOD}"
@@ -49,9 +47,9 @@ class Stream:
         self._pending: dict[int, Call] = {}
         self._outgoing: deque[frames.Entry] = deque()
         self._has_outgoing = asyncio.Event()
-        self._loop = uvloop.new_event_loop()
+        self._thread = threads.LoopThread("perdure-stream", self._run)
+        self._loop = self._thread.loop
         self._task = self._loop.create_task(self._exchange())
-        self._thread = threading.Thread(target=self._run, name="perdure-stream", daemon=True)
         self._thread.start()
 
     def send(self, batch: list[Call]) -> None:
@@ -79,8 +77,7 @@ class Stream:
 
     def close(self) -> None:
         self._soon(self._task.cancel)
-        if self._thread is not threading.current_thread():  # a finalizer runs on any thread
-            self._thread.join()
+        self._thread.join()
 
     def _put(self, entries: list[frames.Entry]) -> None:
         self._outgoing.extend(entries)

@@ -1,37 +1,21 @@
 """Event loops on threads of their own, for what must go on while the application's is blocked."""
 
 import asyncio
-import concurrent.futures
 import os
-import sys
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
+
+from perdure.runtime import threads
 
 T = TypeVar("T")
 
 
 class Background:
     def __init__(self, name: str) -> None:
-        self._thread: threading.Thread | None = None
-        if _gevent() is None:
-            import uvloop
-
-            self.loop: asyncio.AbstractEventLoop = uvloop.new_event_loop()
-            self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
-            self._thread.start()
-            return
-        # There a Thread is a greenlet, and its loop would pass for that of all the others. So this
-        # takes a real thread, and a loop that yields to the greenlets which it starts.
-        made: concurrent.futures.Future[Any] = concurrent.futures.Future()
-
-        def serve() -> None:
-            self.loop = asyncio.SelectorEventLoop()
-            made.set_result(None)
-            self._serve()
-
-        _gevent().monkey.get_original("_thread", "start_new_thread")(serve, ())
-        _result(made)
+        self._thread = threads.LoopThread(name, self._serve)
+        self.loop = self._thread.loop
+        self._thread.start()
 
     def _serve(self) -> None:
         self.loop.run_forever()
@@ -42,26 +26,7 @@ class Background:
 
     def close(self) -> None:
         self.loop.call_soon_threadsafe(self.loop.stop)
-        if self._thread is not None:
-            self._thread.join()
-
-
-def _gevent() -> Any:
-    """The package, if it has patched threads."""
-    monkey = sys.modules.get("gevent.monkey")
-    return sys.modules["gevent"] if monkey and monkey.is_module_patched("threading") else None
-
-
-def _result(future: "concurrent.futures.Future[T]") -> T:
-    if gevent := _gevent():  # only this kind of watcher can wake a greenlet from another thread
-        waiter, watcher = gevent.event.Event(), gevent.get_hub().loop.async_()
-        watcher.start(waiter.set)
-        future.add_done_callback(lambda _: watcher.active and watcher.send())
-        try:
-            waiter.wait()
-        finally:
-            watcher.close()
-    return future.result()
+        self._thread.join()
 
 
 _shared: Background | None = None
@@ -78,19 +43,38 @@ def loop() -> asyncio.AbstractEventLoop:
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    future = asyncio.run_coroutine_threadsafe(work, loop())
+    """Without a concurrent future, whose lock gevent cannot share between threads."""
+    background, done, tasks = loop(), threads.Latch(), list["asyncio.Task[T]"]()
+
+    def begin() -> None:
+        tasks.append(background.create_task(work))
+        tasks[0].add_done_callback(done.set)
+
+    background.call_soon_threadsafe(begin)
     try:
-        return _result(future)
-    finally:
-        future.cancel()  # after Ctrl-C
+        done.wait()
+    except BaseException:  # such as Ctrl-C
+        background.call_soon_threadsafe(lambda: tasks[0].cancel())
+        raise
+    return tasks.pop().result()
 
 
 def call_beside_loop(function: Callable[[], None]) -> None:
     """For a blocking call that joins threads. Under gevent those are greenlets of the loop's."""
-    if _gevent():
-        wait_for(asyncio.to_thread(function))
-    else:
-        function()
+    if not threads.are_greenlets() or _shared is None:
+        return function()
+    done = threads.Latch()
+
+    def call() -> None:
+        try:
+            function()
+        finally:
+            done.set()
+
+    _shared.loop.call_soon_threadsafe(lambda: threading.Thread(target=call).start())
+    if asyncio._get_running_loop() is not _shared.loop:  # a finalizer runs on any thread
+        done.wait()
+    return None
 
 
 def _forget_parent() -> None:

@@ -8,7 +8,7 @@ import socket
 import time
 from typing import Any
 
-from perdure.core.errors import OUT_OF_SPACE, Exhausted, Unavailable
+from perdure.core.errors import OUT_OF_SPACE, EngineStopped, Exhausted, Unavailable
 from perdure.protocol.calls import Transport
 from perdure.protocol.inbox import InboxAddress
 from perdure.protocol.link import Link
@@ -20,6 +20,7 @@ FIRST_WAIT_SECONDS = 3
 LATER_WAIT_SECONDS = 30
 # A server that has never answered is more likely a wrong address than a restart.
 _FIRST_CONTACT_SECONDS = 1
+_LONGEST_TRY_SECONDS = 1.5
 _REPEAT_WARNING_SECONDS = 30
 _chance = random.Random()  # our own, since applications seed the global one
 os.register_at_fork(after_in_child=_chance.seed)
@@ -80,16 +81,21 @@ class Connection:
         """With `persist`, never give up. Request ids and tokens make sending again safe."""
         give_up_at, pause = None, 0.02
         while True:
+            sent_at = time.monotonic()
             try:
                 reply = await self.send(request, patience)
+            except EngineStopped:
+                raise
             except (Unavailable, Exhausted) as error:
+                # A try that was shut out of the database has used up time, and so would the next.
+                took = min(time.monotonic() - sent_at, _LONGEST_TRY_SECONDS)
                 if give_up_at is None:
                     window = self._retry_for
                     if not self._has_answered:
                         window = min(window, _FIRST_CONTACT_SECONDS)
-                    give_up_at = time.monotonic() + window
+                    give_up_at = time.monotonic() - took + window
                 is_lasting = getattr(error.detail, "cause", None) == OUT_OF_SPACE
-                has_run_out = is_lasting or time.monotonic() >= give_up_at
+                has_run_out = is_lasting or time.monotonic() + pause + took >= give_up_at
                 if self.is_closed or (has_run_out and not (persist and self._has_answered)):
                     raise
                 if pause > 0.1:

@@ -163,7 +163,8 @@ class SyncClient:
         self._async = client
         self.namespace = client.namespace
         # Handles and completions share the connection, so it lives as long as any of them.
-        weakref.finalize(client._connection, client._connection.transport.close)
+        close = client._connection.transport.close
+        weakref.finalize(client._connection, background.call_beside_loop, close)
 
     def __enter__(self) -> Self:
         background.wait_for(self._async.__aenter__())

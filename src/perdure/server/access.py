@@ -51,6 +51,7 @@ READS = {
     "ListBacklogs",
     "ListBatchOperationsRequest",
     "ListClosedWorkflowExecutionsRequest",
+    "ListDamaged",
     "ListExecutions",
     "ListLimits",
     "ListInbox",

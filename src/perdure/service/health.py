@@ -2,14 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
 
 from perdure.core.activity.state import ACTIVITY_QUEUE, Activity
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
+from perdure.core.set_aside import SetAside
 from perdure.core.time import Instant
 from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
 from perdure.engine import Read, Reader
 from perdure.engine.surveys import Survey, Waiting
+from perdure.protocol import insight
 from perdure.protocol.insight import GetHealth, Health, Problem, QueueHealth
 from perdure.protocol.messages import Kind
 from perdure.service import lookup
@@ -32,12 +37,28 @@ def get_health(request: GetHealth) -> Read:
         queues, problems = [], []
         for queue, levels in _queues(reader, request.namespace, backlogs, now):
             queues.append(queue)
-            if levels:
-                problems += _unserved(reader, diagnosis, queue, levels[0].first)
+            with suppress(msgspec.DecodeError):  # it is listed as damaged
+                if levels:
+                    problems += _unserved(reader, diagnosis, queue, levels[0].first)
         problems += errors(survey, diagnosis, now)
         problems += held_by_limits(reader, survey, request.namespace)
+        if damaged := reader.load_all(SetAside, request.namespace):
+            text = f"they are passed over, and `perdure damaged` lists them. {damaged[0].reason}"
+            problems.append(Problem("damaged", "stored records", text, len(damaged), []))
         problems.sort(key=lambda problem: -problem.count)
         return Health(problems, queues)
+
+    return Read(run)
+
+
+@serves(insight.ListDamaged)
+def list_damaged(request: insight.ListDamaged) -> Read:
+    def run(reader: Reader, _: Instant) -> insight.Damaged:
+        lookup.read_namespace(reader, request.namespace)
+        notes = reader.load_all(SetAside, request.namespace)
+        return insight.Damaged(
+            [insight.DamagedRecord(one.key[2], one.id, one.reason, one.noted_at) for one in notes]
+        )
 
     return Read(run)
 

@@ -21,6 +21,7 @@ from perdure.service import listing, lookup, system
 from perdure.service.methods import serves
 
 _MOST_ATTRIBUTES = 1000
+_NAME_BYTES = 255  # it shares a row of PostgreSQL's indexes with two other names
 _SETTINGS_BYTES = 64 * 1024
 
 
@@ -36,6 +37,7 @@ def ensure(name: str) -> Operation:
 @serves(api.RegisterNamespaceRequest)
 def register_namespace(request: api.RegisterNamespaceRequest) -> Operation:
     name = limits.check_name("namespace", request.namespace)
+    limits.check_size("a namespace's name", len(name.encode()), _NAME_BYTES)
     limits.check_size("a namespace's settings", request.ByteSize(), _SETTINGS_BYTES)
     kept_for = read_span(request.workflow_execution_retention_period, "retention")
     if request.is_global_namespace:

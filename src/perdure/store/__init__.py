@@ -2,6 +2,7 @@
 
 from perdure.store.database import Database
 from perdure.store.reader import Listed, Reader
+from perdure.store.schema import Migrates
 from perdure.store.sqlite import SqliteDatabase
 from perdure.store.store import Change, Store
 
@@ -10,18 +11,18 @@ POSTGRES_SCHEMES = ("postgresql://", "postgres://")
 __all__ = ["Change", "Database", "Listed", "Reader", "SqliteDatabase", "Store"]
 
 
-def open_database(url: str) -> Database:
+def open_database(url: str, migrates: Migrates = "if unused") -> Database:
     if not url.startswith(POSTGRES_SCHEMES):
-        return SqliteDatabase(url)
+        return SqliteDatabase(url, migrates)
     from perdure.store.postgres import PostgresDatabase  # its driver is slow to import
 
-    return PostgresDatabase(url)
+    return PostgresDatabase(url, migrates)
 
 
 def shown(url: str) -> str:
     """Without any password, for logs and errors."""
     if not url.startswith(POSTGRES_SCHEMES):
         return url
-    from perdure.store.postgres_connection import Address
+    from perdure.store.postgres_address import Address
 
     return Address(url).shown

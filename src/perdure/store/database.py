@@ -90,7 +90,10 @@ class Database(Protocol):
     def tidy(self) -> None:
         """Work that need not hold up a batch's replies."""
 
-    def reading(self) -> AbstractContextManager[Query]:
-        """For long reads, from another thread. They hold no lock that writers need."""
+    def reading(self, check: Callable[[], None]) -> AbstractContextManager[Query]:
+        """For long reads, from other threads. They hold no lock that writers need.
+
+        `check` is called while a statement runs, and stops it by raising.
+        """
 
     def close(self) -> None: ...

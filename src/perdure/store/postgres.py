@@ -5,9 +5,8 @@ unless each record that it changes, or took from its cache, is still as it was r
 then runs the batch again, and in the end exclusively, so that it cannot starve.
 """
 
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -16,9 +15,12 @@ from perdure.core.record import Record
 from perdure.core.time import Instant
 from perdure.store import postgres_schema
 from perdure.store.database import Bind, Dialect, Query, Writes
-from perdure.store.postgres_connection import Address, Connection
+from perdure.store.pool import Pool
+from perdure.store.postgres_address import Address
+from perdure.store.postgres_connection import Connection
 from perdure.store.postgres_pulse import Pulse
 from perdure.store.postgres_statement import Statement
+from perdure.store.schema import Migrates
 from perdure.store.tables import Row, Table, encode
 
 _WRITER_SETTINGS = {
@@ -34,6 +36,8 @@ _LOOK_SECONDS = 0.005
 _LOOK_SECONDS_ALONE = 0.05
 # A process can die between its commit and its pulse.
 _SLOW_POLL_SECONDS = 2
+_IDLE_AFTER_SECONDS = 0.5
+_POOLED_LOOK_SECONDS = 0.7
 
 
 class _Dialect:
@@ -61,22 +65,24 @@ class PostgresDatabase:
     dialect: Dialect = _Dialect()
     is_optimistic = True
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, migrates: Migrates = "if unused") -> None:
         address = Address(url)
         self.schema: str | None = address.schema
         self._schema = address.schema
         self._writer = Connection(address, _WRITER_SETTINGS, seconds=30)
-        self._reader = Connection(address, _READER_SETTINGS, seconds=120)
-        self._reading = threading.Lock()
+        self._readers = Pool(lambda: Connection(address, _READER_SETTINGS, seconds=120))
+        self._watcher = Connection(address, {}, seconds=30)
+        self._watch_ends_by = 0.0  # 0 while it does not watch
+        self._busy_at = time.monotonic()
         self._gate = postgres_schema.lock_key(self._schema, "batches")
         self._unsent: Writes | None = None
         self._expected: list[Record] = []
         self._odd: dict[Any, bytes] = {}  # stored states that differ from their record's encoding
         self._pulse = Pulse(self._schema)
-        self._has_written = False  # in this batch
-        self._forgot_at = 0.0
+        self._has_written = self._has_passed_gate = False  # in this batch
+        self._forgot_at = self._wrote_at = 0.0
         try:
-            postgres_schema.migrate(self._writer)
+            postgres_schema.migrate(self._writer, migrates)
             self._types = postgres_schema.column_types(self._writer)
             self._look()
         except BaseException:
@@ -86,8 +92,8 @@ class PostgresDatabase:
     def close(self) -> None:
         self._pay_pulse()
         self._writer.close()
-        with self._reading:
-            self._reader.close()
+        self._watcher.close()
+        self._readers.close()
 
     def now(self) -> Instant:
         return self._pulse.now()
@@ -100,13 +106,14 @@ class PostgresDatabase:
     def has_mail(self, has_mail: bool) -> None:
         self._pulse.has_mail = has_mail
 
-    def _look(self) -> None:
+    def _look(self, goes_on: bool = False) -> None:
         values: list[Any] = []
         self._writer.open()
         try:
             [row] = self._writer.fetch(f"SELECT {self._pulse.ask(values)}", values)
         finally:
-            self._writer.end("COMMIT")
+            if not goes_on:
+                self._writer.end("COMMIT")
         self._pulse.take(row)
 
     def _pay_pulse(self) -> None:
@@ -118,13 +125,38 @@ class PostgresDatabase:
         return self._pulse.has_changed or time.monotonic() - self._forgot_at > _SLOW_POLL_SECONDS
 
     def changed_elsewhere(self) -> bool:
-        self._look()
+        if self._is_time_to_look():
+            self._look()
+            if self._pulse.has_changed:
+                self._busy_at = time.monotonic()
         return self._may_have_changed()
 
+    def _is_time_to_look(self) -> bool:
+        """An idle engine has the server watch for it, on a connection of its own."""
+        now = time.monotonic()
+        if self._pulse.is_owed or now - self._busy_at < _IDLE_AFTER_SECONDS:
+            return True
+        if self._writer.is_pooled:  # a watch would keep one of the pooler's sessions for good
+            return now - self._pulse.looked_at > _POOLED_LOOK_SECONDS
+        try:
+            if not self._watch_ends_by:
+                self._watcher.start(self._pulse.wait(_SLOW_POLL_SECONDS))
+                self._watch_ends_by = now + 3 * _SLOW_POLL_SECONDS
+            if self._watcher.finished() is None and now < self._watch_ends_by:
+                return False
+        except (Error, Conflict):
+            self._busy_at, self._watch_ends_by = now + _SLOW_POLL_SECONDS, now
+        if now >= self._watch_ends_by:
+            self._watcher.close()
+        self._watch_ends_by = 0
+        return True
+
     def begin(self, exclusive: bool) -> bool:
+        # An idle engine's statements share one transaction, at the price of two round trips.
+        self._writer.groups_statements = time.monotonic() - self._busy_at > _IDLE_AFTER_SECONDS
         patience = _LOOK_SECONDS if self._pulse.is_shared() else _LOOK_SECONDS_ALONE
         if time.monotonic() - self._pulse.looked_at > patience or exclusive:
-            self._look()
+            self._look(goes_on=self._writer.groups_statements and not exclusive)
         if exclusive:
             self._writer.begin(f"SELECT pg_advisory_xact_lock({self._gate})")
         elif not self._may_have_changed():
@@ -136,6 +168,9 @@ class PostgresDatabase:
     def _hold_transaction(self) -> None:
         if not self._writer.in_transaction:
             self._writer.begin(f"SELECT {self._pass_gate()}")
+        elif not self._has_passed_gate:
+            self._writer.execute(f"SELECT {self._pass_gate()}")
+        self._has_passed_gate = True
 
     def _pass_gate(self) -> str:
         return f"pg_advisory_xact_lock_shared({self._gate})"
@@ -197,7 +232,7 @@ class PostgresDatabase:
         if writes is not None:
             statement.add(writes)
             self._has_written = True
-        statement.check(self._expected)
+        statement.check(self._expected, keep=self._has_written)
         self._expected = []
         if statement.values:
             sql = f"{statement.sql(self._pass_gate())}, {self._pulse.ask(statement.values)}"
@@ -211,12 +246,18 @@ class PostgresDatabase:
         self._send()
         self._writer.end("COMMIT")
         self._pulse.is_owed |= self._has_written
-        self._has_written = False
+        if self._has_written:
+            now = time.monotonic()
+            if now - self._wrote_at < _IDLE_AFTER_SECONDS:  # more than a worker's renewals
+                self._busy_at = now
+            self._wrote_at = now
+        self._has_written = self._has_passed_gate = self._writer.groups_statements = False
 
     def rollback(self) -> None:
         # Others may have passed over rows that this batch had claimed.
         self._pulse.is_owed |= self._has_written or self._writer.in_transaction
         self._unsent, self._expected, self._has_written = None, [], False
+        self._has_passed_gate = self._writer.groups_statements = False
         self._pulse.note_others()
         try:
             self._writer.end("ROLLBACK")
@@ -229,9 +270,11 @@ class PostgresDatabase:
             self._pay_pulse()
 
     @contextmanager
-    def reading(self) -> Iterator[Query]:
-        with self._reading:
+    def reading(self, check: Callable[[], None]) -> Iterator[Query]:
+        with self._readers.one() as connection:
+            connection.check = check
             try:
-                yield self._reader.query
+                yield connection.query
             finally:
-                self._reader.end("ROLLBACK")
+                connection.check = None
+                connection.end("ROLLBACK")

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from perdure.core.time import MILLISECOND, Instant
+from perdure.store.schema import check_unchanged
 
+_WAIT_STEP_SECONDS = 0.025
 _SHARED_SECONDS = 10
 _CLOCK_TOLERANCE = 10 * MILLISECOND
 
@@ -36,11 +38,24 @@ class Pulse:
             f"CASE WHEN ${len(values)} THEN nextval('{schema}.pulse')"
             f" ELSE (SELECT last_value FROM {schema}.pulse) END,"
             " (extract(epoch FROM clock_timestamp()) * 1e6)::bigint,"
-            f" EXISTS (SELECT FROM {schema}.inbox WHERE reason IS NULL)"
+            f" EXISTS (SELECT FROM {schema}.inbox WHERE reason IS NULL),"
+            f" (SELECT version FROM {schema}.format)"
+        )
+
+    def wait(self, seconds: float) -> str:
+        """A script that ends once there is news, or after that long. It is one transaction."""
+        has_news = (
+            f"(SELECT last_value FROM {self._schema}.pulse) <> {self._value}"
+            f" OR EXISTS (SELECT FROM {self._schema}.inbox WHERE reason IS NULL)"
+        )
+        return (
+            f"DO $$ BEGIN FOR turn IN 1..{round(seconds / _WAIT_STEP_SECONDS)} LOOP"
+            f" EXIT WHEN {has_news}; PERFORM pg_sleep({_WAIT_STEP_SECONDS}); END LOOP; END $$"
         )
 
     def take(self, row: Sequence[Any]) -> None:
-        value, theirs, self.has_mail = row[-3:]
+        value, theirs, self.has_mail, version = row[-4:]
+        check_unchanged(version, "the database")
         now = time.time_ns() // 1000
         if abs(theirs - now - self._clock_offset) > _CLOCK_TOLERANCE + now - self._asked_at:
             self._clock_offset = theirs - (self._asked_at + now) // 2

@@ -1,5 +1,6 @@
 """Perdure's schema in a PostgreSQL database: its identity, format version and migration."""
 
+import time
 import zlib
 
 from perdure.core.errors import BadDatabase, Conflict
@@ -12,6 +13,7 @@ _VACUUM_OFTEN = (
     "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,"
     " autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false)"
 )
+_WATCH_SECONDS = 1
 _SPELLINGS = {
     "attributes TEXT": "attributes JSONB",
     " TEXT": ' TEXT COLLATE "C"',  # ordered by bytes, as in SQLite
@@ -40,14 +42,21 @@ def lock_key(schema_name: str, purpose: str) -> int:
     return int.from_bytes(b"Prdr") << 32 | zlib.crc32(f"{schema_name}.{purpose}".encode())
 
 
-def migrate(connection: Connection) -> None:
+def migrate(connection: Connection, migrates: schema.Migrates) -> None:
     """Safe when several processes start at once."""
     name = connection.address.schema
     try:
-        if format_version(connection) == schema.FORMAT_VERSION:
+        if (version := format_version(connection)) == schema.FORMAT_VERSION:
             return
         connection.end("ROLLBACK")
-        connection.begin(
+        if migrates == "never":
+            schema.check_may_migrate(version, migrates, bool, connection.address.shown)
+        # One at a time, so that those who wait here are not taken for older processes.
+        turn = lock_key(name, "migration")
+        connection.begin(f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({turn})")
+        version, shown = format_version(connection), connection.address.shown
+        schema.check_may_migrate(version, migrates, lambda: _is_in_use(connection), shown)
+        connection.execute(
             "SET LOCAL lock_timeout = 0; SET LOCAL enable_seqscan = on;"
             f" SELECT pg_advisory_xact_lock({lock_key(name, 'batches')})"
         )
@@ -59,17 +68,43 @@ def migrate(connection: Connection) -> None:
         connection.end("ROLLBACK")
 
 
+def _is_in_use(connection: Connection) -> bool:
+    """Every engine keeps reading the inbox, so one that is there soon waits for this lock. That
+    shows through a pooler too, and whatever its role."""
+    inbox = f'"{connection.address.schema}".inbox'
+    waiters = f"SELECT FROM pg_locks WHERE relation = '{inbox}'::regclass AND NOT granted"
+    here = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    try:
+        connection.execute(f"SET LOCAL lock_timeout = '{_WATCH_SECONDS}s'; LOCK TABLE {inbox}")
+    except Conflict:
+        return True
+    until = time.monotonic() + _WATCH_SECONDS
+    while time.monotonic() < until:
+        if connection.fetch(f"SELECT EXISTS ({waiters} AND {here})")[0][0]:
+            return True
+        time.sleep(0.02)
+    return False
+
+
 def run_migrations(connection: Connection, start: int, end: int) -> None:
     """From one format version to another, within the caller's transaction."""
     name = connection.address.schema
     script = _in_postgres("".join(schema.MIGRATIONS[start:end]))
     if not format_version(connection):
+        [(encoding,)] = connection.fetch("SELECT current_setting('server_encoding')")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise BadDatabase(
+                f"{connection.address.shown} has the encoding {encoding}, which cannot hold every "
+                "name. Give Perdure a database that was created with ENCODING 'UTF8'."
+            )
         # Asked first, since a role may own its schema without the right to create one.
         if not connection.fetch("SELECT 1 FROM pg_namespace WHERE nspname = $1", [name]):
             connection.execute(f'CREATE SCHEMA "{name}"')
         script = _OWN_OBJECTS + script
     connection.execute(
-        f'SET LOCAL search_path = "{name}"; {script}; UPDATE format SET version = {end}'
+        f'SET LOCAL search_path = "{name}"; {script};'
+        # A publication of all tables refuses to update one that has no key.
+        f" ALTER TABLE format REPLICA IDENTITY FULL; UPDATE format SET version = {end}"
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from perdure.core.record import Record
 from perdure.store.database import Writes
+from perdure.store.schema import FORMAT_VERSION
 from perdure.store.tables import TABLE_OF, Row, Table
 
 
@@ -53,14 +54,17 @@ class Statement:
             target = f"{self._name(table)} ({', '.join(names)})"
             self._parts.append(f"INSERT INTO {target} SELECT * FROM {source}")
 
-    def check(self, records: list[Record]) -> None:
+    def check(self, records: list[Record], keep: bool) -> None:
+        """With `keep`, they stay so until the commit, and no write rests on a stale read."""
         by_table: dict[Any, list[Record]] = {}
         for record in records:
             by_table.setdefault(TABLE_OF[type(record)], []).append(record)
         for table in sorted(by_table, key=_by_name):
             keys = zip(*(table.key_row(record.key) for record in by_table[table]), strict=True)
             source, where = self._matching(table, table.key, keys, by_table[table], returning="")
-            self._parts.append(f"SELECT FROM {self._name(table)} t, {source} {where}")
+            # A row that another batch is changing is passed over, and so fails the count.
+            lock = "FOR SHARE OF t SKIP LOCKED" if keep else ""
+            self._parts.append(f"SELECT FROM {self._name(table)} t, {source} {where} {lock}")
 
     def _matching(
         self,
@@ -82,7 +86,8 @@ class Statement:
         """`first` is an expression to evaluate before any row is touched."""
         parts = ", ".join(f"p{n} AS ({part})" for n, part in enumerate(self._parts))
         found = " + ".join(f"(SELECT count(*) FROM p{n})" for n in self._counted) or "0"
-        self.values.append(self._expected)
+        found += f" + (SELECT version FROM {self._schema}.format)"
+        self.values.append(self._expected + FORMAT_VERSION)
         return f"WITH {parts} SELECT {first}, {self._schema}.expect({found} = ${len(self.values)})"
 
     def _name(self, table: Table) -> str:

@@ -1,11 +1,16 @@
 """The format version, and the scripts that lead to it. They are written in SQLite's SQL."""
 
+from collections.abc import Callable
 from contextlib import closing
 from importlib import resources
+from typing import Literal, TypeAlias
 
 import apsw
 
-from perdure.core.errors import BadDatabase
+from perdure.core.errors import BadDatabase, EngineStopped
+
+# When opening a database of an earlier format migrates it.
+Migrates: TypeAlias = Literal["never", "if unused", "always"]
 
 
 def _script(name: str) -> str:
@@ -39,3 +44,30 @@ def check_version(version: int, where: str) -> int:
             f"reads up to {FORMAT_VERSION}. Upgrade Perdure."
         )
     return version
+
+
+class Outdated(BadDatabase):
+    """The database has an earlier format, and was not migrated."""
+
+
+def check_may_migrate(
+    version: int, migrates: Migrates, is_in_use: Callable[[], bool], where: str
+) -> None:
+    if not 0 < version < FORMAT_VERSION or migrates == "always":
+        return
+    text = f"{where} has format version {version}, and this release needs {FORMAT_VERSION}"
+    if migrates == "never":
+        raise Outdated(f"{text}. Stop what uses it, and run `perdure migrate`.")
+    if is_in_use():
+        raise Outdated(
+            f"{text}. An older process is using it, and could not read the new format. Stop that "
+            "process, and then try again or run `perdure migrate`."
+        )
+
+
+def check_unchanged(version: int, where: str) -> None:
+    if version != FORMAT_VERSION:
+        raise EngineStopped(
+            f"{where} has been migrated to format version {version}, and this release reads "
+            f"{FORMAT_VERSION}. Upgrade Perdure."
+        )

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any
@@ -15,8 +15,11 @@ import apsw
 from perdure.core.errors import BadDatabase, DiskFull, ShutOut, Unavailable
 from perdure.core.record import Record
 from perdure.core.time import Instant
-from perdure.store import sqlite_file, sqlite_text
+from perdure.store import schema, sqlite_file, sqlite_guard, sqlite_place, sqlite_text
 from perdure.store.database import KEYS_PER_BLOCK, Dialect, Query, Writes
+from perdure.store.pool import Pool
+from perdure.store.schema import Migrates
+from perdure.store.sqlite_guard import Guard
 from perdure.store.tables import Row, Table
 from perdure.store.turnstile import Turnstile
 
@@ -26,6 +29,8 @@ _READER_WAIT_SECONDS = 0.25
 _CHECKPOINT_PAGES = 2_000
 _MOST_WAL_PAGES = 16_000
 _ROWS_PER_STATEMENT = 128
+_STEPS_BETWEEN_CHECKS = 50_000  # of a read, which is about a millisecond
+_SETTLING_SECONDS = 0.3  # another program may be just opening or closing the file
 
 
 class SqliteDatabase:
@@ -35,14 +40,15 @@ class SqliteDatabase:
     schema: str | None = None
     has_mail = True  # a copy from PostgreSQL can have brought some
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, migrates: Migrates = "if unused") -> None:
+        self._migrates = migrates
         self.in_memory = path == sqlite_file.MEMORY
         self.path = path if self.in_memory else os.path.realpath(path)
         # Held from begin to commit, and while reading, so that a fork can wait for both to end.
         self._writing = threading.RLock()
-        self._reading = self._writing if self.in_memory else threading.RLock()
+        self._readers = Pool(lambda: sqlite_file.connect(self.path))
+        self._guard: Guard | None = None
         self._writer: apsw.Connection | None = None
-        self._reader: apsw.Connection | None = None
         self._turnstile: Turnstile | None = None
         self._in_transaction = False
         self._data_version = -1
@@ -53,6 +59,8 @@ class SqliteDatabase:
         with _registry_lock:
             _databases.add(self)
         if not self.in_memory:
+            sqlite_place.check(self.path)
+            sqlite_guard.check_not_moved_away(self.path)
             sqlite_file.create_private(self.path)
         with self._writing:
             self._connection()
@@ -60,32 +68,73 @@ class SqliteDatabase:
     def _connection(self) -> apsw.Connection:
         if self._writer is not None:
             return self._writer
-        connection = sqlite_file.connect(self.path)
+        self._lock_wait = _OPENING_WAIT_SECONDS
+        try:
+            self._open()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError | apsw.Error):
+                raise BadDatabase(f"cannot open {self.path} for writing: {error}") from None
+            raise
+        finally:
+            self._lock_wait = _LOCK_WAIT_SECONDS
+        assert self._writer is not None
+        return self._writer
+
+    def _open(self) -> None:
+        has_others = False
+        if not self.in_memory:
+            if os.path.isdir(self.path):
+                raise BadDatabase(f"cannot open {self.path}: it is a directory")
+            guard = self._guard = Guard(self.path)
+            # Not for long: the writer may be frozen, and lists must work meanwhile.
+            self._take_guard(_LOCK_WAIT_SECONDS)
+            if _lasts(guard.has_users_by_another_path):
+                raise BadDatabase(
+                    f"{self.path} is open by another path, through a hard link or a mount, or it "
+                    "was moved while open. Use that path, or stop what has it open."
+                )
+            has_others = guard.has_users()
+        connection = self._writer = sqlite_file.connect(self.path)
         connection.set_busy_handler(self._wait_for_lock)
         connection.set_wal_hook(self._note_wal_size)  # replaces SQLite's own checkpoints
-        try:
-            if not self.in_memory:
-                self._turnstile = Turnstile(f"{self.path}-lock")
-            self._lock_wait = _OPENING_WAIT_SECONDS
-            with self._in_turnstile():
-                sqlite_file.migrate(connection, self.path)
-            self._lock_wait = _LOCK_WAIT_SECONDS
-        except (OSError, apsw.Error) as error:
-            connection.close(force=True)
-            self.close()
-            raise BadDatabase(f"cannot open {self.path} for writing: {error}") from None
-        self._writer, self._data_version = connection, -1
-        return connection
+        self._data_version = -1
+        if self._guard is not None:
+            self._turnstile = Turnstile(f"{self.path}-lock")
+        if sqlite_file.format_version(connection, self.path) < schema.FORMAT_VERSION:
+            self._take_guard(_OPENING_WAIT_SECONDS)  # whoever has it may be migrating
+            version = sqlite_file.format_version(connection, self.path)
+            schema.check_may_migrate(version, self._migrates, lambda: has_others, self.path)
+        sqlite_file.migrate(connection, self.path)
+        if self._guard is not None:
+            self._guard.hold()
+            self._guard.stop_writing()
+
+    def _take_guard(self, seconds: float) -> bool:
+        began = time.monotonic()
+        while self._guard is not None and not self._guard.try_to_write():
+            if (waited := time.monotonic() - began) >= seconds:
+                return False
+            time.sleep(min(0.0001 + waited / 10, 0.01))
+        return True
 
     def close(self) -> None:
         """Later use opens the file again."""
-        with self._writing, self._reading:
-            for connection in (self._reader, self._writer):
-                if connection is not None:
-                    connection.close(force=True)
+        with self._writing:
+            self._readers.close()
+            if self._writer is not None:
+                # If another is writing, this is not the last to close, so the guard can stay.
+                if self._guard is not None and self._take_guard(0):
+                    self._guard.let_go()
+                if self._guard is not None and self._guard.has_moved():
+                    with suppress(apsw.Error):  # SQLite would leave the work in the WAL
+                        self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+                self._writer.close(force=True)
             if self._turnstile is not None:
                 self._turnstile.close()
-            self._writer = self._reader = self._turnstile = None
+            if self._guard is not None:
+                self._guard.close()
+            self._writer = self._turnstile = self._guard = None
 
     @contextmanager
     def _in_turnstile(self) -> Iterator[None]:
@@ -122,10 +171,14 @@ class SqliteDatabase:
         self._in_transaction = True
         self._connection()
         with self._in_turnstile():
+            if not self._take_guard(_LOCK_WAIT_SECONDS):
+                raise self._shut_out()
             [(version,)] = self.query("BEGIN IMMEDIATE; PRAGMA data_version")
             if self._turnstile is not None:
                 self._turnstile.note_locked()
-        changed, self._data_version = version != self._data_version, version
+        if changed := version != self._data_version:
+            schema.check_unchanged(self.query("PRAGMA user_version")[0][0], self.path)
+        self._data_version = version
         return bool(changed)
 
     def commit(self) -> None:
@@ -135,11 +188,14 @@ class SqliteDatabase:
     def _end_transaction(self) -> None:
         if self._turnstile is not None:
             self._turnstile.note_unlocked()
+        if self._guard is not None:
+            self._guard.stop_writing()
         self._in_transaction = False
         self._writing.release()
 
-    def lock_holder(self) -> str:
-        return "this process" if self._turnstile is None else self._turnstile.writer()
+    def _shut_out(self) -> ShutOut:
+        holder = "this process" if self._turnstile is None else self._turnstile.writer()
+        return ShutOut(f"{holder} holds the write lock on {self.path}")
 
     def rollback(self) -> None:
         if not self._in_transaction:
@@ -180,16 +236,25 @@ class SqliteDatabase:
         except apsw.FullError:
             raise DiskFull(f"the disk that holds {self.path} is full") from None
         except apsw.BusyError:
-            raise ShutOut(f"{self.lock_holder()} holds the write lock on {self.path}") from None
+            raise self._shut_out() from None
         except (apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError) as error:
             raise Unavailable(f"cannot use {self.path}: {error}") from None
 
     @contextmanager
-    def reading(self) -> Iterator[Query]:
-        with self._reading:
-            if self._reader is None:
-                self._reader = self._writer if self.in_memory else sqlite_file.connect(self.path)
-            yield functools.partial(self._execute, self._reader or self._connection())
+    def reading(self, check: Callable[[], None]) -> Iterator[Query]:
+        if self.in_memory:
+            with self._writing:
+                yield self.query
+            return
+        if self._writer is None:  # after a fork
+            with self._writing:
+                self._connection()
+        with self._readers.one() as connection:
+            connection.set_progress_handler(lambda: bool(check()), _STEPS_BETWEEN_CHECKS)  # type: ignore[func-returns-value]
+            try:
+                yield functools.partial(self._execute, connection)
+            finally:
+                connection.set_progress_handler(None)
 
     claim = change = query
 
@@ -237,6 +302,13 @@ class SqliteDatabase:
         return found
 
 
+def _lasts(condition: Callable[[], bool]) -> bool:
+    until = time.monotonic() + _SETTLING_SECONDS
+    while (holds := condition()) and time.monotonic() < until:
+        time.sleep(0.01)
+    return holds
+
+
 # SQLite remembers its file locks per process, and a forked child inherits that memory without
 # the locks. So no connection is open during a fork; the parent's reopen on their next use.
 _databases: "weakref.WeakSet[SqliteDatabase]" = weakref.WeakSet()
@@ -247,7 +319,7 @@ _held_for_fork: list[Any] = []
 def _close_for_fork() -> None:
     _registry_lock.acquire()
     for database in [database for database in _databases if not database.in_memory]:
-        for lock in (database._writing, database._reading):
+        for lock in (database._writing, *database._readers.locks):
             lock.acquire()
             _held_for_fork.append(lock)
         database.close()

@@ -1,6 +1,6 @@
 """The engine's view of the database: one transaction at a time, of whole records."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
@@ -15,6 +15,7 @@ from perdure.store.tables import LEASED, READY, RECORD_OF_KIND, TABLE_OF, TIMERS
 R = TypeVar("R", bound=Record)
 # A record before and after; None where it does not exist.
 Change: TypeAlias = tuple[Record | None, Record | None]
+_OF_EXECUTIONS = ("activities", "workflows")
 
 
 class Store:
@@ -129,15 +130,32 @@ class Store:
         )
         return int(rows[0][0]) if rows else None
 
+    def latest_start(self) -> Instant:
+        """About when work was last started."""
+        newest = "(SELECT created_at FROM {} ORDER BY key DESC LIMIT 1)"
+        [row] = self.database.query(f"SELECT {', '.join(map(newest.format, _OF_EXECUTIONS))}")
+        return max(int(at or 0) for at in row)
+
+    def name_of(self, key: int) -> tuple[str, str] | None:
+        """The namespace and id of an activity or a workflow, without reading its record."""
+        selects = (f"SELECT namespace, id FROM {table} WHERE key = ?1" for table in _OF_EXECUTIONS)
+        rows = self.database.query(" UNION ALL ".join(selects), (key,))
+        return (rows[0][0], rows[0][1]) if rows else None
+
     def leased(self, lease: int) -> list[tuple[type[Record], int]]:
         rows = self.database.query("SELECT kind, key FROM leased WHERE lease = ?1", (lease,))
         return [(RECORD_OF_KIND[kind], key) for kind, key in rows]
 
     @contextmanager
-    def reader(self) -> Iterator[Reader]:
+    def reader(self, check: Callable[[], None] = lambda: None) -> Iterator[Reader]:
         """For long reads, from another thread. They hold no lock that writers need."""
-        with self.database.reading() as query:
-            yield Reader(query, self.database.dialect)
+        with self.database.reading(check) as query:
+
+            def checked(sql: str, values: Sequence[Any]) -> list[Row]:
+                check()
+                return query(sql, values)
+
+            yield Reader(checked, self.database.dialect)
 
 
 def _plan(before: Record | None, after: Record | None, writes: Writes) -> None:

@@ -5,6 +5,7 @@ must pass the turnstile to get it again, so it cannot starve the waiter. Only fa
 the turnstile, so writers go round it while its holder is frozen.
 """
 
+import ctypes
 import fcntl
 import mmap
 import os
@@ -16,6 +17,18 @@ _NAME_BYTES = 128
 _NOBODY = bytes(_NAME_BYTES)
 # Where the file names the holders of the write lock and of the turnstile.
 _WRITER, _NEXT = slice(0, _NAME_BYTES), slice(_NAME_BYTES, 2 * _NAME_BYTES)
+
+
+# It keeps the GIL, which is slow to get back when the application is busy. It never has to wait.
+_flock = ctypes.PyDLL(None).flock
+
+
+def try_lock(descriptor: int) -> bool:
+    return not _flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def unlock(descriptor: int) -> None:
+    _flock(descriptor, fcntl.LOCK_UN)
 
 
 class Turnstile:
@@ -36,7 +49,7 @@ class Turnstile:
 
     def enter(self) -> None:
         began = time.monotonic()
-        while not self._try_to_enter():
+        while not try_lock(self._file):
             waited = time.monotonic() - began
             if self._is_jammed or waited > _WAIT_SECONDS:
                 self._is_jammed = True
@@ -45,18 +58,11 @@ class Turnstile:
         self._is_inside, self._is_jammed = True, False
         self._names[_NEXT] = self._name
 
-    def _try_to_enter(self) -> bool:
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
-
     def leave(self) -> None:
         if self._is_inside:
             self._is_inside = False
             self._names[_NEXT] = _NOBODY
-            fcntl.flock(self._file, fcntl.LOCK_UN)
+            unlock(self._file)
 
     def note_locked(self) -> None:
         self._names[_WRITER] = self._name

@@ -33,3 +33,20 @@ def copy(source: str, target: str, /) -> None:
     from perdure.cli import copying
 
     copying.copy(source, target)
+
+
+def migrate(*, db: Database = "perdure.db", check: bool = False, force: bool = False) -> None:
+    """Move a database to this release's format. Earlier releases cannot open it afterwards.
+
+    Parameters
+    ----------
+    db
+        A SQLite file or a postgresql:// URL.
+    check
+        Change nothing, and exit with status 1 if it needs migrating.
+    force
+        Migrate even though another process has it open.
+    """
+    from perdure.cli import copying
+
+    copying.migrate(db, check, force)

@@ -129,6 +129,15 @@ def lose_worker(activity: Activity, now: Instant) -> Activity:
     return _end_attempt(activity, failure, 0, Phase.TIMED_OUT, now)
 
 
+def extend(activity: Activity, attempt: Instant, heartbeat: Instant) -> Activity:
+    """Put the running attempt's deadlines off to these times. Zero leaves one as it is."""
+    return replace(
+        activity,
+        attempt_extended_to=attempt or activity.attempt_extended_to,
+        heartbeat_extended_to=heartbeat or activity.heartbeat_extended_to,
+    )
+
+
 def wake(activity: Activity, now: Instant) -> Activity:
     """Apply the earliest deadline that has passed. An early call changes only the timer."""
     deadlines = [(activity.deadline(), failures.SCHEDULE_TO_CLOSE)]

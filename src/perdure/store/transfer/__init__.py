@@ -39,6 +39,16 @@ def back_up(source_url: str, path: str, replace: bool, progress: Progress) -> No
             sqlite.vacuum_into(source_url, draft)
 
 
+def format_version(url: str) -> int:
+    with _source(url) as source:
+        return source.version()
+
+
+def count_rows(url: str) -> int:
+    with _source(url) as source:
+        return sum(map(source.count, _tables(source.version())))
+
+
 def _copy(source: Source, target: Target, progress: Progress) -> dict[str, int]:
     """A new target gets the source's format, so that a backup is a way back from an upgrade."""
     version, target_version = source.version(), target.version()

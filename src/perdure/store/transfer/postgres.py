@@ -7,7 +7,8 @@ from operator import itemgetter
 from perdure.core.errors import Conflict, Unavailable
 from perdure.store import postgres_schema
 from perdure.store.database import KEYS_PER_BLOCK
-from perdure.store.postgres_connection import Address, Connection
+from perdure.store.postgres_address import Address
+from perdure.store.postgres_connection import Connection
 from perdure.store.tables import Row
 from perdure.store.transfer.ends import PAGE_ROWS, check_source, paged
 
@@ -43,7 +44,10 @@ class _End:
         return [column for owner, column in self._types if owner == table]
 
     def pages(self, table: str) -> Iterator[list[Row]]:
-        columns = ", ".join(self.columns(table))
+        columns = ", ".join(
+            f"{name}::text" if self._types[table, name] == "jsonb" else name
+            for name in self.columns(table)
+        )
         sql = f"SELECT {columns} FROM {self._schema}.{table} WHERE ctid = ANY($1::text[]::tid[])"
         for page in paged(self._sizes(table), itemgetter(1)):
             yield self._connection.fetch(sql, [[place for place, _ in page]])

@@ -1,17 +1,20 @@
 """A SQLite file as an end of a copy, and files that appear whole or not at all."""
 
+import fcntl
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import apsw
 
 from perdure.core.errors import BadDatabase, InvalidArgument
-from perdure.store import sqlite_file
+from perdure.store import sqlite_file, sqlite_place
 from perdure.store.tables import Row
 from perdure.store.transfer.ends import check_source, paged
 
+_DRAFT = ".perdure.partial"
 _NEXT_KEY = "SELECT coalesce(max(next), 1) FROM counters WHERE name = 'key'"
 
 
@@ -60,6 +63,7 @@ def _size(row: Row) -> int:
 def _reading(path: str) -> Iterator[apsw.Connection]:
     if not os.path.exists(path):
         raise BadDatabase(f"there is no Perdure database at {path}")
+    sqlite_place.check_name(path := os.path.realpath(path))
     with closing(sqlite_file.connect(path)) as connection:
         check_source(sqlite_file.format_version(connection, path), path)
         yield connection
@@ -107,18 +111,33 @@ def staged(path: str, replace: bool) -> Iterator[str]:
     """An empty private file, which takes the name once it is complete and on disk."""
     _check_is_free(path, replace)
     folder, name = os.path.split(os.path.abspath(path))
+    _remove_abandoned(folder)
     try:
-        descriptor, draft = tempfile.mkstemp(prefix=f".{name}.", suffix=".partial", dir=folder)
+        descriptor, draft = tempfile.mkstemp(prefix=f".{name}.", suffix=_DRAFT, dir=folder)
     except OSError as error:
         raise InvalidArgument(f"cannot create {path}: {error.strerror}") from None
-    os.close(descriptor)
     try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)  # tells others that it has not been abandoned
         yield draft
         _publish(draft, path, replace)
     finally:
-        for suffix in ("", "-wal", "-shm", "-lock", "-journal"):
-            with suppress(FileNotFoundError):
-                os.unlink(draft + suffix)
+        _remove(draft)
+        os.close(descriptor)
+
+
+def _remove(draft: str) -> None:
+    for suffix in ("-wal", "-shm", "-lock", "-journal", ""):
+        with suppress(FileNotFoundError):
+            os.unlink(draft + suffix)
+
+
+def _remove_abandoned(folder: str) -> None:
+    """The drafts of backups that were killed, whatever their names were to be."""
+    for draft in Path(folder).glob(f".*{_DRAFT}"):
+        with suppress(OSError), draft.open("rb") as file:  # it is in use, or another user's
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if draft.stat().st_size:  # an empty one may be about to be locked
+                _remove(str(draft))
 
 
 def _check_is_free(path: str, replace: bool) -> None:
@@ -155,5 +174,7 @@ def _sync(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync leaves it in the drive's cache
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)

@@ -1,0 +1,16 @@
+from perdure.cli.commands.common import USUAL, Common
+
+
+def damaged(*, common: Common = USUAL) -> None:
+    """List the stored records that the engine cannot process, and passes over."""
+    from perdure.cli import output, session
+    from perdure.protocol.insight import ListDamaged
+    from perdure.sdk.durations import to_datetime
+
+    with session.connect(common, "read") as client:
+        records = session.call(client, ListDamaged(common.namespace)).records
+    rows = [
+        {"key": one.key, "id": one.id, "noted_at": to_datetime(one.noted_at), "reason": one.reason}
+        for one in records
+    ]
+    output.rows(rows, ["key", "id", "noted_at", "reason"], common.json, "No record is set aside.")
