@@ -125,3 +125,17 @@ async def test_a_worker_that_starts_while_its_servers_database_is_away_waits_for
                 await asyncio.wait([running], timeout=0.2)
                 relay.is_down = False
                 assert (await running).startswith("job/")
+
+
+@only_sqlite
+async def test_a_burst_waits_in_its_client_and_is_sent_once(database, monkeypatch, caplog):
+    monkeypatch.setattr("perdure.engine.engine._QUEUED_CALLS", 400)
+    monkeypatch.setattr("perdure.sdk.window._PLACES", 300)
+    async with perdure.connect(database.url) as client:
+        sent, send = [], client._connection.transport.send
+        monkeypatch.setattr(
+            client._connection.transport, "send", lambda c: sent.extend(c) or send(c)
+        )
+        await asyncio.gather(*(client.start(stamp, "job") for _ in range(3000)))
+    starts = [call for call in sent if hasattr(call.request, "activity_id")]
+    assert len(starts) == database.count("activities") == 3000

@@ -344,7 +344,7 @@ class Committer:
         self._duties_from = now + _PAUSE_AFTER_FAILURE
 
     def _miss_time(self) -> None:
-        miss = self.presence.miss if self.trouble is None else self.presence.stay_absent
+        miss = self.presence.find_shut_out if self.trouble is None else self.presence.stay_absent
         miss(self._clock())
 
     def _note_trouble(self, trouble: Refusal, cause: Exception | None = None) -> None:

@@ -44,12 +44,17 @@ class Presence:
         """The time since it was last seen was lost to workers."""
         since, absences = self.seen_at, self._absences
         if absences and absences[-1][1] >= since:
-            since = absences.pop()[0]
+            since = min(absences.pop()[0], since)
         absences.append((since, now))
         if len(absences) > _MOST_ABSENCES:  # merge the oldest two, and keep their sum
             (first, first_end), (second, end) = absences.popleft(), absences.popleft()
             absences.appendleft((second - (first_end - first), end))
         self.seen_at = now
+
+    def find_shut_out(self, now: Instant) -> None:
+        """An idle engine finds out only when a deadline comes, so it began somewhat earlier."""
+        self.seen_at -= _LONGEST_PAUSE
+        self.miss(now)
 
     def stay_absent(self, now: Instant) -> None:
         """It has been shut out ever since it was last absent, though it has not tried all along."""
@@ -63,7 +68,7 @@ class Presence:
             return 0
         since, back_at = deadline - period, 0
         for began, ended in self._absences:
-            if ended > since and began <= deadline:
+            if ended > since and began <= deadline + _SLACK:
                 deadline += ended - max(began, since)
                 back_at = ended + min(period, _TIME_AFTER_ABSENCE)
         if (deadline := max(deadline, back_at)) > now:

@@ -1,6 +1,7 @@
 """A transport that sends calls again while the server or database is away."""
 
 import asyncio
+import copy
 import logging
 import os
 import random
@@ -8,10 +9,15 @@ import socket
 import time
 from typing import Any
 
+from google.protobuf.message import Message as Proto
+from temporalio.api.workflowservice import v1 as api
+
 from perdure.core.errors import OUT_OF_SPACE, EngineStopped, Exhausted, Unavailable
+from perdure.protocol import messages
 from perdure.protocol.calls import Transport
 from perdure.protocol.inbox import InboxAddress
 from perdure.protocol.link import Link
+from perdure.sdk.window import Window
 
 log = logging.getLogger("perdure")
 
@@ -22,6 +28,12 @@ LATER_WAIT_SECONDS = 30
 _FIRST_CONTACT_SECONDS = 1
 _LONGEST_TRY_SECONDS = 1.5
 _REPEAT_WARNING_SECONDS = 30
+# The calls that come in bursts. Each kind has a window of its own, so that it holds up no other.
+_PACED = {
+    *(messages.RunActivity, messages.RunWorkflow, messages.AwaitActivity, messages.AwaitWorkflow),
+    *(api.StartActivityExecutionRequest, api.StartWorkflowExecutionRequest),
+    *(api.SignalWorkflowExecutionRequest, api.SignalWithStartWorkflowExecutionRequest),
+}
 _chance = random.Random()  # our own, since applications seed the global one
 os.register_at_fork(after_in_child=_chance.seed)
 
@@ -44,6 +56,7 @@ class Connection:
         self._retry_for = retry_for
         self._has_answered = False
         self._links: dict[asyncio.AbstractEventLoop, Link] = {}
+        self._windows: dict[tuple[asyncio.AbstractEventLoop, type], Window] = {}
         self._warned_at: dict[object, float] = {}
         self._host = socket.gethostname()
 
@@ -80,20 +93,30 @@ class Connection:
     async def call(self, request: Any, patience: float | None = None, persist: bool = False) -> Any:
         """With `persist`, never give up. Request ids and tokens make sending again safe."""
         give_up_at, pause = None, 0.02
+        window = self._window(request) if type(request) in _PACED else None
         while True:
             sent_at = time.monotonic()
             try:
-                reply = await self.send(request, patience)
+                if window is None:
+                    reply = await self.send(request, patience)
+                else:
+                    if window.is_full and (trouble := await window.wait()):
+                        raise copy.copy(trouble)
+                    sent_at, place = time.monotonic(), window.enter()
+                    try:
+                        reply = await self.send(request, patience)
+                    finally:
+                        window.leave(*place)
             except EngineStopped:
                 raise
             except (Unavailable, Exhausted) as error:
                 # A try that was shut out of the database has used up time, and so would the next.
                 took = min(time.monotonic() - sent_at, _LONGEST_TRY_SECONDS)
                 if give_up_at is None:
-                    window = self._retry_for
+                    patient_for = self._retry_for
                     if not self._has_answered:
-                        window = min(window, _FIRST_CONTACT_SECONDS)
-                    give_up_at = time.monotonic() - took + window
+                        patient_for = min(patient_for, _FIRST_CONTACT_SECONDS)
+                    give_up_at = time.monotonic() - took + patient_for
                 is_lasting = getattr(error.detail, "cause", None) == OUT_OF_SPACE
                 has_run_out = is_lasting or time.monotonic() + pause + took >= give_up_at
                 if self.is_closed or (has_run_out and not (persist and self._has_answered)):
@@ -105,6 +128,17 @@ class Connection:
             else:
                 self._has_answered = True
                 return reply
+
+    def _window(self, request: Any) -> Window:
+        key = asyncio.get_running_loop(), type(request)
+        if (window := self._windows.get(key)) is None:
+            window = Window(lambda: self.send(api.GetClusterInfoRequest()))
+            live = {other: old for other, old in self._windows.items() if not other[0].is_closed()}
+            self._windows = {**live, key: window}
+        if window.is_in_use:
+            inner = getattr(request, "start", request)
+            window.note_size(inner.ByteSize() if isinstance(inner, Proto) else 0)
+        return window
 
     def warn(self, topic: object, message: str, *args: object) -> None:
         """Once in a while for each topic, since thousands of calls can share one trouble."""
