@@ -13,7 +13,7 @@ from perdure.protocol import messages
 from perdure.protocol.calls import Transport
 from perdure.sdk import failures
 from perdure.sdk.codec import Codec, Pass
-from perdure.sdk.connection import Connection
+from perdure.sdk.connection import Connection, Loop
 from perdure.sdk.errors import Unreadable
 from perdure.sdk.workflow import reports
 
@@ -50,7 +50,9 @@ class CodecConnection(Connection):
                 await asyncio.sleep(pause)
         return await super().call(request, patience, persist)
 
-    def send(self, request: Any, patience: float | None = None) -> "asyncio.Future[Any]":
+    def send(
+        self, request: Any, patience: float | None = None, loop: Loop | None = None
+    ) -> "asyncio.Future[Any]":
         # Not the task itself, which a closing loop cancels under the callbacks of pollers.
         reply = asyncio.get_running_loop().create_future()
         exchange = asyncio.create_task(self._answer(reply, request, patience))

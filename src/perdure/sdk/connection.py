@@ -7,7 +7,7 @@ import os
 import random
 import socket
 import time
-from typing import Any
+from typing import Any, TypeAlias
 
 from google.protobuf.message import Message as Proto
 from temporalio.api.workflowservice import v1 as api
@@ -20,6 +20,8 @@ from perdure.protocol.link import Link
 from perdure.sdk.window import Window
 
 log = logging.getLogger("perdure")
+
+Loop: TypeAlias = asyncio.AbstractEventLoop
 
 # How long a wait lasts before it first says why, and then between reminders.
 FIRST_WAIT_SECONDS = 3
@@ -55,8 +57,8 @@ class Connection:
         self.inbox: InboxAddress | None = None
         self._retry_for = retry_for
         self._has_answered = False
-        self._links: dict[asyncio.AbstractEventLoop, Link] = {}
-        self._windows: dict[tuple[asyncio.AbstractEventLoop, type], Window] = {}
+        self._links: dict[Loop, Link] = {}
+        self._windows: dict[tuple[Loop, type], Window] = {}
         self._warned_at: dict[object, float] = {}
         self._host = socket.gethostname()
 
@@ -77,11 +79,13 @@ class Connection:
         """The request as it is stored."""
         return request
 
-    def send(self, request: Any, patience: float | None = None) -> "asyncio.Future[Any]":
-        """One try."""
+    def send(
+        self, request: Any, patience: float | None = None, loop: Loop | None = None
+    ) -> "asyncio.Future[Any]":
+        """One try. Finding the running `loop` takes a system call, so a caller may pass it."""
         if self.is_closed:
             raise Unavailable("this client is closed; use it inside its `async with` block")
-        loop = asyncio.get_running_loop()
+        loop = loop or asyncio.get_running_loop()
         link = self._links.get(loop)
         if link is None:
             link = Link(self.transport)
@@ -93,18 +97,19 @@ class Connection:
     async def call(self, request: Any, patience: float | None = None, persist: bool = False) -> Any:
         """With `persist`, never give up. Request ids and tokens make sending again safe."""
         give_up_at, pause = None, 0.02
-        window = self._window(request) if type(request) in _PACED else None
+        loop = asyncio.get_running_loop()
+        window = self._window(request, loop) if type(request) in _PACED else None
         while True:
             sent_at = time.monotonic()
             try:
                 if window is None:
-                    reply = await self.send(request, patience)
+                    reply = await self.send(request, patience, loop)
                 else:
                     if window.is_full and (trouble := await window.wait()):
                         raise copy.copy(trouble)
                     sent_at, place = time.monotonic(), window.enter()
                     try:
-                        reply = await self.send(request, patience)
+                        reply = await self.send(request, patience, loop)
                     finally:
                         window.leave(*place)
             except EngineStopped:
@@ -129,8 +134,8 @@ class Connection:
                 self._has_answered = True
                 return reply
 
-    def _window(self, request: Any) -> Window:
-        key = asyncio.get_running_loop(), type(request)
+    def _window(self, request: Any, loop: Loop) -> Window:
+        key = loop, type(request)
         if (window := self._windows.get(key)) is None:
             window = Window(lambda: self.send(api.GetClusterInfoRequest()))
             live = {other: old for other, old in self._windows.items() if not other[0].is_closed()}

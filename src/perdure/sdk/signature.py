@@ -156,7 +156,8 @@ class Signature:
         return [bound.arguments.get(parameter.name, _SKIPPED) for parameter in sent]
 
     def decode(self, encoded: bytes) -> tuple[list[Any], dict[str, Any]]:
-        payloads, converters = Payloads.FromString(encoded).payloads, self._converters
+        # A slice is a list, which is far quicker to go through than the message's own field.
+        payloads, converters = Payloads.FromString(encoded).payloads[:], self._converters
         if self._is_in_order(payloads):
             args = [each.decode(p) for each, p in zip(converters, payloads, strict=False)]
         else:

@@ -78,7 +78,7 @@ class Attempt(Context):
         activity_context.current.set(self)
         if spans := tracing.spans():
             span = spans.begin_attempt(self._task)
-        began, this = time.monotonic_ns(), asyncio.current_task()
+        began, this = time.monotonic_ns(), asyncio.current_task(self._slots.loop)
         try:
             activity = self._activity or self._unknown()
             if "limit" in activity.given:
@@ -122,7 +122,7 @@ class Attempt(Context):
             value = await self._in_thread(activity.function, args, kwargs)
         # A plain function returns a coroutine when it is a decorator around an async one.
         if activity.is_async or inspect.iscoroutine(value):
-            task = self._coroutine_task = asyncio.current_task()
+            task = self._coroutine_task = asyncio.current_task(self._slots.loop)
             if task is not None and self.stop_reason is not None and not activity.is_async:
                 self._coroutine_task = None
                 task.cancel()
