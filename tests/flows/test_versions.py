@@ -110,3 +110,12 @@ async def test_workers_register_their_activities(client):
     mistake = call("locate", input={"person": "{'home': {'city': 1}}"})
     [problem] = (await send(client, flows.CheckFlow, document(mistake))).problems
     assert "'home' that has a field 'city' that takes text" in problem.message
+
+
+async def test_an_activity_that_its_queues_newest_worker_lacks_is_not_offered(embedded):
+    for name in ("before", "after"):
+        async with perdure.Worker(embedded, [perdure.activity(name=name)(lambda: 1)], grace=0):
+            pass
+    catalogue = await send(embedded, flows.GetCatalogue)
+    assert [activity.name for activity in catalogue.activities] == ["after", "before"]
+    assert catalogue.offered == 1

@@ -59,6 +59,7 @@ async def test_first_key_closes_a_running_server_and_revoking_it_does_not_reopen
     await revoke(db, secret)
     await until_refused(http, headers=bearer(secret))
 
+    assert access.pop("workerUrl").startswith("grpc://127.0.0.1:")
     assert access == {"keysEnforced": True, "namespace": "default", "readOnly": True}
     assert (await http.get(DEFAULT)).json()["code"] == 16
 

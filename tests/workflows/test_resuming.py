@@ -1,6 +1,7 @@
 """Going on from the step that failed."""
 
 import asyncio
+import contextlib
 import json
 import random
 from collections import Counter
@@ -9,6 +10,7 @@ from datetime import timedelta
 import pytest
 
 import perdure
+from perdure.protocol import insight
 from tests.workflows.support import events, go, has, working
 
 DAY = timedelta(days=1)
@@ -353,3 +355,29 @@ async def test_large_results_outlive_the_old_run(env):
     await old.delete()
     async with env.worker([flow, step]):
         assert await handle == [3 * 2**20] * 2
+
+
+async def test_a_saga_that_raises_its_own_failure_is_refused(env):
+    @perdure.workflow
+    async def saga() -> str:
+        await perdure.run(step, "charge")
+        with contextlib.suppress(perdure.Failed):
+            return await perdure.run(step, "ship")
+        await perdure.run(chain, ["refund"])
+        raise perdure.Fail("the order was undone")
+
+    async with working(env.client, saga, chain, step):
+        handle = await failed(env.client, saga, broken=["ship"])
+        with pytest.raises(perdure.WrongState, match="ran chain"):
+            await handle.resume()
+
+
+async def test_the_steps_that_a_resumed_run_shares_can_be_inspected(env):
+    async with working(env.client, chain, step):
+        new = await failed(env.client, chain, ["a", "b", "c"], broken=["c"])
+        old = env.client.handle(new.id, run_id=new.run_id)
+        await resumed(new, chain)
+    await old.delete()
+    request = insight.InspectActivity("default", "2", new.run_id, new.id)
+    shown = (await env.client._connection.call(request)).description
+    assert (shown.input.payloads[0].data, shown.outcome.result.payloads[0].data) == (b'"b"', b'"B"')

@@ -57,7 +57,10 @@ export async function send<T>(
   );
   syncClock(response.headers.get("date"));
   if (!response.headers.get("content-type")?.includes("json")) {
-    throw new ApiError(`The server answered with HTTP ${response.status}.`, response.status);
+    // A proxy has answered in the server's place.
+    const { status } = response;
+    const what = [401, 403].includes(status) ? "did not allow this" : "is unavailable";
+    throw new ApiError(`The server ${what} (HTTP ${status}).`, status);
   }
   const reply = parseExactly(await response.text().catch(unanswered));
   if (!response.ok) throw new ApiError((reply as { message: string }).message, response.status);
@@ -71,6 +74,10 @@ export const temporal = <T = object>(method: string, body: object = {}, signal?:
 /** One of Perdure's own methods, named after its message in `perdure.protocol`. */
 export const perdure = <T = object>(method: string, body: object = {}, signal?: AbortSignal) =>
   send<T>(`perdure/${method}`, { namespace, ...body }, { signal });
+
+/** With payloads in their long form, to be sent back as they are stored. */
+export const stored = <T>(path: string, body: object = {}, signal?: AbortSignal) =>
+  send<T>(`${path}?noPayloadShorthand`, { namespace, ...body }, { signal });
 
 /** `crypto.randomUUID` is missing on plain HTTP beyond loopback. */
 export const randomId = () =>

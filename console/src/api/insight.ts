@@ -31,11 +31,14 @@ export interface Example {
 }
 
 export interface Problem {
-  kind: "failing" | "blocked" | "no_worker" | "unknown_name";
+  /** As in `Wait`, or "failed" or "damaged". */
+  kind: string;
   subject: string;
   text: string;
   count: number;
-  examples: [Example, ...Example[]];
+  examples: Example[];
+  /** For an error group, it lists exactly the members. */
+  filter: string;
 }
 
 export interface Health {
@@ -86,6 +89,7 @@ export interface ActivityInspection {
   attempts: Attempt[];
   workflow: { id: string; runId: string; type: string } | null;
   wait: Wait | null;
+  nextRunId: string;
 }
 
 export interface Step {
@@ -95,10 +99,19 @@ export interface Step {
   startedAt: number;
   error: string;
   failed: [attempt: number, startedAt: number, endedAt: number][];
+  isFailing: boolean;
+}
+
+export interface Notes {
+  unreadSignals: Record<string, number>;
+  droppedSignals: { name: string; reason: string; eventIds: number[] }[];
+  warning: string;
 }
 
 export interface WorkflowInspection {
   steps: Step[];
   wait: Wait | null;
   failure: Failure | null;
+  notes: Notes;
+  isAtLimit: boolean;
 }

@@ -42,4 +42,6 @@ export interface Execution {
   createdAt: number;
   closedAt: number;
   wait: Wait | null;
+  /** Of an activity that is a workflow's step. */
+  workflow: { id: string; runId: string } | null;
 }

@@ -2,6 +2,7 @@ import { ChevronRight, type LucideIcon } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "react-router";
 import { namespace } from "../api/client";
+import { ignoreSecondClick } from "../ui/Actions";
 import { Notice } from "../ui/States";
 
 interface BarProps {
@@ -13,7 +14,12 @@ interface BarProps {
 }
 
 export const Bar = ({ title, up: [label, to], status, children }: BarProps) => (
-  <header className="flow-bar row">
+  <header
+    className="flow-bar row"
+    onClickCapture={(event) =>
+      (event.target as Element).closest(".button") && ignoreSecondClick(event)
+    }
+  >
     <title>{`${title} · Perdure`}</title>
     <nav className="crumbs" aria-label="Breadcrumbs">
       <Link to="/">{namespace}</Link>

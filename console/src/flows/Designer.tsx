@@ -17,6 +17,7 @@ import { dragStep } from "./drag";
 import { useEditor } from "./editor";
 import { focusSoon } from "./focus";
 import { Inspector } from "./Inspector";
+import { Leaving } from "./Leaving";
 import type { Mark } from "./marks";
 import { Palette } from "./Palette";
 import { RunDialog } from "./RunDialog";
@@ -64,9 +65,13 @@ function Designer({ stored }: { stored: Stored }) {
   }
 
   /** As of now, since the last verdict can be a keystroke behind. */
-  const checkNow = () => perdure<Checked>("CheckFlow", { document: JSON.stringify(flow) });
+  const checkNow = (withChildren = false) =>
+    perdure<Checked>("CheckFlow", { document: JSON.stringify(flow), withChildren });
 
   async function ifSound(action: () => unknown) {
+    const unclear = document.querySelector<HTMLElement>(".flow-pane .is-unclear input");
+    unclear?.focus();
+    if (unclear) throw new Error("Correct this field first.");
     const count = (await checkNow()).problems.filter((problem) => !problem.isWarning).length;
     if (!count) return action();
     setTab("problems");
@@ -84,7 +89,7 @@ function Designer({ stored }: { stored: Stored }) {
   }
 
   async function exportAs(kind: "document" | "code") {
-    const now = await checkNow();
+    const now = await checkNow(kind === "code");
     if (kind === "code") download(`${flow.name}.py`, now.code, "text/x-python");
     else download(`${flow.name}.flow.json`, now.document || JSON.stringify(flow, null, 2));
   }
@@ -190,17 +195,9 @@ function Designer({ stored }: { stored: Stored }) {
           onTab={setTab}
         />
       </div>
+      <Leaving hasEdits={saving.hasEdits} save={async () => canWrite && saving.save()} />
       {isAsking && (
-        <RunDialog
-          flow={flow}
-          note={
-            isChanged
-              ? `This publishes the draft as version ${summary.version + 1}, and runs it.`
-              : `This runs version ${summary.version}.`
-          }
-          prepare={async () => (isChanged ? await saving.publish() : summary).version}
-          onClose={() => setAsking(false)}
-        />
+        <RunDialog flow={flow} publish={saving.publish} onClose={() => setAsking(false)} />
       )}
     </div>
   );

@@ -75,7 +75,13 @@ function Properties({ editor, checked, catalogue }: InspectorProps) {
           )}
         </header>
         {step ? (
-          <StepProperties step={step} catalogue={catalogue} change={editor.change} />
+          <StepProperties
+            key={step.id}
+            step={step}
+            former={editor.former}
+            catalogue={catalogue}
+            change={editor.change}
+          />
         ) : (
           <>
             <FlowProperties

@@ -15,7 +15,7 @@ interface PaletteProps {
 
 export function Palette({ catalogue, onAdd }: PaletteProps) {
   const [search, setSearch] = useState("");
-  const all = catalogue?.activities ?? [];
+  const all = catalogue?.activities.slice(0, catalogue.offered) ?? [];
   const byName = new Map(all.toReversed().map((activity) => [activity.name, activity]));
   const found = [...byName.values()]
     .filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()))

@@ -1,13 +1,11 @@
 import { Play } from "lucide-react";
-import { useState } from "react";
 import { useNavigate } from "react-router";
-import { perdure, randomId } from "../api/client";
-import { Dialog } from "../ui/Dialog";
-import { type Field, FieldInput } from "../ui/Form";
-import { Notice } from "../ui/States";
+import { perdure } from "../api/client";
+import { type Action, ActionDialog } from "../ui/Actions";
+import type { Answers, Field } from "../ui/Form";
 import { runPath, typeWords } from "./api";
 import type { Flow, Input } from "./model";
-import { parseValue, showValue } from "./properties/FlowProperties";
+import { parseInput, showValue } from "./properties/FlowProperties";
 
 function fieldOf(input: Input): Field {
   const { name, type = "any", description } = input;
@@ -24,69 +22,40 @@ function fieldOf(input: Input): Field {
   };
 }
 
+function valueOf(input: Input, answers: Answers) {
+  const text = answers.text(input.name);
+  if (!answers.changed(input.name) && input.default !== undefined) return input.default;
+  return input.type === "string" ? text : parseInput(input, text);
+}
+
 interface RunDialogProps {
   flow: Flow;
-  /** What will be run, in words. */
-  note: string;
-  /** Gives the version to run. */
-  prepare: () => Promise<number>;
+  /** Gives the version that is the flow as shown. */
+  publish: () => Promise<{ version: number }>;
   onClose: () => void;
 }
 
-export function RunDialog({ flow, note, prepare, onClose }: RunDialogProps) {
+export function RunDialog({ flow, publish, onClose }: RunDialogProps) {
   const navigate = useNavigate();
-  const [requestId] = useState(randomId);
-  const [error, setError] = useState("");
-  const [isBusy, setBusy] = useState(false);
   const inputs = flow.inputs ?? [];
-
-  async function start(form: FormData) {
-    const given = inputs.map((input, n) => {
-      const text = String(form.get(`input-${n}`));
-      const isCleared = input.type === "string" && !text && input.default !== null;
-      return [input.name, isCleared ? "" : parseValue(input, text)];
-    });
-    const { id, runId } = await perdure<{ id: string; runId: string }>("StartFlow", {
-      name: flow.name,
-      id: `${flow.name}-${requestId.slice(0, 10)}`,
-      inputs: JSON.stringify(Object.fromEntries(given)),
-      version: await prepare(),
-      requestId,
-    });
-    await navigate(runPath(id, runId));
-  }
-
-  return (
-    <Dialog title={`Run ${flow.name}`} onClose={onClose}>
-      <form
-        onSubmit={(event) => {
-          event.preventDefault();
-          setBusy(true);
-          start(new FormData(event.currentTarget))
-            .catch((refusal: Error) => setError(refusal.message))
-            .finally(() => setBusy(false));
-        }}
-      >
-        <div className="dialog-body">
-          <p className="explain">{note}</p>
-          {inputs.map((input, n) => (
-            <FieldInput key={n} name={`input-${n}`} field={fieldOf(input)} />
-          ))}
-          {error && (
-            <Notice tone="red" title="It has not started">
-              {error}
-            </Notice>
-          )}
-        </div>
-        <footer>
-          <button type="button" className="button" onClick={onClose}>
-            Cancel
-          </button>
-          <button className="button primary" disabled={isBusy}>
-            <Play /> Start
-          </button>
-        </footer>
-      </form>
-    </Dialog>
-  );
+  const action: Action = {
+    label: `Run ${flow.name}`,
+    icon: Play,
+    explain:
+      "This runs the flow as you see it. If that, or anything that it calls, differs from the latest version, it is published first.",
+    fields: Object.fromEntries(inputs.map((input) => [input.name, fieldOf(input)])),
+    async run(answers, requestId) {
+      const given = inputs.map((input) => [input.name, valueOf(input, answers)]);
+      const { id, runId } = await perdure<{ id: string; runId: string }>("StartFlow", {
+        name: flow.name,
+        id: `${flow.name}-${requestId.slice(0, 10)}`,
+        inputs: JSON.stringify(Object.fromEntries(given)),
+        version: (await publish()).version,
+        requestId,
+      });
+      await navigate(runPath(id, runId));
+      return null;
+    },
+  };
+  return <ActionDialog action={action} onClose={onClose} />;
 }

@@ -1,18 +1,19 @@
 // One run, live, on the version of the flow that it started with.
 
-import { Ban, ScrollText } from "lucide-react";
+import { Radio, ScrollText } from "lucide-react";
 import { useMemo, useState } from "react";
 import { Link, useSearchParams } from "react-router";
-import { identity, randomId, temporal } from "../api/client";
+import { identity, temporal } from "../api/client";
 import { useAccess, usePerdure } from "../api/queries";
-import { pretty } from "../lib/json";
+import { parseValue, pretty } from "../lib/json";
 import { workflowPath } from "../lib/paths";
+import { cancelAction } from "../pages/workflow/actions";
+import { type Action, Actions } from "../ui/Actions";
 import { Badge, Status } from "../ui/Badge";
 import { Code, Json } from "../ui/Code";
 import { Facts, Tabs } from "../ui/Page";
 import { Loaded } from "../ui/States";
 import { Elapsed, Time } from "../ui/Time";
-import { toast } from "../ui/Toasts";
 import { type Catalogue, flowPath, parseFlow, runPath, type Stored } from "./api";
 import { Bar, NoFlowWorker } from "./Bar";
 import { Canvas } from "./Canvas";
@@ -29,8 +30,8 @@ import {
   useRun,
   useTrace,
 } from "./progress";
-import { Section, Text } from "./properties/fields";
-import { parseValue } from "./properties/FlowProperties";
+import { Section } from "./properties/fields";
+import { parseInput } from "./properties/FlowProperties";
 import { Python, stepAt } from "./Python";
 import "./canvas.css";
 import "./panes.css";
@@ -53,17 +54,12 @@ function OfRun(props: { execution: Execution; run: Run }) {
   return <Loaded query={query}>{(stored) => <RunView {...props} stored={stored} />}</Loaded>;
 }
 
-const act = (method: string, execution: Execution, done: string, body = {}) =>
-  temporal(method, { workflowExecution: execution, identity, requestId: randomId(), ...body }).then(
-    () => toast(done),
-    (error: Error) => toast(error.message, true),
-  );
-
 function RunView({ execution, run, stored }: { execution: Execution; run: Run; stored: Stored }) {
   const flow = useMemo(() => parseFlow(stored.document), [stored.document]);
   const [selected, select] = useState<string>();
   const [tab, setTab] = useState("run");
   const { startTime, closeTime } = run.workflowExecutionInfo;
+  const successor = run.workflowExtendedInfo?.resetRunId;
   const canAct = !useAccess().data?.readOnly && !closeTime;
   const hasWorker = usePerdure<Catalogue>("GetCatalogue").data?.hasFlowWorker;
   const checked = useChecked(flow, "", stored.version);
@@ -95,14 +91,12 @@ function RunView({ execution, run, stored }: { execution: Execution; run: Run; s
         up={[flow.name, flowPath(flow.name)]}
         status={<Status status={statusOf(run)} />}
       >
-        {canAct && (
-          <button
-            className="button"
-            onClick={() => act("RequestCancelWorkflowExecution", execution, "Asked it to stop.")}
-          >
-            <Ban /> Cancel
-          </button>
+        {successor && (
+          <Link className="button" to={runPath(execution.workflowId, successor)}>
+            Next run
+          </Link>
         )}
+        <Actions of={[canAct && cancelAction(execution)]} />
         <Link className="button" to={workflowPath(execution.workflowId, execution.runId)}>
           <ScrollText /> History
         </Link>
@@ -167,7 +161,7 @@ function RunView({ execution, run, stored }: { execution: Execution; run: Run; s
 
 function readable(text: string) {
   try {
-    return <Code text={pretty(parseValue({ name: "", type: "object" }, text))} isJson />;
+    return <Code text={pretty(parseValue(text))} isJson />;
   } catch {
     return <Code text={text} />; // an error, or JSON that was cut short
   }
@@ -184,6 +178,7 @@ const StepDetails = ({ step, progress }: { step: Step; progress?: Progress }) =>
         ),
         Attempts: progress?.attempt,
         Times: progress?.count,
+        "Times failed": progress?.failures,
         "Child run": progress?.child && (
           <Link to={runPath(progress.child.id, progress.child.run)}>Open</Link>
         ),
@@ -197,17 +192,26 @@ const StepDetails = ({ step, progress }: { step: Step; progress?: Progress }) =>
 );
 
 function SignalForm({ step, execution }: { step: Step; execution: Execution }) {
-  const [text, setText] = useState("");
-  function send() {
-    const input = [parseValue({ name: "" }, text) ?? null];
-    void act("SignalWorkflowExecution", execution, "Sent.", { signalName: step.signal, input });
-  }
+  const send: Action = {
+    label: "Send the signal",
+    title: `Send ${step.signal}`,
+    icon: Radio,
+    look: "primary",
+    fields: { value: { label: "Value", placeholder: "Text or JSON" } },
+    async run(answers, requestId) {
+      await temporal("SignalWorkflowExecution", {
+        workflowExecution: execution,
+        identity,
+        requestId,
+        signalName: step.signal,
+        input: [parseInput({ name: "" }, answers.text("value")) ?? null],
+      });
+      return "Sent";
+    },
+  };
   return (
     <Section title={`Waiting for ${step.signal}`}>
-      <Text label="Value" placeholder="Text or JSON" value={text} onChange={setText} />
-      <button className="button primary" onClick={send}>
-        Send the signal
-      </button>
+      <Actions of={[send]} />
     </Section>
   );
 }

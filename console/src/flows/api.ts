@@ -31,6 +31,8 @@ export interface Contract {
 export interface Catalogue {
   activities: Contract[];
   served: number;
+  /** How many come before those that seem to have been renamed or removed. */
+  offered: number;
   flows: Contract[];
   hasFlowWorker: boolean;
 }

@@ -49,7 +49,6 @@ export function useSaving(flow: Flow, first: Summary, isAllowed: boolean) {
     const timer = setTimeout(saveIfDue, trouble?.flow === flow ? RETRY_AFTER_MS : SAVE_AFTER_MS);
     return () => clearTimeout(timer);
   }, [flow, saved, trouble]);
-  useEffect(() => () => saveIfDue(), []);
   useEffect(() => {
     const ask = (event: Event) => isDirty && isAllowed && event.preventDefault();
     addEventListener("beforeunload", ask);
@@ -59,6 +58,8 @@ export function useSaving(flow: Flow, first: Summary, isAllowed: boolean) {
   return {
     summary: saved.summary,
     isDirty,
+    /** As of now, since a save may have ended after the page was last drawn. */
+    hasEdits: () => flow !== last.current.flow,
     trouble: isDirty || trouble?.theirs ? trouble : undefined,
     save,
     /** Gives the other draft, to be put on the page. */

@@ -32,6 +32,8 @@ export function useEditor(initial: Flow, onOpen: () => void) {
   const [selected, select] = useState<string>();
   const all = allSteps(steps);
   const step = all.find(({ id }) => id === selected);
+  const [formers] = useState(() => new Map<string, Partial<Step>>());
+  const former = formers.get(selected ?? "") ?? {};
 
   const edit = (change: (steps: Step[]) => Step[], topic?: string) =>
     history.change((old) => {
@@ -52,6 +54,9 @@ export function useEditor(initial: Flow, onOpen: () => void) {
 
   function change(changes: Partial<Step>, topic?: string) {
     if (!step) return;
+    // So that switching a setting off and on again brings back what was under it.
+    const replaced = Object.entries(step).filter(([key, value]) => key in changes && value);
+    formers.set(step.id, { ...former, ...Object.fromEntries(replaced) });
     edit((old) => replace(old, step.id, { ...step, ...changes }), topic && `${step.id} ${topic}`);
   }
 
@@ -136,7 +141,20 @@ export function useEditor(initial: Flow, onOpen: () => void) {
     show(moved.id);
   }
 
-  return { history, flow, all, selected, step, select, add, change, remove, duplicate, moveTo };
+  return {
+    history,
+    flow,
+    all,
+    selected,
+    step,
+    former,
+    select,
+    add,
+    change,
+    remove,
+    duplicate,
+    moveTo,
+  };
 }
 
 export type Editor = ReturnType<typeof useEditor>;

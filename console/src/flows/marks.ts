@@ -9,6 +9,8 @@ export interface Progress {
   /** As the console's badges spell it, such as "Running". */
   status: string;
   count: number;
+  /** How many of a loop's calls ended badly. */
+  failures?: number;
   attempt?: number;
   /** JSON, or an error. */
   value?: string;

@@ -46,6 +46,7 @@ export interface Described {
     closeTime?: string;
     historyLength: string;
   };
+  workflowExtendedInfo?: { resetRunId?: string };
   pendingActivities?: {
     activityId: string;
     state: string;
@@ -192,17 +193,19 @@ export function progressByStep(run: Run, trace?: Trace): Map<string, Progress> {
       now.attempt = open.attempt;
       now.value = headline(open.lastFailure);
     }
-    // Of a loop's calls, the node shows one that is still open, and the most attempts of any.
+    // Of a loop's calls, the node shows the most telling, and the most attempts of any.
     const before = byStep.get(id);
-    const shown = before && !isEnded(before) && isEnded(now) ? before : now;
+    const shown = before && weight(before, isOver) > weight(now, isOver) ? before : now;
+    const failures = (before?.failures ?? 0) + Number(hasFailed(now));
     const attempt = Math.max(before?.attempt ?? 1, now.attempt ?? 1);
-    byStep.set(id, { ...shown, attempt, count: (before?.count ?? 0) + 1 });
+    byStep.set(id, { ...shown, attempt, failures, count: (before?.count ?? 0) + 1 });
   }
+  const hasGoneOn = statusOf(run) === "Completed";
   for (const [id, { state, count, open, value }] of Object.entries(trace?.steps ?? {})) {
     const call = byStep.get(id);
     if (!call)
       byStep.set(id, { status: open ? "Running" : (STATES[state] ?? state), count, value });
-    else if (state === "handled" && /Failed|Timed out/.test(call.status)) call.status = "Handled";
+    else if (hasFailed(call) && (state === "handled" || hasGoneOn)) call.status = "Handled";
   }
   for (const progress of byStep.values()) {
     if (isOver && !isEnded(progress)) progress.status = "Unfinished";
@@ -211,3 +214,6 @@ export function progressByStep(run: Run, trace?: Trace): Map<string, Progress> {
 }
 
 const isEnded = ({ status }: Progress) => !["Running", "Retrying", "Queued"].includes(status);
+const hasFailed = ({ status }: Progress) => ["Failed", "Timed out"].includes(status);
+const weight = (call: Progress, isOver: boolean) =>
+  hasFailed(call) ? 2 : isEnded(call) ? 0 : isOver ? 1 : 3;

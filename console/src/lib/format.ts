@@ -40,5 +40,8 @@ export const words = (name: string) =>
 export const enumWords = (name: string | undefined, after: string) =>
   words(name?.slice(name.indexOf(`${after}_`) + after.length + 1) ?? "");
 
+/** With the zone, since one time of day comes twice when clocks go back. */
 export const dateTime = (ms: number) =>
-  new Date(ms).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+  new Date(ms).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
+
+export const timeOfDay = (ms: number) => new Date(ms).toLocaleTimeString();

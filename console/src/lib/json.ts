@@ -1,28 +1,49 @@
-// JSON without rounding: a 64-bit id in a payload must be shown, and sent, digit for digit.
+// JSON without rounding: a user's 100.0, or 64-bit id, must be shown and sent digit for digit.
 
 const exact = JSON as {
   rawJSON?: (text: string) => unknown;
+  isRawJSON?: (value: unknown) => value is { rawJSON: string };
   parse(text: string, revive: (key: string, value: unknown, at?: Source) => unknown): unknown;
 };
 type Source = { source?: string };
 
-function parse(text: string, isKept: (value: number) => boolean): unknown {
-  return exact.parse(text, (_, value, at) =>
-    typeof value === "number" && isKept(value) && at?.source && exact.rawJSON
+/** The fields that hold users' values. Elsewhere numbers are the API's, and are computed with. */
+const VALUE_FIELDS = new Set(
+  "input args result success queryResult details heartbeatDetails fields default".split(" "),
+);
+
+/** A user's value. Each number that JavaScript would write otherwise stays as its text. */
+export const parseValue = (text: string): unknown =>
+  exact.parse(text, (_, value, at) =>
+    typeof value === "number" && at?.source && at.source !== String(value) && exact.rawJSON
       ? exact.rawJSON(at.source)
       : value,
   );
+
+function withPlainNumbers(value: unknown): unknown {
+  if (exact.isRawJSON?.(value)) {
+    const number = Number(value.rawJSON);
+    return Math.abs(number) > Number.MAX_SAFE_INTEGER ? value : number;
+  }
+  if (typeof value !== "object" || !value) return value;
+  const parts = value as Record<string, unknown>;
+  for (const key of Object.keys(parts)) {
+    if (!VALUE_FIELDS.has(key)) parts[key] = withPlainNumbers(parts[key]);
+  }
+  return parts;
 }
 
-export const parseExactly = (text: string): unknown =>
-  /\d{16}/.test(text)
-    ? parse(text, (value) => Math.abs(value) > Number.MAX_SAFE_INTEGER)
-    : JSON.parse(text);
+/** A reply or a flow document. */
+export const parseExactly = (text: string) => withPlainNumbers(parseValue(text));
+
+/** NaN for what is not a number. */
+export const numberIn = (value: unknown) =>
+  exact.isRawJSON?.(value) ? Number(value.rawJSON) : typeof value === "number" ? value : NaN;
 
 /** JSON values with commas between them, as a user types a call's arguments. */
 export function parseArguments(text: string, label: string): unknown[] {
   try {
-    return parse(`[${text.trim()}]`, () => true) as unknown[];
+    return parseValue(`[${text.trim()}]`) as unknown[];
   } catch (error) {
     const why = (error as Error).message;
     throw new Error(`${label} must be JSON, with text in double quotes. ${why}`);

@@ -14,6 +14,10 @@ export const activityPath = (id: string, run?: string, workflow?: string) =>
 
 export const workflowPath = (id: string, run?: string) => withQuery("/workflow", { id, run });
 
+/** To a run or, if it has been reset or resumed, to the run that took its place. */
+export const successorPath = (id: string, run?: string) =>
+  withQuery("/workflow", { id, run, follow: "1" });
+
 export const schedulePath = (id: string) => withQuery("/schedule", { id });
 
 export const executionPath = (kind: Kind, id: string, run?: string) =>

@@ -65,3 +65,6 @@ export function exactDuration(seconds: number): string {
   }
   return parts.join(" ") || "0s";
 }
+
+/** One of Temporal's durations, such as "90s", as "1m 30s". */
+export const exactSpan = (span?: string) => exactDuration(parseFloat(span ?? "0"));

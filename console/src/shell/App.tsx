@@ -3,7 +3,8 @@ import { Suspense, useEffect, useState } from "react";
 import { createBrowserRouter, Link, Route, Routes, useLocation } from "react-router";
 import { RouterProvider } from "react-router/dom";
 import { homeOf, namespace, openedAt } from "../api/client";
-import { useAccess } from "../api/queries";
+import { useAccess, useStaleness } from "../api/queries";
+import { capital } from "../lib/format";
 import { routes } from "../routes";
 import { Empty, Loaded, Notice } from "../ui/States";
 import { Toasts } from "../ui/Toasts";
@@ -39,8 +40,20 @@ function IntoNamespace({ name }: { name: string }) {
   return null;
 }
 
+function CutOff() {
+  const why = useStaleness();
+  if (!why) return null;
+  return (
+    <div className="cut-off">
+      <Notice icon={Unplug} title="The server is not answering">
+        {capital(why).replace(/\.?$/, ".")} This page shows what it last said, and catches up by
+        itself.
+      </Notice>
+    </div>
+  );
+}
+
 function Frame() {
-  const isCutOff = useAccess().isError;
   const { pathname } = useLocation();
   useEffect(() => void scrollTo(0, 0), [pathname]);
   return (
@@ -50,13 +63,7 @@ function Frame() {
       </button>
       <Sidebar />
       <main id="content" tabIndex={-1}>
-        {isCutOff && (
-          <div className="cut-off">
-            <Notice icon={Unplug} title="The server is not answering">
-              This is what it last said. The page catches up by itself.
-            </Notice>
-          </div>
-        )}
+        <CutOff />
         <Crash key={pathname}>
           <Suspense>
             <Routes>

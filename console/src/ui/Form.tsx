@@ -1,7 +1,8 @@
 // Fields described as data, and the typed values that come back from them.
 
 import { useId, useState } from "react";
-import { parseArguments } from "../lib/json";
+import { type Payloads, valuesOf } from "../api/types";
+import { parseArguments, pretty } from "../lib/json";
 import { type Bounds, exactDuration, parseDuration, parseNumber } from "../lib/quantities";
 
 /** Bounds apply to a number. */
@@ -110,9 +111,9 @@ export function FieldInput({ name, field }: { name: string; field: Field }) {
   );
 }
 
-export const argumentsField = (label: string, initial?: string): Field => ({
+export const argumentsField = (label: string, values?: Payloads): Field => ({
   label,
-  initial,
+  initial: valuesOf(values).map(pretty).join(",\n"),
   kind: "json",
   placeholder: '"text", 42, {"key": true}',
   hint: "JSON. Put commas between several values.",

@@ -1,7 +1,7 @@
 // What stands in for data: loading, nothing there, and errors.
 
 import type { UseQueryResult } from "@tanstack/react-query";
-import { CircleAlert, type LucideIcon, SearchX, TriangleAlert, Unplug } from "lucide-react";
+import { CircleAlert, Lock, type LucideIcon, SearchX, TriangleAlert, Unplug } from "lucide-react";
 import { type ReactNode, useRef } from "react";
 import { capital } from "../lib/format";
 import type { Tone } from "./Badge";
@@ -42,8 +42,12 @@ export function Notice(props: MessageProps & { aside?: ReactNode }) {
 const TITLES: Record<number, string> = {
   0: "No connection",
   400: "That did not work",
+  401: "Not signed in",
   403: "Not allowed",
   404: "Not found",
+  502: "The server is unavailable",
+  503: "The server is unavailable",
+  504: "The server is unavailable",
 };
 
 interface LoadedProps<T> {
@@ -62,7 +66,10 @@ export function Loaded<T>({ query, children }: LoadedProps<T>) {
     return (
       <div role="alert">
         <Empty
-          icon={error.status === 0 ? Unplug : error.status === 404 ? SearchX : CircleAlert}
+          icon={
+            { 401: Lock, 403: Lock, 404: SearchX }[error.status] ??
+            (error.isRefusal ? CircleAlert : Unplug)
+          }
           tone={error.status === 404 ? "gray" : "red"}
           title={TITLES[error.status] ?? "Something went wrong"}
         >

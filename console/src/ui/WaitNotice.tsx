@@ -14,6 +14,7 @@ const TITLES: Record<string, string> = {
   paused: "Paused",
   limited: "Waiting at a limit",
   delayed: "Waiting for its start time",
+  straggling: "Waiting for its last attempt to stop",
 };
 
 /** Why an open execution is not getting on. */

@@ -33,7 +33,27 @@ def compile_file(file: Path, modules: Iterable[str], url: str, namespace: str) -
     [(_, analysis, bound)] = _check([file], modules, url, namespace)
     if analysis.errors:
         sys.exit(1)
-    sys.stdout.buffer.write(compiler.preview(analysis, bound).code.encode())
+    children: compiler.Children = {}
+    for step in walk(analysis.flow.steps, commented=False):
+        if isinstance(step, Child) and step.id not in bound:
+            fail(file, [f"its child flow {step.flow!r} is not known; publish it, and pass --db"])
+    if _children(analysis.flow) and not session.is_missing(url):
+        children = _descendants(url, namespace, analysis.flow, bound)
+    sys.stdout.buffer.write(compiler.preview(analysis, bound, children=children).code.encode())
+
+
+def _descendants(url: str, namespace: str, flow: Flow, bound: Contracts) -> compiler.Children:
+    async def fetch(name: str, version: int) -> flows.StoredFlow:
+        async with connect(url, namespace=namespace) as client:
+            request = flows.GetFlow(namespace, name, False, version)
+            stored: flows.StoredFlow = await client._connection.call(request)
+            return stored
+
+    def load(name: str, version: int) -> tuple[Flow, Contracts]:
+        stored = asyncio.run(fetch(name, version))
+        return reading.read(stored.document), contracts.unpack(stored.contracts.encode())
+
+    return contracts.descendants(flow, bound, load)
 
 
 def _check(
@@ -52,7 +72,7 @@ def _check(
         report(file, analysis.problems)
         calls = (s for s in walk(flow.steps, commented=False) if isinstance(s, Call | Child))
         if known is None and any(not getattr(call, "external", False) for call in calls):
-            advice = "so calls are not checked, and pass their inputs in the order written"
+            advice = "so calls are not checked"
             report(file, [f"note: no activities are known, {advice}; pass --module or --db"])
         children.setdefault(flow.name, contracts.of_flow(flow, 0))
         checked.append((file, analysis, bound))

@@ -20,7 +20,7 @@ def serve_console(url: str, port: int, opens_browser: bool) -> None:
 
     async def main() -> None:
         stop = process.stop_signal()
-        async with Server(transport, port=0, http_port=port) as server:
+        async with Server(transport, port=0, http_port=port, worker_url=transport.shown) as server:
             log.info(
                 "the console of %s is at %s; Ctrl-C stops it", transport.shown, server.http_url
             )

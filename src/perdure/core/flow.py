@@ -39,3 +39,4 @@ class RegisteredActivity(Document, frozen=True):
     LABEL = "registered activity"
 
     contract: bytes
+    is_superseded: bool = False  # the queue's newest worker did not have it

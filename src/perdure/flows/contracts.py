@@ -1,6 +1,6 @@
 """What a flow needs to know of the activities and flows that it calls."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import msgspec
@@ -85,3 +85,19 @@ def bind(flow: Flow, activities: list[Contract], flows: Mapping[str, Contract]) 
         if found is not None:
             bound[step.id] = found
     return bound
+
+
+def descendants(
+    flow: Flow, bound: Contracts, load: Callable[[str, int], tuple[Flow, Contracts]]
+) -> dict[str, tuple[Flow, Contracts]]:
+    """The versions that it calls, and that those call, by their workflow types."""
+    found: dict[str, tuple[Flow, Contracts]] = {}
+    family = [(flow, bound)]
+    for parent, known in family:
+        for step in walk(parent.steps, commented=False):
+            if isinstance(step, Child) and (child := known.get(step.id)):
+                type = workflow_type(child.name, child.version)
+                if type not in found:
+                    found[type] = load(child.name, child.version)
+                    family.append(found[type])
+    return found

@@ -24,6 +24,7 @@ class Catalogue(Message):
     served: int  # how many those are
     flows: list[Contract]  # each one's latest version
     has_flow_worker: bool
+    offered: int  # how many come before those that seem to have been renamed or removed
 
 
 class ListFlows(Message):
@@ -65,12 +66,14 @@ class CheckFlow(Message):
     """With a version, the contracts are those that it was published with.
 
     The reply is a CheckedFlow, whose variables are those that the step `focus` can use.
+    With `with_children`, its code includes the flows that it calls, and so runs by itself.
     """
 
     namespace: str
     document: str
     focus: str = ""
     version: int = 0
+    with_children: bool = False
 
 
 class Variable(Message):

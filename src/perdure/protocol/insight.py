@@ -141,3 +141,4 @@ class WorkflowInspection(Message):
     wait: Wait | None
     failure: bytes  # why its task does not complete
     notes: Notes
+    is_at_limit: bool  # which a resume raises

@@ -68,7 +68,9 @@ class Server:
         allowed_hosts: Sequence[str] = (),
         ignore_keys: bool = False,
         path_prefix: str = "",
+        worker_url: str = "",  # what the console tells workers to open, if not this server
     ) -> None:
+        self._worker_url = worker_url
         self._transport = transport
         self._host = addresses.resolve(host)
         self.port = port
@@ -103,7 +105,8 @@ class Server:
     async def __aenter__(self) -> Self:
         self._gate = Gate(self._transport, self._ignore_keys)
         desk = Desk(self._transport, self._gate, self._metrics)
-        self._http = Listener(App(desk, self._guards, self._path_prefix), self._tls, _DRAIN_SECONDS)
+        app = App(desk, self._guards, self._path_prefix, lambda: self._worker_url or self.url)
+        self._http = Listener(app, self._tls, _DRAIN_SECONDS)
         with ExitStack() as undo:
             await asyncio.to_thread(self._transport.open)
             undo.callback(self._transport.close)

@@ -1,6 +1,7 @@
 """The activities that native workers have registered, and the flows that can be called."""
 
 import msgspec
+from msgspec.structs import replace
 
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
@@ -25,13 +26,17 @@ def register_activities(request: flows.RegisterActivities) -> Operation:
     if len(request.activities) > _MOST_ACTIVITIES:
         raise InvalidArgument(f"a worker registers at most {_MOST_ACTIVITIES:,} activities")
     records = [_record(request.namespace, contract) for contract in request.activities]
+    queues = {contract.queue for contract in request.activities}
 
     def step(batch: Batch) -> messages.Done:
         lookup.namespace(batch, request.namespace)
-        batch.preload(RegisteredActivity, [record.key for record in records])
+        stored = {old.key: old for old in batch.all(RegisteredActivity, request.namespace)}
         for record in records:
-            if batch.get(RegisteredActivity, record.key) != record:
+            if stored.pop(record.key, None) != record:
                 batch.put(record)
+        for old in stored.values():
+            if not old.is_superseded and _decode(old.contract).queue in queues:
+                batch.put(replace(old, is_superseded=True))
         return messages.Done()
 
     return Operation(step, size=sum(len(record.contract) for record in records))
@@ -61,14 +66,18 @@ def read(reader: Reader, namespace: str, now: Instant) -> flows.Catalogue:
     lookup.read_namespace(reader, namespace)
     leases = [x for x in reader.load_all(Lease) if x.namespace == namespace and x.expires_at > now]
     live = {(name, q) for lease in leases for q, names in lease.serves.items() for name in names}
-    known = [_decode(entry.contract) for entry in reader.load_all(RegisteredActivity, namespace)]
-    known.sort(key=lambda contract: (contract.name, contract.queue) not in live)
+    served, idle, superseded = list[Contract](), list[Contract](), list[Contract]()
+    for entry in reader.load_all(RegisteredActivity, namespace):
+        contract = _decode(entry.contract)
+        is_live = (contract.name, contract.queue) in live
+        (served if is_live else superseded if entry.is_superseded else idle).append(contract)
     heads = reader.load_all(FlowHead, namespace)
     return flows.Catalogue(
-        known,
-        sum((contract.name, contract.queue) in live for contract in known),
+        served + idle + superseded,
+        len(served),
         [_decode(head.contract) for head in heads if head.contract],
         any(QUEUE in lease.workflows for lease in leases),
+        len(served) + len(idle),
     )
 
 

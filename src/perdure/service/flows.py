@@ -1,6 +1,7 @@
 """Drafts, versions and runs of flows. The server checks and compiles a flow, and never runs it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -50,6 +51,11 @@ def get_flow(request: flows.GetFlow) -> Operation:
 
 @serves(flows.CheckFlow)
 def check_flow(request: flows.CheckFlow) -> Read:
+    def published(reader: Reader, name: str, version: int) -> tuple[Flow, contracts.Contracts]:
+        head = _head(reader.load, request.namespace, name, even_deleted=True)
+        stored = _version(reader.load, head, version)
+        return reading.read(stored.document), contracts.unpack(stored.contracts)
+
     def run(reader: Reader, now: Instant) -> flows.CheckedFlow:
         try:
             flow = reading.read(request.document)
@@ -62,7 +68,10 @@ def check_flow(request: flows.CheckFlow) -> Read:
         else:
             bound, known = catalogue.bind(reader, request.namespace, now, flow)
         found = checks.check(flow, bound, known=known, focus=request.focus)
-        program = compiler.preview(found, bound, request.version)
+        children = {}
+        if request.with_children:
+            children = contracts.descendants(flow, bound, partial(published, reader))
+        program = compiler.preview(found, bound, request.version, children)
         variables = [
             flows.Variable(name, type.kind, list(type.fields or ()))
             for name, type in sorted(found.visible.items())

@@ -11,7 +11,7 @@ from perdure.core.activity import controls, rows
 from perdure.core.activity.state import RUNNING, Activity, Phase
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.time import Instant
-from perdure.core.workflow import events, history
+from perdure.core.workflow import capacity, events, history
 from perdure.core.workflow.state import Workflow
 from perdure.engine import Batch, Operation, Read, Reader, activities
 from perdure.engine.surveys import Survey
@@ -109,9 +109,8 @@ def inspect_workflow(request: insight.InspectWorkflow) -> Read:
             logs[entry.key[0]].append((entry.attempt, entry.started_at, entry.ended_at))
         steps = [_step(step, logs[step.key]) for step in survey.eventful_steps(workflow.key)]
         wait = diagnosis.Diagnosis(reader, now).of_workflow(workflow)
-        return insight.WorkflowInspection(
-            steps, wait, workflow.task_failure, diagnosis.notes(workflow)
-        )
+        notes, is_at_limit = diagnosis.notes(workflow), bool(capacity.reached(workflow))
+        return insight.WorkflowInspection(steps, wait, workflow.task_failure, notes, is_at_limit)
 
     return Read(run)
 

@@ -10,7 +10,7 @@ from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.namespace import Namespace
-from perdure.core.workflow import outside, starting, strides
+from perdure.core.workflow import outside, past_steps, starting, strides
 from perdure.core.workflow.state import Workflow
 from perdure.engine import Batch, Reader
 from perdure.engine.operations import Target
@@ -74,7 +74,7 @@ class ByToken:
 
 
 class InWorkflow:
-    """A workflow's pending activity."""
+    """A workflow's activity. One that has closed may have run before a reset or a resume."""
 
     pickup = attempts.BY_ID
 
@@ -87,10 +87,13 @@ class InWorkflow:
         workflow = self._workflow.find(batch)
         if found := batch.activities_of(workflow.key, only_open=only_open, id=self._id):
             return found[-1]
-        if not only_open and (earlier := strides.completed(batch, workflow, self._id)):
-            return earlier
-        outside.check_open(workflow)
-        raise NotFound(f"cannot find pending activity with ActivityID {self._id}")
+        if only_open:
+            outside.check_open(workflow)
+            raise NotFound(f"cannot find pending activity with ActivityID {self._id}")
+        for source in (strides.completed, past_steps.inherited):
+            if earlier := source(batch, workflow, self._id):
+                return earlier
+        raise NotFound(f"this run has no activity with the id {self._id}")
 
 
 class RunAddress:

@@ -1,15 +1,16 @@
 // Call Activity, and Child Flow, which is called in the same way.
 
+import { exactDuration } from "../../lib/quantities";
 import { type Contract, resolved, typeWords } from "../api";
 import type { Handler } from "../model";
 import { binder, type StepProps } from "./binding";
 import { Expression } from "./Expression";
-import { Amount, Choice, Problems, Section, Text, YesNo } from "./fields";
+import { Amount, Choice, Duration, Problems, Section, Text, YesNo } from "./fields";
 import { Mapping } from "./Mapping";
 import { RetryOptions } from "./RetryOptions";
 
 export function CallProperties(props: StepProps) {
-  const { step, catalogue, change } = props;
+  const { step, former, catalogue, change } = props;
   const bind = binder(props);
   const isCall = step.type === "call";
   const key = isCall ? "activity" : "flow";
@@ -22,8 +23,12 @@ export function CallProperties(props: StepProps) {
     if (mode === (step.mode ?? "sequential")) return;
     const onError =
       step.onError?.then === "branch" && !step.onError.steps?.length ? {} : step.onError;
-    if (mode === "async") change({ mode, output: undefined, onError });
-    else change({ mode: undefined, handle: undefined });
+    if (mode === "async") change({ mode, output: undefined, handle: former.handle, onError });
+    else {
+      const wasEmptied = !step.onError?.then && former.onError?.then === "branch";
+      const onError = wasEmptied ? former.onError : step.onError;
+      change({ mode: undefined, handle: undefined, output: former.output, onError });
+    }
   }
 
   return (
@@ -45,7 +50,12 @@ export function CallProperties(props: StepProps) {
           />
         )}
         {!isCall && (
-          <Amount label="Version" placeholder="The latest, on publishing" {...bind("version")} />
+          <Amount
+            whole
+            label="Version"
+            placeholder="The latest, on publishing"
+            {...bind("version")}
+          />
         )}
       </Section>
       <Section title="Input">
@@ -91,7 +101,9 @@ export function CallProperties(props: StepProps) {
             label="Enable Retry"
             hint={!step.retry && "Exactly one attempt, which is lost if its worker dies."}
             value={Boolean(step.retry)}
-            onChange={(isOn) => change({ retry: isOn ? (step.retry ?? {}) : undefined })}
+            onChange={(isOn) =>
+              change({ retry: isOn ? (step.retry ?? former.retry ?? {}) : undefined })
+            }
           />
         )}
         {step.retry && (
@@ -102,21 +114,21 @@ export function CallProperties(props: StepProps) {
       {isCall && (
         <Section title="Timeouts and Queue">
           <div className="flow-pair">
-            <Amount
+            <Duration
               label="Start to Close"
-              placeholder={`${contract?.startToClose || 600} seconds`}
+              placeholder={exactDuration(contract?.startToClose || 600)}
               hint="For one attempt"
               {...bind("startToClose")}
             />
-            <Amount
+            <Duration
               label="Schedule to Start"
               placeholder="None"
               hint="To find a worker"
               {...bind("scheduleToStart")}
             />
-            <Amount
+            <Duration
               label="Heartbeat"
-              placeholder={contract?.heartbeat ? `${contract.heartbeat} seconds` : "None"}
+              placeholder={contract?.heartbeat ? exactDuration(contract.heartbeat) : "None"}
               {...bind("heartbeat")}
             />
             <Text label="Queue" placeholder={contract?.queue ?? "default"} {...bind("queue")} />
@@ -134,7 +146,7 @@ function Inputs({ step, change, contract }: StepProps & { contract?: Contract })
   function set(name: string, text: string) {
     if (text) given.set(name, text);
     else given.delete(name);
-    // In the activity's order, so that the file means the same where the activity is not known.
+    // In the activity's order, for whoever reads the file.
     const place = (key: string) => parameters.findIndex((one) => one.name === key) >>> 0;
     const input = Object.fromEntries([...given].sort(([a], [b]) => place(a) - place(b)));
     change({ input }, `input.${name}`);

@@ -1,5 +1,5 @@
 import { Plus, X } from "lucide-react";
-import { parseExactly } from "../../lib/json";
+import { parseValue } from "../../lib/json";
 import type { Flow, Input } from "../model";
 import { Field, Parsed, Problems, Prose, Section, Text } from "./fields";
 
@@ -17,10 +17,10 @@ export const showValue = ({ type }: Input, value: unknown) =>
   type === "string" && typeof value === "string" ? value : (JSON.stringify(value) ?? "");
 
 /** Text is taken as it is typed, and anything else as JSON. Nothing typed is undefined. */
-export function parseValue({ type = "any", name }: Input, text: string): unknown {
+export function parseInput({ type = "any", name }: Input, text: string): unknown {
   if (!text || type === "string") return text || undefined;
   try {
-    return parseExactly(text);
+    return parseValue(text);
   } catch {
     if (type === "any") return text;
     const example = { array: '["a", "b"]', object: '{"a": 1}', boolean: "true" }[type] ?? "3";
@@ -65,7 +65,7 @@ export function FlowProperties({ flow, change }: FlowProps) {
           label="Default"
           placeholder="None: it is required"
           show={(value) => showValue(input, value)}
-          parse={(text) => parseValue(input, text)}
+          parse={(text) => parseInput(input, text)}
           {...bind("default")}
         />
         <button

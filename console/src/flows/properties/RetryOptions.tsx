@@ -1,6 +1,6 @@
 import { duration } from "../../lib/format";
 import type { Retry } from "../model";
-import { Amount, Names } from "./fields";
+import { Amount, Duration, Names } from "./fields";
 
 const SHOWN_ATTEMPTS = 8;
 
@@ -36,20 +36,21 @@ export function RetryOptions({ retry, onChange }: RetryProps) {
   return (
     <>
       <div className="flow-pair">
-        <Amount label="First Retry Interval" placeholder="1 second" {...bind("firstInterval")} />
-        <Amount label="Max Retry Interval" placeholder="60 seconds" {...bind("maxInterval")} />
+        <Duration label="First Retry Interval" placeholder="1s" {...bind("firstInterval")} />
+        <Duration label="Max Retry Interval" placeholder="1m" {...bind("maxInterval")} />
         <Amount label="Backoff Coefficient" placeholder="2" {...bind("backoff")} />
         <Amount
+          whole
           label="Max Number of Attempts"
           field="retry.maxAttempts"
           placeholder="No limit"
           value={retry.maxAttempts === null ? undefined : (retry.maxAttempts ?? 3)}
           onChange={(most) => onChange({ ...retry, maxAttempts: most ?? null }, "maxAttempts")}
         />
-        <Amount
+        <Duration
           label="Retry Timeout"
           placeholder="None"
-          hint="Seconds for all attempts"
+          hint="For all attempts"
           {...bind("timeout")}
         />
         <Names

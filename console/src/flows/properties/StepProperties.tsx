@@ -76,7 +76,7 @@ function Settings(props: StepProps) {
           {expression("items", "Items", "A list, or range(10)")}
           <div className="flow-pair">
             <Text isCode label="Item Variable" {...bind("item")} value={step.item ?? "item"} />
-            <Amount label="At Once" placeholder="1" {...bind("concurrency")} />
+            <Amount whole label="At Once" placeholder="1" {...bind("concurrency")} />
           </div>
           {expression("collect", "Collect", "Optional", "A value to keep from each pass")}
           {name("into", "Result Variable", "Optional", "The kept values, in the items' order")}

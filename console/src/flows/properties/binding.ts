@@ -3,6 +3,8 @@ import type { Step } from "../model";
 
 export interface StepProps {
   step: Step;
+  /** What each of its fields held before it was last changed. */
+  former: Partial<Step>;
   catalogue?: Catalogue;
   /** Changes with the same topic undo as one. */
   change: (changes: Partial<Step>, topic?: string) => void;

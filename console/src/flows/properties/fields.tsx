@@ -2,6 +2,7 @@
 
 import { createContext, type ReactNode, use, useId, useState } from "react";
 import { capital } from "../../lib/format";
+import { exactDuration, parseDuration, parseNumber } from "../../lib/quantities";
 import { Tabs } from "../../ui/Page";
 import type { Problem, Variable } from "../api";
 
@@ -101,35 +102,53 @@ interface ParsedProps<T> extends Labelled {
   parse: (text: string) => T;
 }
 
-/** What is being typed, such as "1." or "a, ", stays as it is until the focus leaves. */
+/**
+ * What is being typed, such as "1." or "a, ", stays as it is until the focus leaves. Text that means
+ * nothing stays after that too, and the value is then what it was before the typing began.
+ */
 export function Parsed<T>({ value, onChange, show, parse, ...labelled }: ParsedProps<T>) {
-  const [typed, setTyped] = useState<{ text: string; error?: string }>();
+  const [typed, setTyped] = useState<{ text: string; before: T; error?: string }>();
   function change(text: string) {
+    const before = typed ? typed.before : value;
     try {
       onChange(parse(text));
-      setTyped({ text });
+      setTyped({ text, before });
     } catch (error) {
-      setTyped({ text, error: (error as Error).message });
+      if (value !== before) onChange(before);
+      setTyped({ text, before, error: (error as Error).message });
     }
   }
   const hint = typed?.error ? <span className="red ink">{typed.error}</span> : labelled.hint;
   return (
-    <div onBlur={() => setTyped(undefined)}>
+    <div
+      className={typed?.error && "is-unclear"}
+      onBlur={() => typed?.error || setTyped(undefined)}
+    >
       <Text {...labelled} hint={hint} value={typed?.text ?? show(value)} onChange={change} />
     </div>
   );
 }
 
-export const Amount = (props: Control<number | undefined>) => (
+function aboveZero(text: string, parse: (text: string) => number) {
+  const value = text.trim() ? parse(text) : undefined;
+  if (value !== undefined && value <= 0) throw new Error("Give more than zero, or leave it empty.");
+  return value;
+}
+
+export const Amount = (props: Control<number | undefined> & { whole?: boolean }) => (
   <Parsed
     {...props}
     show={(value) => String(value ?? "")}
-    parse={(text) => {
-      if (!(Number(text) > 0 && Number.isFinite(Number(text))) && text.trim()) {
-        throw new Error("A number above zero");
-      }
-      return Number(text) || undefined;
-    }}
+    parse={(text) => aboveZero(text, () => parseNumber(text, { whole: props.whole }))}
+  />
+);
+
+/** In seconds. */
+export const Duration = (props: Control<number | undefined>) => (
+  <Parsed
+    {...props}
+    show={(value) => (value ? exactDuration(value) : "")}
+    parse={(text) => aboveZero(text, parseDuration)}
   />
 );
 

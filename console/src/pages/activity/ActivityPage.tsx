@@ -2,9 +2,11 @@ import { Link, useNavigate } from "react-router";
 import type { ActivityInfo, ActivityInspection } from "../../api/insight";
 import { usePerdure } from "../../api/queries";
 import { valuesOf } from "../../api/types";
-import { count, duration, enumWords, plural, spanMillis } from "../../lib/format";
+import { count, enumWords, plural, spanMillis } from "../../lib/format";
+import { numberIn } from "../../lib/json";
 import { useParams } from "../../lib/params";
-import { workflowPath } from "../../lib/paths";
+import { activityPath, workflowPath } from "../../lib/paths";
+import { exactSpan } from "../../lib/quantities";
 import { Actions } from "../../ui/Actions";
 import { Attributes } from "../../ui/Attributes";
 import { Status } from "../../ui/Badge";
@@ -14,8 +16,9 @@ import { Card, Facts, Page } from "../../ui/Page";
 import { Loaded } from "../../ui/States";
 import { Elapsed, Time } from "../../ui/Time";
 import { WaitNotice } from "../../ui/WaitNotice";
-import { activityActions, TIMEOUTS } from "./actions";
+import { activityActions } from "./actions";
 import { Attempts } from "./Attempts";
+import { TIMEOUTS } from "./options";
 
 const WHY_NO_RETRY: Record<string, string> = {
   RETRY_STATE_NON_RETRYABLE_FAILURE: "This error is not retried",
@@ -41,7 +44,7 @@ function statusOf(info: ActivityInfo): string {
 
 function Activity(activity: ActivityInspection) {
   const navigate = useNavigate();
-  const { description, workflow, wait } = activity;
+  const { description, workflow, wait, nextRunId } = activity;
   const attempts = activity.attempts.filter((attempt) => attempt.endedAt);
   const { info, input, outcome } = description;
   const status = statusOf(info);
@@ -95,6 +98,9 @@ function Activity(activity: ActivityInspection) {
           Duration: <Elapsed from={info.scheduleTime} to={info.closeTime} />,
           Deadline: !info.closeTime && info.expirationTime && <Time at={info.expirationTime} />,
           Worker: info.lastWorkerIdentity,
+          "Next run": nextRunId && (
+            <Link to={activityPath(info.activityId, nextRunId)}>{nextRunId.slice(0, 8)}</Link>
+          ),
         }}
       />
       <div className="split">
@@ -141,8 +147,8 @@ function Progress({ info }: { info: ActivityInfo }) {
       }
     >
       <div className="stack tight">
-        {typeof done === "number" && typeof total === "number" && (
-          <progress value={done} max={total} />
+        {numberIn(done) >= 0 && numberIn(total) > 0 && (
+          <progress value={numberIn(done)} max={numberIn(total)} />
         )}
         <Values of={info.heartbeatDetails} otherwise="No details" />
       </div>
@@ -153,7 +159,7 @@ function Progress({ info }: { info: ActivityInfo }) {
 function Options({ info }: { info: ActivityInfo }) {
   const retry = info.retryPolicy ?? {};
   const span = (text?: string) =>
-    spanMillis(text) ? duration(spanMillis(text)) : <span className="muted">None</span>;
+    spanMillis(text) ? exactSpan(text) : <span className="muted">None</span>;
   return (
     <>
       <Card title="Timeouts">

@@ -12,25 +12,11 @@ import {
 } from "lucide-react";
 import type { NavigateFunction } from "react-router";
 import { identity, perdure, temporal } from "../../api/client";
-import type { ActivityInfo, ActivityInspection, Timeout } from "../../api/insight";
-import { spanMillis } from "../../lib/format";
+import type { ActivityInspection } from "../../api/insight";
 import type { Action } from "../../ui/Actions";
-import {
-  type Answers,
-  argumentsField,
-  durationField,
-  type Fields,
-  numberField,
-  reasonField,
-} from "../../ui/Form";
-import { startAction } from "../list/start";
-
-export const TIMEOUTS: [Timeout, string][] = [
-  ["startToCloseTimeout", "Start to close"],
-  ["scheduleToCloseTimeout", "Schedule to close"],
-  ["scheduleToStartTimeout", "Schedule to start"],
-  ["heartbeatTimeout", "Heartbeat"],
-];
+import { type Answers, argumentsField, reasonField } from "../../ui/Form";
+import { runAgainAction } from "../list/start";
+import { adjustments, edits, optionFields } from "./options";
 
 export function activityActions(
   { description: { info, input }, workflow }: ActivityInspection,
@@ -38,17 +24,19 @@ export function activityActions(
   navigate: NavigateFunction,
 ): (Action | false)[] {
   const address = { runId: workflow?.runId ?? info.runId, workflowId: workflow?.id };
-  const call = (method: string, done: string, body: object = {}) =>
-    temporal(method, { ...address, activityId: info.activityId, identity, ...body }).then(
-      () => done,
-    );
-  const withReason = (method: string, done: string) => (answers: Answers) =>
-    call(method, done, { reason: answers.text("reason") });
+  const call = <T>(method: string, body: object) =>
+    temporal<T>(method, { ...address, activityId: info.activityId, identity, ...body });
+  const steer =
+    (method: string, done: string, more?: (answers: Answers) => object): Action["run"] =>
+    (answers, requestId) =>
+      call(method, { requestId, ...more?.(answers) }).then(() => done);
+  const withReason = (method: string, done: string) =>
+    steer(method, done, (answers) => ({ reason: answers.text("reason") }));
 
   if (info.closeTime) {
-    const like = { type: info.activityType.name, queue: info.taskQueue, input };
+    const base = { kind: "activity", id: info.activityId, runId: info.runId } as const;
     return [
-      !workflow && { ...startAction("activity", navigate, like), label: "Run again" },
+      !workflow && runAgainAction(base, input, navigate),
       !workflow && {
         label: "Delete",
         title: "Delete activity",
@@ -73,20 +61,27 @@ export function activityActions(
         label: "Retry now",
         icon: RotateCw,
         look: "primary",
-        run: () =>
-          perdure("RetryActivity", { ...address, id: info.activityId }).then(() => "Retrying"),
+        run: (_, requestId) =>
+          perdure("RetryActivity", { ...address, id: info.activityId, requestId }).then(
+            () => "Retrying",
+          ),
       },
     isPaused
-      ? { label: "Unpause", icon: Play, run: () => call("UnpauseActivityExecution", "Unpaused") }
-      : { label: "Pause", icon: Pause, run: () => call("PauseActivityExecution", "Paused") },
+      ? { label: "Unpause", icon: Play, run: steer("UnpauseActivityExecution", "Unpaused") }
+      : { label: "Pause", icon: Pause, run: steer("PauseActivityExecution", "Paused") },
     {
       label: "Edit options",
       title: "Update options",
       icon: SlidersHorizontal,
       inMenu: true,
       fields: optionFields(info),
-      run: async (answers) =>
-        call("UpdateActivityExecutionOptions", "Options updated", edits(answers, info)),
+      async run(answers, requestId) {
+        const reply = await call<{ activityOptions: object }>("UpdateActivityExecutionOptions", {
+          requestId,
+          ...edits(answers, info),
+        });
+        return adjustments(answers, info, reply.activityOptions) ?? "Options updated";
+      },
     },
     {
       label: "Reset",
@@ -98,22 +93,24 @@ export function activityActions(
         progress: { label: "Forget its heartbeat's progress", kind: "check" },
         options: { label: "Restore its original options", kind: "check" },
       },
-      run: (answers) =>
-        call("ResetActivityExecution", "Reset", {
-          resetHeartbeat: answers.checked("progress"),
-          restoreOriginalOptions: answers.checked("options"),
-        }),
+      run: steer("ResetActivityExecution", "Reset", (answers) => ({
+        resetHeartbeat: answers.checked("progress"),
+        restoreOriginalOptions: answers.checked("options"),
+      })),
     },
     {
       label: "Complete by hand",
       icon: CircleCheck,
       inMenu: true,
       explain: "Whoever waits for it gets this result, as if a worker had returned it.",
-      fields: { result: { ...argumentsField("Result", "null"), hint: "One JSON value." } },
-      run: async (answers) =>
-        call("RespondActivityTaskCompletedById", "Completed", {
-          result: answers.payloads("result"),
-        }),
+      fields: { result: { ...argumentsField("Result", [null]), hint: "One JSON value." } },
+      async run(answers) {
+        const [type, queue] = [info.activityType.name, info.taskQueue];
+        const result = answers.payloads("result");
+        await perdure("CheckResult", { type, queue, result });
+        await call("RespondActivityTaskCompletedById", { result });
+        return "Completed";
+      },
     },
     status === "Running" && {
       label: "Fail by hand",
@@ -123,12 +120,12 @@ export function activityActions(
       explain: "It fails with this message, and is not retried.",
       fields: { message: { label: "Message", required: true } },
       run: (answers) =>
-        call("RespondActivityTaskFailedById", "Failed", {
+        call("RespondActivityTaskFailedById", {
           failure: {
             message: answers.text("message"),
             applicationFailureInfo: { nonRetryable: true },
           },
-        }),
+        }).then(() => "Failed"),
     },
     !workflow && {
       label: "Cancel",
@@ -151,50 +148,4 @@ export function activityActions(
       run: withReason("TerminateActivityExecution", "Terminated"),
     },
   ];
-}
-
-/** Named by their paths in the update mask. */
-function optionFields(info: ActivityInfo): Fields {
-  const retry = info.retryPolicy ?? {};
-  const span = (label: string, text?: string) =>
-    durationField(label, spanMillis(text) / 1000, { placeholder: "None" });
-  return {
-    "taskQueue.name": { label: "Queue", initial: info.taskQueue, required: true, half: true },
-    "priority.priorityKey": numberField("Priority", info.priority?.priorityKey, {
-      placeholder: "1 to 5; 1 goes first",
-      whole: true,
-      least: 1,
-      most: 5,
-    }),
-    ...Object.fromEntries(TIMEOUTS.map(([name, label]) => [name, span(label, info[name])])),
-    "retryPolicy.maximumAttempts": numberField("Most attempts", retry.maximumAttempts, {
-      placeholder: "No limit",
-      whole: true,
-      least: 1,
-    }),
-    "retryPolicy.backoffCoefficient": numberField("Backoff", retry.backoffCoefficient, {
-      least: 1,
-      required: true,
-    }),
-    "retryPolicy.initialInterval": span("First wait", retry.initialInterval),
-    "retryPolicy.maximumInterval": span("Longest wait", retry.maximumInterval),
-  };
-}
-
-/** Only what was changed is sent, so that another operator's edit stays. */
-function edits(answers: Answers, info: ActivityInfo) {
-  const changed = Object.entries(optionFields(info)).filter(([path]) => answers.changed(path));
-  if (!changed.length) throw new Error("Nothing was changed.");
-  const activityOptions: Record<string, unknown> = {};
-  for (const [path, field] of changed) {
-    const value =
-      field.kind === "duration"
-        ? answers.span(path)
-        : field.kind === "number"
-          ? (answers.number(path) ?? 0)
-          : answers.text(path).trim();
-    const [outer = "", inner] = path.split(".");
-    activityOptions[outer] = inner ? { ...Object(activityOptions[outer]), [inner]: value } : value;
-  }
-  return { activityOptions, updateMask: changed.map(([path]) => path).join() };
 }

@@ -74,6 +74,7 @@ function Row({ listed }: { listed: Batch }) {
   const done = Number(batch.completeOperationCount ?? 0);
   const failed = Number(batch.failureOperationCount ?? 0);
   const total = Number(batch.totalOperationCount ?? 0);
+  const passedOver = batch.closeTime ? total - done - failed : 0;
   const state = enumWords(batch.state, "STATE");
   async function stop() {
     await temporal("StopBatchOperation", { jobId, identity, reason: "Stopped in the console" });
@@ -93,9 +94,10 @@ function Row({ listed }: { listed: Batch }) {
         </div>
       </td>
       <td>
-        <progress value={done + failed} max={total || 1} />
+        <progress value={done + failed + passedOver} max={total || 1} />
         <small className="muted">
           {count(done)} of {count(total)} done{failed > 0 && `, ${count(failed)} failed`}
+          {passedOver > 0 && `, ${count(passedOver)} passed over`}
         </small>
       </td>
       <td className="number muted">

@@ -17,7 +17,7 @@ import { plural } from "../../lib/format";
 import type { Action } from "../../ui/Actions";
 import { Code } from "../../ui/Code";
 import { type Answers, argumentsField } from "../../ui/Form";
-import { countOf, type Counts, TABS } from "../list/filters";
+import { countOf, type Counts, TABS, withStatuses } from "../list/filters";
 import { oneByOne } from "./oneByOne";
 
 // A batch needs a filter, even to take everything.
@@ -26,7 +26,8 @@ const EVERYTHING = "StartTime IS NOT NULL";
 interface Bulk extends Pick<Action, "label" | "icon" | "look" | "fields"> {
   /** What happens to them: "will be ...". */
   fate: string;
-  alsoClosed?: boolean;
+  /** The tab whose executions it applies to, if not "Open". */
+  tab?: "All" | "Failed";
   operation: (answers: Answers) => object;
 }
 
@@ -42,7 +43,7 @@ const erase = {
   icon: Trash2,
   look: "danger",
   fate: "deleted for good",
-  alsoClosed: true,
+  tab: "All",
 } as const;
 
 const BULK: Record<Kind, Bulk[]> = {
@@ -81,8 +82,8 @@ const BULK: Record<Kind, Bulk[]> = {
       label: "Reset",
       icon: History,
       look: "danger",
-      fate: "run again from an earlier point, repeating the steps after it",
-      alsoClosed: true,
+      fate: "run again from an earlier point, repeating the steps and signals after it. Any open run of the same id is terminated",
+      tab: "All",
       fields: {
         to: {
           label: "Go back to",
@@ -102,24 +103,66 @@ const BULK: Record<Kind, Bulk[]> = {
   ],
 };
 
-const steer = (method: string) => (activity: Execution) =>
-  temporal(method, { activityId: activity.id, runId: activity.runId, identity });
+interface Steering extends Omit<Bulk, "operation"> {
+  act: (activity: Execution, requestId: string) => Promise<unknown>;
+}
 
-const STEERING = [
+const addressOf = ({ runId, workflow }: Execution) => ({
+  runId: workflow?.runId ?? runId,
+  workflowId: workflow?.id,
+});
+
+const steer = (method: string) => (activity: Execution, requestId: string) =>
+  temporal(method, { ...addressOf(activity), activityId: activity.id, identity, requestId });
+
+const STEERING: Steering[] = [
   {
     label: "Retry",
     icon: RotateCw,
     fate: "tried now, if paused or waiting to retry",
-    act: ({ id, runId }: Execution) => perdure("RetryActivity", { id, runId }),
+    act: (activity, requestId) =>
+      perdure("RetryActivity", { ...addressOf(activity), id: activity.id, requestId }),
   },
   { label: "Pause", icon: Pause, fate: "paused", act: steer("PauseActivityExecution") },
   { label: "Unpause", icon: Play, fate: "unpaused", act: steer("UnpauseActivityExecution") },
 ];
 
+const RUN_AGAIN: Steering = {
+  label: "Rerun",
+  icon: RotateCw,
+  fate: "started again with the same id, input and options, unless the id has run since",
+  tab: "Failed",
+  act: ({ kind, id, runId }, requestId) => perdure("RunAgain", { kind, id, runId, requestId }),
+};
+
+const CANCEL_WORKFLOWS: Steering = {
+  ...cancel,
+  label: "Cancel the workflows of",
+  fate: "stopped, by asking their workflows to stop",
+  act: ({ workflow }, requestId) =>
+    temporal("RequestCancelWorkflowExecution", {
+      workflowExecution: { workflowId: workflow?.id, runId: workflow?.runId },
+      identity,
+      requestId,
+    }),
+};
+
+/** What is among the executions that a filter finds. */
+export interface Matched {
+  open: boolean;
+  failed: boolean;
+  areSteps: boolean;
+}
+
+function steeringFor({ open, failed, areSteps }: Matched): Steering[] {
+  if (areSteps) return open ? [...STEERING, CANCEL_WORKFLOWS] : [];
+  return [...(open ? STEERING : []), ...(failed ? [RUN_AGAIN] : [])];
+}
+
 export function bulkActions(
   kind: Kind,
   filter: string,
-  hasOpen: boolean,
+  matched: Matched,
   navigate: NavigateFunction,
 ): Action[] {
   const described = (bulk: Omit<Bulk, "operation">) => ({
@@ -129,12 +172,15 @@ export function bulkActions(
     inMenu: true,
     explain: <Reach kind={kind} filter={filter} bulk={bulk} />,
   });
-  const steering = STEERING.map((bulk) => ({
+  const steering = (kind === "activity" ? steeringFor(matched) : []).map((bulk): Action => ({
     ...described(bulk),
-    run: () => oneByOne(filter, bulk.act),
+    run: (_, requestId) =>
+      oneByOne(withStatuses(filter, TABS.activity[bulk.tab ?? "Open"]), (activity) =>
+        bulk.act(activity, requestId),
+      ),
   }));
   const batches = BULK[kind]
-    .filter((bulk) => hasOpen || bulk.alsoClosed)
+    .filter((bulk) => !matched.areSteps && (matched.open || bulk.tab))
     .map((bulk): Action => ({
       ...described(bulk),
       fields: { ...bulk.fields, reason: { label: "Reason", required: true } },
@@ -149,7 +195,7 @@ export function bulkActions(
         return "The bulk action has started";
       },
     }));
-  return kind === "activity" && hasOpen ? [...steering, ...batches] : batches;
+  return [...steering, ...batches];
 }
 
 function Reach({
@@ -162,8 +208,9 @@ function Reach({
   bulk: Omit<Bulk, "operation">;
 }) {
   const { data, error } = usePerdure<Counts>("CountExecutions", { kind, filter });
-  const reached = data ? countOf(data, bulk.alsoClosed ? [] : TABS[kind].Open) : 0;
-  const noun = bulk.alsoClosed ? kind : `open ${kind}`;
+  const { tab = "Open" } = bulk;
+  const reached = data ? countOf(data, TABS[kind][tab]) : 0;
+  const noun = tab === "All" ? kind : `${tab.toLowerCase()} ${kind}`;
   return (
     <div className="stack tight">
       <p>

@@ -1,16 +1,17 @@
-// Temporal's batches cannot pause, unpause or retry standalone activities, so the page does.
+// Temporal's batches cannot pause, retry or run again the activities that a filter finds, so the
+// page does.
 
 import { ApiError, perdure } from "../../api/client";
 import type { Execution } from "../../api/types";
 import { count } from "../../lib/format";
 import { toast } from "../../ui/Toasts";
-import { countOf, type Counts, TABS, withStatuses } from "../list/filters";
+import { countOf, type Counts } from "../list/filters";
 
 const MOST = 10_000;
 type Listed = { entries: Execution[]; nextPageToken: string };
 
-export async function oneByOne(matching: string, act: (activity: Execution) => Promise<unknown>) {
-  const search = { kind: "activity", filter: withStatuses(matching, TABS.activity.Open) };
+export async function oneByOne(filter: string, act: (activity: Execution) => Promise<unknown>) {
+  const search = { kind: "activity", filter };
   const total = countOf(await perdure<Counts>("CountExecutions", search));
   if (total > MOST)
     throw new Error(`This takes at most ${count(MOST)} at a time. Narrow the filter.`);

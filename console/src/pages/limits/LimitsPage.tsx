@@ -1,13 +1,13 @@
 import { Gauge } from "lucide-react";
 import type { Health } from "../../api/insight";
 import { usePerdure } from "../../api/queries";
-import { count, duration } from "../../lib/format";
+import { count } from "../../lib/format";
 import { Actions } from "../../ui/Actions";
 import { Badge } from "../../ui/Badge";
 import { Card, Page } from "../../ui/Page";
 import { Empty, Loaded } from "../../ui/States";
 import { Table } from "../../ui/Table";
-import { type Limit, limitActions, type Load, setAction } from "./actions";
+import { type Limit, limitActions, type Load, ruleText, setAction } from "./actions";
 
 export function LimitsPage() {
   const list = usePerdure<{ entries: Limit[] }>("ListLimits");
@@ -49,12 +49,8 @@ export function LimitsPage() {
 }
 
 function LimitRows({ limit }: { limit: Limit }) {
-  const { name, concurrent, rate, perSeconds, busiestKeys } = limit;
+  const { name, concurrent, busiestKeys } = limit;
   const isKeyed = busiestKeys.length > 0;
-  const rule = [
-    concurrent !== null && `${count(concurrent)} at once`,
-    rate !== null && `${count(rate)} in ${duration(1000 * perSeconds)}`,
-  ];
   return (
     <>
       <tr>
@@ -62,7 +58,7 @@ function LimitRows({ limit }: { limit: Limit }) {
           <strong>{name}</strong>
         </td>
         <td>
-          {rule.filter(Boolean).join(", ") || "No limit"}
+          {ruleText(limit) || "No limit"}
           {isKeyed && <span className="muted"> for each key</span>}
         </td>
         <td>

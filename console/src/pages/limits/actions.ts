@@ -1,5 +1,7 @@
 import { Eraser, PenLine, Plus } from "lucide-react";
 import { perdure } from "../../api/client";
+import { count } from "../../lib/format";
+import { exactDuration } from "../../lib/quantities";
 import type { Action } from "../../ui/Actions";
 import { type Answers, durationField, type Fields, numberField } from "../../ui/Form";
 
@@ -8,12 +10,15 @@ export interface Load {
   waiting: number;
 }
 
-/** `LimitState` in perdure.protocol.limits. */
-export interface Limit extends Load {
-  name: string;
+interface Rule {
   concurrent: number | null;
   rate: number | null;
   perSeconds: number;
+}
+
+/** `LimitState` in perdure.protocol.limits. */
+export interface Limit extends Load, Rule {
+  name: string;
   setByOperator: boolean;
   busiestKeys: (Load & { key: string })[];
 }
@@ -29,11 +34,25 @@ const ruleFields = (limit?: Limit): Fields => ({
   per: durationField("In any", limit?.perSeconds ?? 1, { required: true }),
 });
 
+export const ruleText = ({ concurrent, rate, perSeconds }: Rule) =>
+  [
+    concurrent !== null && `${count(concurrent)} at once`,
+    rate !== null && `${count(rate)} in ${exactDuration(perSeconds)}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+
+const ruleIn = (answers: Answers): Rule => ({
+  concurrent: answers.number("concurrent"),
+  rate: answers.number("rate"),
+  perSeconds: answers.number("per") ?? 1,
+});
+
 async function save(name: string, answers: Answers) {
-  const [concurrent, rate] = [answers.number("concurrent"), answers.number("rate")];
+  const rule = ruleIn(answers);
   // The server would take a rule without a number for an order to clear it.
-  if (concurrent === null && rate === null) throw new Error("Give at least one of the numbers.");
-  await perdure("SetLimit", { name, concurrent, rate, perSeconds: answers.number("per") });
+  if (!ruleText(rule)) throw new Error("Give at least one of the numbers.");
+  await perdure("SetLimit", { name, ...rule });
   return "Limit set";
 }
 
@@ -49,8 +68,17 @@ export const setAction = (suggestions: string[]): Action => ({
       hint: "An activity type, or the name of a limit in the code.",
     },
     ...ruleFields(),
+    replace: { label: "Replace the rule that this name has", kind: "check" },
   },
-  run: (answers) => save(answers.text("name").trim(), answers),
+  async run(answers) {
+    const name = answers.text("name").trim();
+    const { entries } = await perdure<{ entries: Limit[] }>("ListLimits");
+    const old = entries.filter((limit) => limit.name === name).map(ruleText)[0];
+    if (old && old !== ruleText(ruleIn(answers)) && !answers.checked("replace")) {
+      throw new Error(`The rule for ${name} is now ${old}. Tick the box to replace all of it.`);
+    }
+    return save(name, answers);
+  },
 });
 
 export const limitActions = (limit: Limit): (Action | false)[] => [

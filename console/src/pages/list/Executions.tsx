@@ -1,7 +1,7 @@
 import { Link } from "react-router";
 import type { Execution } from "../../api/types";
 import { capital } from "../../lib/format";
-import { executionPath, quoted, typeFilter } from "../../lib/paths";
+import { activityPath, executionPath, quoted, typeFilter } from "../../lib/paths";
 import { Status } from "../../ui/Badge";
 import { Table } from "../../ui/Table";
 import { Elapsed, Time } from "../../ui/Time";
@@ -25,29 +25,38 @@ export function Executions({ entries, onFilter }: { entries: Execution[]; onFilt
         ["Duration", 100, "number"],
       ]}
     >
-      {entries.map(({ kind, id, runId, type, queue, status, wait, createdAt, closedAt }) => (
-        <tr key={runId}>
-          <td>
-            <Status status={status} wait={wait} />
-          </td>
-          <td className="clip">
-            <Link className="row-link" to={executionPath(kind, id, runId)}>
-              <strong>{id}</strong>
-            </Link>
-            {wait && wait.text !== "it is paused" && (
-              <small className="reason clip muted">{capital(wait.text)}</small>
-            )}
-          </td>
-          <td>{narrow(type, typeFilter(kind, type))}</td>
-          <td className="muted">{narrow(queue, `TaskQueue = ${quoted(queue)}`)}</td>
-          <td className="number muted">
-            <Time at={createdAt} />
-          </td>
-          <td className="number muted">
-            <Elapsed from={createdAt} to={closedAt} />
-          </td>
-        </tr>
-      ))}
+      {entries.map(
+        ({ kind, id, runId, type, queue, status, wait, createdAt, closedAt, workflow }) => (
+          <tr key={runId}>
+            <td>
+              <Status status={status} wait={wait} />
+            </td>
+            <td className="clip">
+              <Link
+                className="row-link"
+                to={
+                  workflow
+                    ? activityPath(id, workflow.runId, workflow.id)
+                    : executionPath(kind, id, runId)
+                }
+              >
+                <strong>{workflow ? `${workflow.id} › step ${id}` : id}</strong>
+              </Link>
+              {wait && wait.text !== "it is paused" && (
+                <small className="reason clip muted">{capital(wait.text)}</small>
+              )}
+            </td>
+            <td>{narrow(type, typeFilter(kind, type))}</td>
+            <td className="muted">{narrow(queue, `TaskQueue = ${quoted(queue)}`)}</td>
+            <td className="number muted">
+              <Time at={createdAt} />
+            </td>
+            <td className="number muted">
+              <Elapsed from={createdAt} to={closedAt} />
+            </td>
+          </tr>
+        ),
+      )}
     </Table>
   );
 }

@@ -2,7 +2,7 @@ import { Inbox, ListFilter, X } from "lucide-react";
 import { useRef, useState } from "react";
 import { useNavigate } from "react-router";
 import type { Health } from "../../api/insight";
-import { usePerdure } from "../../api/queries";
+import { usePerdure, useStaleness, useTemporal } from "../../api/queries";
 import type { Execution, Kind } from "../../api/types";
 import { compact, plural } from "../../lib/format";
 import { useKeys } from "../../lib/keys";
@@ -23,14 +23,25 @@ export function ListPage({ kind }: { kind: Kind }) {
   const navigate = useNavigate();
   const [{ status = "All", filter = "", page = "" }, change] = useParams();
   const [isLive, setLive] = useState(true);
-  const typed = typedFilter(kind, filter);
+  const isStale = Boolean(useStaleness());
+  const attributes = useTemporal<{ customAttributes?: Record<string, string> }>(
+    "ListSearchAttributes",
+    {},
+    false,
+  ).data?.customAttributes;
+  const times = Object.entries(attributes ?? {}).filter(([, type]) => type.endsWith("DATETIME"));
+  const typed = typedFilter(
+    kind,
+    filter,
+    times.map(([name]) => name),
+  );
   const full = withStatuses(typed, TABS[kind][status]);
   const list = usePerdure<{ entries: Execution[]; nextPageToken: string }>(
     "ListExecutions",
     { kind, filter: full, pageToken: page, pageSize: PAGE_SIZE },
     isLive && 2000,
   );
-  // These wait for the rows, since a server reads for one call at a time.
+  // These wait for the rows, which matter most.
   const later = (body: object) => (list.isPending ? null : body);
   const counts = usePerdure<Counts>(
     "CountExecutions",
@@ -46,8 +57,12 @@ export function ListPage({ kind }: { kind: Kind }) {
   ]);
   const title = kind === "activity" ? "Activities" : "Workflows";
   const onFilter = (text: string) => change({ filter: text, page: "" });
-  const hasOpen = Boolean(list.data?.entries.some((entry) => !entry.closedAt));
-  const canBulk = !list.isError && Boolean(list.data?.entries.length);
+  const sample = list.isError ? [] : (list.data?.entries ?? []);
+  const matched = {
+    open: sample.some((entry) => !entry.closedAt),
+    failed: sample.some((entry) => TABS[kind].Failed!.includes(entry.status)),
+    areSteps: sample.some((entry) => entry.workflow),
+  };
   return (
     <Page
       title={title}
@@ -55,9 +70,9 @@ export function ListPage({ kind }: { kind: Kind }) {
         <>
           <Actions
             menuLabel="Bulk actions"
-            of={canBulk ? bulkActions(kind, full, hasOpen, navigate) : []}
+            of={sample.length ? bulkActions(kind, full, matched, navigate) : []}
           />
-          <Actions of={[startAction(kind, navigate, { queues })]} />
+          <Actions of={[startAction(kind, navigate, queues)]} />
         </>
       }
     >
@@ -70,7 +85,7 @@ export function ListPage({ kind }: { kind: Kind }) {
       <div className="row">
         <FilterBox key={filter} kind={kind} filter={filter} onFilter={onFilter} />
         <button className="button" aria-pressed={isLive} onClick={() => setLive(!isLive)}>
-          <i className={isLive ? "dot green" : "dot gray"} />
+          <i className={`dot ${!isLive ? "gray" : isStale ? "amber" : "green"}`} />
           Live
         </button>
       </div>
@@ -81,7 +96,9 @@ export function ListPage({ kind }: { kind: Kind }) {
               <Executions entries={entries} onFilter={onFilter} />
             ) : full || page ? (
               <Empty title={`No ${title.toLowerCase()} match`}>
-                <p>A single word is taken for a whole id. STARTS_WITH matches the start of one.</p>
+                <p>
+                  Text that is no filter is taken for a whole id. STARTS_WITH matches its start.
+                </p>
                 <button
                   className="button"
                   onClick={() => change({ filter: "", status: "", page: "" })}

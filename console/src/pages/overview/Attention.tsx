@@ -1,14 +1,31 @@
-import { ChevronRight, CircleCheck, CircleHelp, OctagonX, RotateCw, ServerOff } from "lucide-react";
-import { Link } from "react-router";
+import {
+  ChevronRight,
+  CircleCheck,
+  CircleHelp,
+  CirclePause,
+  CircleX,
+  Gauge,
+  type LucideIcon,
+  OctagonX,
+  RotateCw,
+  ServerOff,
+  TriangleAlert,
+} from "lucide-react";
+import { Link, useNavigate } from "react-router";
 import type { Example, Problem } from "../../api/insight";
 import { capital, count, plural } from "../../lib/format";
 import { activityPath, listPath, quoted, typeFilter, workflowPath } from "../../lib/paths";
+import { Actions } from "../../ui/Actions";
 import { Status, toneOf } from "../../ui/Badge";
 import { Empty } from "../../ui/States";
 import { Time } from "../../ui/Time";
+import { bulkActions } from "../batches/bulkActions";
 
-const ICONS = {
+const ICONS: Record<string, LucideIcon> = {
   failing: RotateCw,
+  failed: CircleX,
+  paused: CirclePause,
+  limited: Gauge,
   blocked: OctagonX,
   no_worker: ServerOff,
   unknown_name: CircleHelp,
@@ -18,30 +35,55 @@ export function Attention({ problems }: { problems: Problem[] }) {
   if (!problems.length) {
     return (
       <Empty icon={CircleCheck} tone="green" title="Nothing is stuck">
-        <p>Failing activities, blocked workflows and queues without a worker show up here.</p>
+        <p>Work that fails, is blocked, waits at a limit or has no worker shows up here.</p>
       </Empty>
     );
   }
   return problems.map((problem) => (
-    <Group key={[problem.kind, problem.subject, pathOf(problem.examples[0])].join()} {...problem} />
+    <Group
+      key={problem.filter || [problem.kind, problem.subject, problem.examples[0]?.kind].join()}
+      {...problem}
+    />
   ));
 }
 
 const pathOf = ({ kind, id, runId, workflowId }: Example) =>
   kind === "workflow" ? workflowPath(id, runId) : activityPath(id, runId, workflowId);
 
-function Group({ kind, subject, text, count: size, examples }: Problem) {
-  const Icon = ICONS[kind] ?? RotateCw;
-  const [first] = examples;
-  const isError = kind === "failing" || kind === "blocked";
-  const filter =
-    kind === "no_worker" ? `TaskQueue = ${quoted(subject)}` : typeFilter(first.kind, subject);
-  const all = first.workflowId
-    ? listPath("workflow", "", "Open")
-    : listPath(first.kind, filter, "Open");
-  const allLabel = first.workflowId
-    ? "List all open workflows"
-    : `List all that are open ${kind === "no_worker" ? "on this queue" : "of this type"}`;
+function linkToAll({ kind, subject, filter }: Problem, first: Example): [string, string] {
+  if (filter) return ["List exactly these", listPath(first.kind, filter)];
+  if (kind === "limited") return ["Open limits", "/limits"];
+  const [label, test] =
+    kind === "no_worker"
+      ? ["on this queue", `TaskQueue = ${quoted(subject)}`]
+      : ["of this type", typeFilter(first.kind, subject)];
+  const steps = first.workflowId && " AND InWorkflow = true";
+  return [`List all that are open ${label}`, listPath(first.kind, test + steps, "Open")];
+}
+
+function WaysOn({ problem, first }: { problem: Problem; first: Example }) {
+  const navigate = useNavigate();
+  const more = problem.count - problem.examples.length;
+  const [label, path] = linkToAll(problem, first);
+  const failed = problem.kind === "failed";
+  const matched = { open: !failed, failed, areSteps: Boolean(first.workflowId) };
+  const actions = problem.filter ? bulkActions(first.kind, problem.filter, matched, navigate) : [];
+  const usual = actions.filter(({ label }) => /^(Retry|Rerun|Pause) all|^Cancel/.test(label));
+  return (
+    <li className="row wrap">
+      {more > 0 && <span className="muted">{count(more)} more.</span>}
+      <Link className="grow" to={path}>
+        {label}
+      </Link>
+      <Actions of={usual.map((action) => ({ ...action, inMenu: false }))} />
+    </li>
+  );
+}
+
+function Group(problem: Problem) {
+  const { kind, subject, text, count: size, examples, filter } = problem;
+  const Icon = ICONS[kind] ?? TriangleAlert;
+  const isError = filter && kind !== "unknown_name";
   return (
     <details className="problem">
       <summary className="row-link">
@@ -57,7 +99,7 @@ function Group({ kind, subject, text, count: size, examples }: Problem) {
         <span className="row kind">
           <Status status={kind} />
         </span>
-        <span className="number size">{plural(size, first.kind)}</span>
+        <span className="number size">{plural(size, examples[0]?.kind ?? "record")}</span>
         <ChevronRight className="chevron" />
       </summary>
       <ul>
@@ -73,12 +115,7 @@ function Group({ kind, subject, text, count: size, examples }: Problem) {
             </span>
           </li>
         ))}
-        <li className="row">
-          {size > examples.length && (
-            <span className="muted">{count(size - examples.length)} more.</span>
-          )}
-          <Link to={all}>{allLabel}</Link>
-        </li>
+        {examples[0] ? <WaysOn problem={problem} first={examples[0]} /> : <li>{capital(text)}</li>}
       </ul>
     </details>
   );

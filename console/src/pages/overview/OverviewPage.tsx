@@ -20,7 +20,6 @@ const RANGES = Object.fromEntries(Object.keys(BUCKET_SECONDS).map((name) => [nam
 
 export function OverviewPage() {
   const [{ range = "1h" }, change] = useParams();
-  // The server reads for one call at a time, and what is wrong matters most.
   const health = usePerdure<Health>("GetHealth");
   const trends = usePerdure<Trends>("GetTrends", { bucketSeconds: BUCKET_SECONDS[range] }, 5000);
   return (

@@ -1,6 +1,8 @@
 import { Server } from "lucide-react";
 import { Link } from "react-router";
+import { namespace } from "../../api/client";
 import type { QueueHealth } from "../../api/insight";
+import { useAccess } from "../../api/queries";
 import { count, plural } from "../../lib/format";
 import { listPath, quoted } from "../../lib/paths";
 import { Badge } from "../../ui/Badge";
@@ -9,12 +11,17 @@ import { Empty } from "../../ui/States";
 import { Table } from "../../ui/Table";
 import { Elapsed } from "../../ui/Time";
 
+const shellWord = (text: string) =>
+  /^[\w./:@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+const inNamespace = namespace === "default" ? "" : ` --namespace ${shellWord(namespace)}`;
+
 export function Queues({ queues }: { queues: QueueHealth[] }) {
+  const url = useAccess().data?.workerUrl ?? "";
   if (!queues.length) {
     return (
       <Empty icon={Server} title="No worker has connected yet">
         <p>Start one on the same database, with the module that defines your functions.</p>
-        <Code text="perdure worker app.jobs" />
+        <Code text={`perdure worker app.jobs --db ${shellWord(url)}${inNamespace}`} />
       </Empty>
     );
   }

@@ -1,18 +1,11 @@
 import { CirclePause, History } from "lucide-react";
 import { Link, useNavigate } from "react-router";
 import { useTemporal } from "../../api/queries";
-import type { Kind, Payloads } from "../../api/types";
-import {
-  capital,
-  count,
-  dateTime,
-  duration,
-  enumWords,
-  millis,
-  spanMillis,
-} from "../../lib/format";
+import type { Kind } from "../../api/types";
+import { capital, count, dateTime, enumWords, millis, spanMillis } from "../../lib/format";
 import { useParams } from "../../lib/params";
 import { executionPath, listPath, quoted } from "../../lib/paths";
+import { exactSpan } from "../../lib/quantities";
 import { Actions } from "../../ui/Actions";
 import { Status } from "../../ui/Badge";
 import { Values } from "../../ui/Code";
@@ -21,28 +14,14 @@ import { Empty, Loaded, Notice } from "../../ui/States";
 import { Table } from "../../ui/Table";
 import { Time } from "../../ui/Time";
 import { scheduleActions } from "./actions";
-import { type Spec, specText } from "./spec";
+import { ACTIVITY_MEMO, type Definition, editAction } from "./editing";
+import { specText } from "./spec";
 import { scheduleStatus, type Started, type Times } from "./status";
-
-// Temporal's schedules start only workflows. With this key in the memo, it is an activity.
-const ACTIVITY_MEMO = "perdure.activity";
 
 type Counter = "actionCount" | "overlapSkipped" | "missedCatchupWindow" | "bufferSize";
 
 interface Description {
-  schedule: {
-    spec?: Spec;
-    action: {
-      startWorkflow: {
-        workflowType: { name: string };
-        taskQueue: { name: string };
-        input?: Payloads;
-        memo?: { fields?: Record<string, unknown> };
-      };
-    };
-    policies: { overlapPolicy: string; catchupWindow: string; pauseOnFailure?: boolean };
-    state?: { paused?: boolean; notes?: string; limitedActions?: true; remainingActions?: string };
-  };
+  schedule: Definition;
   info: Times & Partial<Record<Counter, string>> & { invalidScheduleError?: string };
 }
 
@@ -70,7 +49,11 @@ function Schedule({ id, schedule, info }: Description & { id: string }) {
       crumbs={[["Schedules", "/schedules"]]}
       badge={<Status status={scheduleStatus(info, state.paused)} />}
       subtitle={specText(spec)}
-      actions={<Actions of={scheduleActions(id, Boolean(state.paused), navigate)} />}
+      actions={
+        <Actions
+          of={[editAction(id, schedule), ...scheduleActions(id, Boolean(state.paused), navigate)]}
+        />
+      }
     >
       {state.paused && (
         <Notice icon={CirclePause} tone="violet" title="Paused">
@@ -121,9 +104,9 @@ function Schedule({ id, schedule, info }: Description & { id: string }) {
             <Facts
               of={{
                 "On overlap": enumWords(policies.overlapPolicy, "POLICY"),
-                "Catches up for": duration(spanMillis(policies.catchupWindow)),
+                "Catches up for": exactSpan(policies.catchupWindow),
                 "Pauses on failure": policies.pauseOnFailure ? "Yes" : "No",
-                Jitter: spanMillis(spec.jitter) > 0 && duration(spanMillis(spec.jitter)),
+                Jitter: spanMillis(spec.jitter) > 0 && exactSpan(spec.jitter),
                 From: spec.startTime && dateTime(millis(spec.startTime)),
                 Until: spec.endTime && dateTime(millis(spec.endTime)),
                 Note: !state.paused && state.notes,

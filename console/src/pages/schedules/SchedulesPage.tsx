@@ -1,14 +1,17 @@
 import { CalendarClock } from "lucide-react";
-import { Link } from "react-router";
-import { useTemporal } from "../../api/queries";
+import { Link, useNavigate } from "react-router";
+import type { Health } from "../../api/insight";
+import { usePerdure, useTemporal } from "../../api/queries";
 import { useParams } from "../../lib/params";
 import { schedulePath } from "../../lib/paths";
+import { Actions } from "../../ui/Actions";
 import { Status } from "../../ui/Badge";
 import { Card, Page } from "../../ui/Page";
 import { Paging } from "../../ui/Paging";
 import { Empty, Loaded } from "../../ui/States";
 import { Table } from "../../ui/Table";
 import { Time } from "../../ui/Time";
+import { createAction } from "./editing";
 import { type Spec, specText } from "./spec";
 import { type Times, scheduleStatus } from "./status";
 
@@ -24,8 +27,10 @@ export function SchedulesPage() {
     nextPageToken: page,
   });
   const next = list.data?.nextPageToken;
+  const queues = usePerdure<Health>("GetHealth", list.data ? {} : null, false).data?.queues ?? [];
+  const navigate = useNavigate();
   return (
-    <Page title="Schedules">
+    <Page title="Schedules" actions={<Actions of={[createAction(queues, navigate)]} />}>
       <Card flush>
         <Loaded query={list}>
           {({ schedules }) =>
@@ -47,7 +52,7 @@ export function SchedulesPage() {
             ) : (
               <Empty icon={CalendarClock} title={page ? "No more schedules" : "No schedules yet"}>
                 <p>
-                  A schedule starts an activity or a workflow at set times. Create one with{" "}
+                  A schedule starts an activity or a workflow at set times. Create one here, with{" "}
                   <code>client.schedule(...)</code>, or with any of Temporal's SDKs.
                 </p>
               </Empty>

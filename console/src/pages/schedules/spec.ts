@@ -1,6 +1,7 @@
 // A schedule's times in words. The server has already turned cron strings into ranges.
 
-import { capital, duration, spanMillis } from "../../lib/format";
+import { capital, spanMillis } from "../../lib/format";
+import { exactSpan } from "../../lib/quantities";
 
 type Range = { start?: number; end?: number; step?: number };
 type Field = "second" | "minute" | "hour" | "dayOfMonth" | "month" | "dayOfWeek" | "year";
@@ -82,8 +83,8 @@ export function specText(spec: Spec = {}): string {
   const calendars = spec.structuredCalendar?.map(calendarText) ?? [];
   const excluded = spec.excludeStructuredCalendar?.map(calendarText) ?? [];
   const intervals = (spec.interval ?? []).map(({ interval, phase }) => {
-    const offset = spanMillis(phase) ? `, offset by ${duration(spanMillis(phase))}` : "";
-    return `every ${duration(spanMillis(interval))}${offset}`;
+    const offset = spanMillis(phase) ? `, offset by ${exactSpan(phase)}` : "";
+    return `every ${exactSpan(interval)}${offset}`;
   });
   const text = [...intervals, ...calendars].join("; ") || "only when triggered";
   const except = excluded.length ? `, but not ${excluded.join("; ")}` : "";

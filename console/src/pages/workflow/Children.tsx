@@ -1,6 +1,6 @@
 import { Workflow } from "lucide-react";
 import { Link } from "react-router";
-import { workflowPath } from "../../lib/paths";
+import { successorPath } from "../../lib/paths";
 import { Status } from "../../ui/Badge";
 import { Card } from "../../ui/Page";
 import { Rows } from "../../ui/Rows";
@@ -17,7 +17,7 @@ export function Children({ lanes }: { lanes: Lane[] }) {
           <Link
             key={id}
             className="lane child row-link"
-            to={workflowPath(child?.workflowId ?? "", child?.runId)}
+            to={successorPath(child?.workflowId ?? "", child?.runId)}
           >
             <span className="row">
               <Status status={status} />

@@ -1,5 +1,5 @@
 import { Link } from "react-router";
-import { activityPath, workflowPath } from "../../lib/paths";
+import { activityPath, successorPath } from "../../lib/paths";
 import { Status } from "../../ui/Badge";
 import { Values } from "../../ui/Code";
 import { FailureView } from "../../ui/Failure";
@@ -10,7 +10,7 @@ export function LaneDetail({ lane, run, onZoom }: { lane: Lane; run: Run; onZoom
   const { activityId, child, error, input, result } = lane;
   const page = activityId
     ? activityPath(activityId, run.runId, run.workflowId)
-    : child && workflowPath(child.workflowId, child.runId);
+    : child && successorPath(child.workflowId, child.runId);
   const failure = lane.failure ?? (error && !lane.to ? { message: error } : undefined);
   return (
     <>

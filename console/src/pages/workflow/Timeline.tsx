@@ -2,6 +2,7 @@ import { Bookmark, Hourglass, OctagonX, PenLine, Radio, Timer, Workflow, Zap } f
 import { useState } from "react";
 import { useNow } from "../../lib/clock";
 import { count, duration, plural } from "../../lib/format";
+import { parseDuration } from "../../lib/quantities";
 import { toneOf } from "../../ui/Badge";
 import { Inspector } from "../../ui/Inspector";
 import { Card } from "../../ui/Page";
@@ -24,6 +25,24 @@ const TICKS = [1, 1000, 60_000, 3_600_000, 86_400_000].flatMap((unit) =>
   (unit === 1 ? [1, 5, 20, 50, 100, 250, 500] : [1, 2, 5, 10, 20]).map((size) => size * unit),
 );
 
+/** Text, or a bound on the duration such as "> 5s". */
+function matcher(search: string, took: (lane: Lane) => number): (lane: Lane) => boolean {
+  const [, sign, bound = ""] = /^\s*([<>])(.*)/.exec(search) ?? [];
+  if (!sign) {
+    return ({ name, summary, status, error, child }) =>
+      [name, summary, status, error, child?.workflowId]
+        .join(" ")
+        .toLowerCase()
+        .includes(search.toLowerCase());
+  }
+  try {
+    const ms = parseDuration(bound) * 1000;
+    return (lane) => (sign === ">" ? took(lane) > ms : took(lane) < ms);
+  } catch {
+    return () => false;
+  }
+}
+
 interface TimelineProps {
   lanes: Lane[];
   run: Run;
@@ -35,6 +54,7 @@ export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps
   const now = useNow(!runTo);
   const [search, setSearch] = useState("");
   const [onlyTroubled, setOnlyTroubled] = useState(false);
+  const [isLongestFirst, setLongestFirst] = useState(false);
   const [chosenId, setChosenId] = useState<number>();
   const [zoom, setZoom] = useState<[number, number]>();
   if (!lanes.length) {
@@ -46,11 +66,10 @@ export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps
       </Card>
     );
   }
-  const shown = lanes.filter(
-    (lane) =>
-      `${lane.name} ${lane.summary ?? ""}`.toLowerCase().includes(search.toLowerCase()) &&
-      (lane.error || !onlyTroubled),
-  );
+  const took = (lane: Lane) => (lane.to ?? now) - lane.from;
+  const isWanted = matcher(search, took);
+  const shown = lanes.filter((lane) => isWanted(lane) && (lane.error || !onlyTroubled));
+  if (isLongestFirst) shown.sort((a, b) => took(b) - took(a));
   const chosen = lanes.find((lane) => lane.id === chosenId);
   const [from, to] = zoom ?? [runFrom, runTo ?? now];
   const length = Math.max(to - from, 1);
@@ -65,10 +84,10 @@ export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps
   return (
     <div className="inspected">
       <Card flush>
-        <div className="toolbar row">
+        <div className="toolbar row wrap">
           <input
             aria-label="Find a step"
-            placeholder="Find a step"
+            placeholder="Find a step, or > 5s"
             value={search}
             onChange={(event) => setSearch(event.target.value)}
           />
@@ -79,6 +98,14 @@ export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps
               onChange={(event) => setOnlyTroubled(event.target.checked)}
             />
             Only with errors
+          </label>
+          <label className="check muted">
+            <input
+              type="checkbox"
+              checked={isLongestFirst}
+              onChange={(event) => setLongestFirst(event.target.checked)}
+            />
+            Longest first
           </label>
           <span className="grow number muted">{plural(shown.length, "step")}</span>
           {zoom && (
@@ -116,7 +143,12 @@ export function Timeline({ lanes, run, from: runFrom, to: runTo }: TimelineProps
                     aria-label={`${lane.kind}: ${lane.status}`}
                   />
                   <span className="clip" title={lane.summary}>
-                    {lane.name} <span className="muted">{lane.summary}</span>
+                    {lane.name}{" "}
+                    <span className="muted">
+                      {["Dropped", "Unread"].includes(lane.status)
+                        ? lane.status.toLowerCase()
+                        : lane.summary}
+                    </span>
                   </span>
                   {lane.attempt > 1 && (
                     <small className="tries amber" title={lane.error}>

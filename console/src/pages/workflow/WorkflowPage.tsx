@@ -1,10 +1,10 @@
 import { useMemo } from "react";
-import { Link, useNavigate } from "react-router";
+import { Link, Navigate, useNavigate } from "react-router";
 import type { WorkflowInspection } from "../../api/insight";
 import { usePerdure, useTemporal } from "../../api/queries";
 import { count, enumWords, millis } from "../../lib/format";
 import { useParams } from "../../lib/params";
-import { activityPath, workflowPath } from "../../lib/paths";
+import { activityPath, successorPath, workflowPath } from "../../lib/paths";
 import { Actions } from "../../ui/Actions";
 import { Attributes } from "../../ui/Attributes";
 import { Status } from "../../ui/Badge";
@@ -14,13 +14,14 @@ import { Card, Facts, Page, Tabs } from "../../ui/Page";
 import { Loaded, Notice } from "../../ui/States";
 import { Elapsed, Time } from "../../ui/Time";
 import { WaitNotice } from "../../ui/WaitNotice";
-import { startAction } from "../list/start";
+import { runAgainAction } from "../list/start";
 import { workflowActions } from "./actions";
 import { Children } from "./Children";
 import { Events } from "./Events";
 import { type Run, useHistory } from "./history";
 import { lanesOf } from "./lanes";
-import { RESUMABLE, resumeAction } from "./resume";
+import { Notices } from "./Notices";
+import { raiseLimitAction, RESUMABLE, resumeAction } from "./resume";
 import { Timeline } from "./Timeline";
 
 interface Description {
@@ -40,12 +41,14 @@ interface Description {
 }
 
 export function WorkflowPage() {
-  const [{ id: workflowId = "", run: runId }] = useParams();
+  const [{ id: workflowId = "", run: runId, follow }] = useParams();
   const query = useTemporal<Description>(
     "DescribeWorkflowExecution",
     { execution: { workflowId, runId } },
     1000,
   );
+  const successor = follow && query.data?.workflowExtendedInfo?.resetRunId;
+  if (successor) return <Navigate replace to={successorPath(workflowId, successor)} />;
   return (
     <Loaded query={query}>
       {(found) => <Workflow key={found.workflowExecutionInfo.execution.runId} {...found} />}
@@ -66,13 +69,14 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
   const isWhole = events.length >= Number(info.historyLength);
   const closedAt = closeTime ? millis(closeTime) : undefined;
   const lanes = useMemo(
-    () => lanesOf(events, inspection?.steps ?? [], isWhole ? closedAt : undefined),
-    [events, inspection?.steps, isWhole, closedAt],
+    () => lanesOf(events, inspection, isWhole ? closedAt : undefined),
+    [events, inspection, isWhole, closedAt],
   );
   const children = lanes.filter((lane) => lane.child);
   const start = events[0]?.about;
+  const isAtLimit = Boolean(inspection?.isAtLimit);
   const end = closeTime && isWhole ? events.at(-1)?.about : undefined;
-  const failure = end?.failure ?? (closeTime ? null : inspection?.failure);
+  const failure = end?.failure ?? (closeTime || isAtLimit ? null : inspection?.failure);
   const wait = closeTime ? null : inspection?.wait;
   const stuck = lanes.find((lane) => lane.status === "Failing" || lane.status === "Paused");
   const status =
@@ -80,7 +84,8 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
   const otherRun = (runId?: string) =>
     runId && <Link to={workflowPath(run.workflowId, runId)}>{runId.slice(0, 8)}</Link>;
   const canResume = RESUMABLE.includes(status) && !extra?.resetRunId && !end?.newExecutionRunId;
-  const like = { type: info.type.name, queue: info.taskQueue, input: start?.input };
+  const base = { kind: "workflow", id: run.workflowId, runId: run.runId } as const;
+  const original = start?.originalExecutionRunId;
   return (
     <Page
       title={info.type.name}
@@ -96,9 +101,9 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
         <Actions
           of={[
             canResume && resumeAction(run, navigate),
+            isAtLimit && raiseLimitAction(run),
             end && {
-              ...startAction("workflow", navigate, like),
-              label: "Run again",
+              ...runAgainAction(base, start?.input, navigate),
               look: canResume ? undefined : "primary",
             },
             ...workflowActions(run, !closeTime, [events, lanes], navigate),
@@ -106,7 +111,8 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
         />
       }
     >
-      {wait && (
+      {inspection && <Notices {...inspection} />}
+      {wait && !(isAtLimit && wait.kind === "blocked") && (
         <WaitNotice
           wait={wait}
           aside={
@@ -128,8 +134,9 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
           Started: <Time at={info.startTime} />,
           Duration: <Elapsed from={info.startTime} to={closeTime} />,
           Parent: parent && (
-            <Link to={workflowPath(parent.workflowId, parent.runId)}>{parent.workflowId}</Link>
+            <Link to={successorPath(parent.workflowId, parent.runId)}>{parent.workflowId}</Link>
           ),
+          "Original run": original !== run.runId && otherRun(original),
           "Previous run": otherRun(start?.continuedExecutionRunId),
           "Next run": otherRun(extra?.resetRunId ?? end?.newExecutionRunId),
           Run: <code>{run.runId}</code>,

@@ -1,40 +1,33 @@
-import {
-  Ban,
-  History,
-  MessageCircleQuestion,
-  OctagonX,
-  PenLine,
-  Radio,
-  Trash2,
-} from "lucide-react";
+import { Ban, MessageCircleQuestion, OctagonX, PenLine, Radio, Trash2 } from "lucide-react";
 import type { NavigateFunction } from "react-router";
 import { identity, temporal } from "../../api/client";
 import type { Payloads } from "../../api/types";
-import { workflowPath } from "../../lib/paths";
 import type { Action } from "../../ui/Actions";
 import { Values } from "../../ui/Code";
 import { FailureView } from "../../ui/Failure";
 import { argumentsField, type Fields, reasonField } from "../../ui/Form";
 import type { About, HistoryEvent, Run } from "./history";
 import type { Lane } from "./lanes";
+import { resetAction } from "./reset";
 
 const message = (label: string): Fields => ({
   name: { label, required: true },
   input: argumentsField("Input"),
 });
 
-/** Each completed workflow task, by the first step that it began. The latest first. */
-function resetPoints(events: HistoryEvent[], lanes: Lane[]): [string, string][] {
-  const names = new Map(lanes.map((lane) => [lane.id, lane.name]));
-  return events
-    .filter(({ name }) => /^Workflow task (completed|failed|timed out)/.test(name))
-    .map(({ id }, n): [string, string] => {
-      const step = names.get(id + 1);
-      const where = n === 0 ? "The beginning" : step ? `Before ${step}` : "A workflow task";
-      return [String(id), `${where} (event ${id})`];
-    })
-    .reverse();
-}
+export const cancelAction = (workflowExecution: Run): Action => ({
+  label: "Cancel",
+  title: "Cancel workflow",
+  icon: Ban,
+  look: "danger",
+  explain: "The workflow is asked to stop, and may clean up first.",
+  fields: { reason: reasonField },
+  async run(answers, requestId) {
+    const request = { workflowExecution, identity, requestId, reason: answers.text("reason") };
+    await temporal("RequestCancelWorkflowExecution", request);
+    return "Cancellation requested";
+  },
+});
 
 export function workflowActions(
   run: Run,
@@ -43,16 +36,6 @@ export function workflowActions(
   navigate: NavigateFunction,
 ): (Action | false)[] {
   const workflowExecution = run;
-  const points = resetPoints(events, lanes);
-  const stopping = (method: string, done: string): Partial<Action> & Pick<Action, "run"> => ({
-    look: "danger",
-    inMenu: true,
-    fields: { reason: reasonField },
-    run: (answers) =>
-      temporal(method, { workflowExecution, identity, reason: answers.text("reason") }).then(
-        () => done,
-      ),
-  });
   return [
     isOpen && {
       label: "Signal",
@@ -108,39 +91,21 @@ export function workflowActions(
         );
       },
     },
-    points.length > 0 && {
-      label: "Reset",
-      title: "Reset workflow",
-      icon: History,
-      look: "danger",
-      inMenu: true,
-      explain: "A new run keeps the history up to this point, and does all that follows again.",
-      fields: { point: { label: "Go back to", options: points }, reason: reasonField },
-      async run(answers, requestId) {
-        const { runId } = await temporal<{ runId: string }>("ResetWorkflowExecution", {
-          workflowExecution,
-          identity,
-          requestId,
-          reason: answers.text("reason"),
-          workflowTaskFinishEventId: answers.text("point"),
-        });
-        await navigate(workflowPath(run.workflowId, runId));
-        return "Reset. This is the new run";
-      },
-    },
+    resetAction(run, events, lanes, navigate),
+    isOpen && { ...cancelAction(run), inMenu: true },
     isOpen && {
-      ...stopping("RequestCancelWorkflowExecution", "Cancellation requested"),
-      label: "Cancel",
-      title: "Cancel workflow",
-      icon: Ban,
-      explain: "The workflow is asked to stop, and may clean up first.",
-    },
-    isOpen && {
-      ...stopping("TerminateWorkflowExecution", "Terminated"),
       label: "Terminate",
       title: "Terminate workflow",
       icon: OctagonX,
+      look: "danger",
+      inMenu: true,
       explain: "It ends at once, and none of its code runs again. This cannot be undone.",
+      fields: { reason: reasonField },
+      async run(answers) {
+        const request = { workflowExecution, identity, reason: answers.text("reason") };
+        await temporal("TerminateWorkflowExecution", request);
+        return "Terminated";
+      },
     },
     !isOpen && {
       label: "Delete",

@@ -29,6 +29,7 @@ export interface About {
   startedEventId?: string;
   initiatedEventId?: string;
   acceptedEventId?: string;
+  originalExecutionRunId?: string;
   continuedExecutionRunId?: string;
   newExecutionRunId?: string;
 }
@@ -103,20 +104,17 @@ export function useHistory({ workflowId, runId }: Run) {
   return { events, error };
 }
 
+const DOWNLOAD_TIMEOUT_MS = 120_000; // for each page
+
 /** In the form that Temporal's SDKs replay. */
 export async function downloadHistory(execution: Run) {
   const events: Sent[] = [];
   let nextPageToken: string | undefined;
   do {
-    const page: HistoryPage = await send(
-      "temporal/GetWorkflowExecutionHistory?noPayloadShorthand",
-      {
-        namespace,
-        execution,
-        nextPageToken,
-        maximumPageSize: 1000,
-      },
-    );
+    const request = { page: { namespace, execution, nextPageToken, maximumPageSize: 1000 } };
+    const page: HistoryPage = await send("perdure/GetWholeHistory?noPayloadShorthand", request, {
+      signal: AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS),
+    });
     events.push(...(page.history?.events ?? []));
     nextPageToken = page.nextPageToken;
   } while (nextPageToken);

@@ -1,6 +1,6 @@
 // From events and attempt logs to the timeline's lanes: one a step, with a segment an attempt.
 
-import type { Step } from "../../api/insight";
+import type { Notes, Step, WorkflowInspection } from "../../api/insight";
 import { type Failure, type Payloads, valuesOf } from "../../api/types";
 import { duration, millis, spanMillis, words } from "../../lib/format";
 import { type Tone, toneOf } from "../../ui/Badge";
@@ -112,11 +112,27 @@ function addAttempts(lane: Lane, step: Step) {
   }));
   if (lane.to !== undefined) return;
   lane.startedAt = step.startedAt ? millis(step.startedAt) : undefined;
-  const waiting = step.attempt > 1 ? "Failing" : "Queued";
+  const waiting = step.isFailing ? "Failing" : "Queued";
   lane.status = { SCHEDULED: waiting, STARTED: "Running" }[step.phase] ?? words(step.phase);
 }
 
-export function lanesOf(events: HistoryEvent[], steps: Step[], closedAt?: number): Lane[] {
+function markSignals(lanes: Map<number, Lane>, { droppedSignals, unreadSignals }: Notes) {
+  for (const { reason, eventIds } of droppedSignals) {
+    const failure = { message: reason };
+    for (const id of eventIds) Object.assign(lanes.get(id) ?? {}, { status: "Dropped", failure });
+  }
+  const received = [...lanes.values()].filter((lane) => lane.status === "Received");
+  for (const [name, count] of Object.entries(unreadSignals)) {
+    const latest = received.filter((lane) => lane.name === name).slice(-count);
+    for (const lane of latest) lane.status = "Unread";
+  }
+}
+
+export function lanesOf(
+  events: HistoryEvent[],
+  inspection?: WorkflowInspection,
+  closedAt?: number,
+): Lane[] {
   const lanes = new Map<number, Lane>();
   for (const event of events) {
     const { id, at: from, summary } = event;
@@ -125,7 +141,8 @@ export function lanesOf(events: HistoryEvent[], steps: Step[], closedAt?: number
       lanes.set(id, { id, from, summary, status: "Running", segments: [], attempt: 1, ...opened });
     else follow(lanes, event);
   }
-  for (const step of steps) {
+  if (inspection) markSignals(lanes, inspection.notes);
+  for (const step of inspection?.steps ?? []) {
     const lane = lanes.get(step.eventId);
     if (lane) addAttempts(lane, step);
   }
@@ -133,6 +150,7 @@ export function lanesOf(events: HistoryEvent[], steps: Step[], closedAt?: number
     if (lane.to === undefined && closedAt)
       Object.assign(lane, { to: closedAt, status: "Left open" });
     if (lane.failure) lane.error = headline(lane.failure);
+    else if (["Failed", "Timed out", "Terminated"].includes(lane.status)) lane.error = lane.status;
     const { startedAt: from, to, status, attempt, kind } = lane;
     const label = kind === "activity" ? `Attempt ${attempt}: ${status.toLowerCase()}` : status;
     if (from !== undefined) lane.segments.push({ from, to, tone: toneOf(status), label });

@@ -9,6 +9,15 @@ import type { Run } from "./history";
 
 export const RESUMABLE = ["Failed", "Timed out", "Terminated", "Canceled"];
 
+export const raiseLimitAction = ({ workflowId: id, runId }: Run): Action => ({
+  label: "Resume",
+  title: "Resume workflow",
+  icon: StepForward,
+  look: "primary",
+  explain: "This run's limits are raised, and it goes on from where it is.",
+  run: (_, requestId) => perdure("ResumeWorkflow", { id, runId, requestId }).then(() => "Resumed"),
+});
+
 export function resumeAction({ workflowId: id, runId }: Run, navigate: NavigateFunction): Action {
   async function resume(force: boolean, requestId: string) {
     const request = { id, runId, force, requestId };

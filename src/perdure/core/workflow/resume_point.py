@@ -48,8 +48,10 @@ def find(history: Iterable[HistoryEvent]) -> Sliced[Point]:
     is_closed_by_task = last_task is not None and is_command(events[-1])
     # What the closing task asked for never began.
     begun_until = last_task.event_id if last_task and is_closed_by_task else len(events)
+    # A failure of its own making may follow from a step's, and from undoing what came before.
+    is_own = has_failed and bad_ends and not has_ended_badly(blamed)
     begun = []
-    for event in events[end:]:
+    for event in events[min(end, bad_ends[-1].event_id) if is_own else end :]:
         if (
             (name_of(event) in (_ACTIVITY, _CHILD) and event.event_id < begun_until)
             or name_of(event) == _SIGNAL

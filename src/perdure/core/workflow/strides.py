@@ -4,17 +4,15 @@ To any reader it leaves what `steps`, `tasks` and `completion` would. But its ev
 `Stride`, and the next activity takes over the row of the last, whose one attempt the stride has.
 """
 
-from google.protobuf.duration_pb2 import Duration
 from msgspec import Struct
 from msgspec.structs import replace
 
 from perdure.core import ids
 from perdure.core.activity import attempts, rows
-from perdure.core.activity.state import Activity, Brief, Claimant, Owner
-from perdure.core.options import read_options
+from perdure.core.activity.state import Activity, Brief, Claimant
 from perdure.core.records import Records
 from perdure.core.time import Instant
-from perdure.core.workflow import history, steps, tasks
+from perdure.core.workflow import history, past_steps, steps, tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import STRIDE_EVENTS, Stride, Workflow
 
@@ -108,22 +106,6 @@ def completed(records: Records, workflow: Workflow, id: str) -> Activity | None:
 
 def _record(records: Records, workflow: Workflow, scheduled_id: int, stride: Stride) -> Activity:
     event = history.event(records, workflow, scheduled_id, whole=False)
-    asked, at = event.activity_task_scheduled_event_attributes, event.event_time.ToMicroseconds()
-    options = read_options(asked, Duration())
-    activity = Activity(
-        ids.key_of(stride.run_id),
-        workflow.namespace,
-        stride.id,
-        stride.run_id,
-        scheduled_id,
-        asked.activity_type.name,
-        "",
-        replace(options, priority=options.priority.over(workflow.priority)),
-        Brief(),
-        at,
-        at,
-        at,
-        Owner(workflow.key, workflow.id, workflow.run_id, workflow.type),
-    )
+    activity = replace(past_steps.as_scheduled(workflow, event, stride.run_id), id=stride.id)
     activity = attempts.pick_up(activity, Claimant(stride.worker), stride.started_at)
     return attempts.complete(activity, 1, b"", stride.worker, stride.woken_at)

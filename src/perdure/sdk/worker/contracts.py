@@ -61,6 +61,7 @@ def _describe(activity: AnyActivity) -> Contract:
         takes_more=len(named) < len(declared),
         start_to_close=options.start_to_close / SECOND if "start_to_close" in activity.given else 0,
         heartbeat=options.heartbeat / SECOND,
+        lists_aliases=True,
     )
     if len(msgspec.json.encode(contract)) > MOST_BYTES:
         contract.result = {}
@@ -87,7 +88,9 @@ def _schema(annotation: Any) -> dict[str, Any]:
     definitions: dict[str, Any] = {}
 
     def of_model(kind: Any) -> dict[str, Any]:
-        schema: dict[str, Any] = kind.model_json_schema()
+        from perdure.sdk.worker import model_schemas  # it needs pydantic
+
+        schema = model_schemas.of_model(kind)
         definitions.update(schema.pop("$defs", {}))
         return schema
 

@@ -36,7 +36,10 @@ class _TooLarge(InvalidArgument):
 
 
 class App:
-    def __init__(self, desk: Desk, checks: guards.Guards, path_prefix: str) -> None:
+    def __init__(
+        self, desk: Desk, checks: guards.Guards, path_prefix: str, worker_url: Callable[[], str]
+    ) -> None:
+        self._worker_url = worker_url
         self._desk = desk
         self._guards = checks
         self._prefix = path_prefix
@@ -99,6 +102,7 @@ class App:
         gate = self._desk.gate
         grant = await gate.admit(_authorization(request)())
         about = {"namespace": grant.namespace or None, "readOnly": grant.read_only}
+        about["workerUrl"] = self._worker_url()
         return _json(request, {"keysEnforced": gate.is_enforced, **about})
 
     async def _call(self, request: Request, match: routes.Match) -> Any:

@@ -10,6 +10,8 @@ import msgspec
 from msgspec import Raw
 from temporalio.api.common.v1 import Payload
 
+from perdure.core import payloads
+
 _NULL = Raw(b"null")
 _TYPE_KEY = "_protoMessageType"
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -38,8 +40,12 @@ def read(raw: Raw, payload: Payload) -> None:
 
 
 def short_form(payload: Payload) -> Raw | None:
-    """None if the shorthand would lose something, or would be read back as something else."""
-    metadata, data = dict(payload.metadata), payload.data
+    """None if the shorthand would lose something, or would be read back as something else.
+
+    The native SDK's notes on a value do not count: the JSON is what other languages see too.
+    """
+    metadata = {key: value for key, value in payload.metadata.items() if key not in payloads.KEYS}
+    data = payload.data
     encoding = metadata.pop("encoding", b"")
     if payload.external_payloads:
         return None

@@ -1,18 +1,20 @@
 import { Pause, Play, Trash2, Zap } from "lucide-react";
 import type { NavigateFunction } from "react-router";
-import { identity, randomId, temporal } from "../../api/client";
+import { identity, perdure, temporal } from "../../api/client";
 import type { Action } from "../../ui/Actions";
 import { reasonField } from "../../ui/Form";
+import { Notice } from "../../ui/States";
+
+const ALLOW_ALL = 6; // in Temporal's ScheduleOverlapPolicy
+type Triggered = { outcome: "started" | "waiting" | "skipped"; id: string };
 
 export function scheduleActions(
   scheduleId: string,
   isPaused: boolean,
   navigate: NavigateFunction,
 ): Action[] {
-  const patch = (patch: object, done: string) =>
-    temporal("PatchSchedule", { scheduleId, identity, requestId: randomId(), patch }).then(
-      () => done,
-    );
+  const patch = (patch: object, requestId: string, done: string) =>
+    temporal("PatchSchedule", { scheduleId, identity, requestId, patch }).then(() => done);
   return [
     {
       label: "Trigger",
@@ -20,10 +22,17 @@ export function scheduleActions(
       icon: Zap,
       explain: "If an earlier run is still open, the schedule's overlap policy decides.",
       fields: { overlap: { label: "Start even if an earlier run is open", kind: "check" } },
-      run(answers) {
-        const policy = answers.checked("overlap") ? "ALLOW_ALL" : "UNSPECIFIED";
-        const overlapPolicy = `SCHEDULE_OVERLAP_POLICY_${policy}`;
-        return patch({ triggerImmediately: { overlapPolicy } }, "Triggered");
+      async run(answers, requestId) {
+        const overlapPolicy = answers.checked("overlap") ? ALLOW_ALL : 0;
+        const request = { scheduleId, requestId, overlapPolicy };
+        const { outcome, id } = await perdure<Triggered>("TriggerSchedule", request);
+        if (outcome === "started") return `Started ${id}`;
+        if (outcome === "waiting") return "It will start once the earlier run has closed";
+        return (
+          <Notice title="Nothing was started">
+            An earlier run is still open, so the overlap policy skipped this one.
+          </Notice>
+        );
       },
     },
     isPaused
@@ -31,7 +40,8 @@ export function scheduleActions(
           label: "Unpause",
           icon: Play,
           look: "primary",
-          run: () => patch({ unpause: "Unpaused in the console" }, "Unpaused"),
+          run: (_, requestId) =>
+            patch({ unpause: "Unpaused in the console" }, requestId, "Unpaused"),
         }
       : {
           label: "Pause",
@@ -39,8 +49,12 @@ export function scheduleActions(
           icon: Pause,
           explain: "Times that pass while it is paused are skipped. Open runs go on.",
           fields: { reason: reasonField },
-          run: (answers) =>
-            patch({ pause: answers.text("reason") || "Paused in the console" }, "Paused"),
+          run: (answers, requestId) =>
+            patch(
+              { pause: answers.text("reason") || "Paused in the console" },
+              requestId,
+              "Paused",
+            ),
         },
     {
       label: "Delete",
