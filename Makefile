@@ -42,7 +42,7 @@ console: console/node_modules/.package-lock.json
 
 # Needs Chromium on PATH.
 console-test: .venv/ready console
-	$(BIN)/pytest -q console/tests
+	$(BIN)/pytest -q -n 2 console/tests
 
 console/node_modules/.package-lock.json: console/package-lock.json
 	cd console && npm ci --ignore-scripts

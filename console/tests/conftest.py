@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import perdure
+from tests.databases import PostgresSchema
 from tests.serving import ServerProcess
 
 # Without these, Chromium makes connections of its own.
@@ -20,7 +21,11 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=8_000)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "browser(**options): of the page's browser context")
 
 
 @pytest.fixture(scope="session")
@@ -31,9 +36,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    with ServerProcess(tmp_path_factory.mktemp("console") / "perdure.db", http=True) as server:
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def server(request, tmp_path_factory):
+    file = tmp_path_factory.mktemp("console") / "perdure.db"
+    url = file if request.param == "sqlite" else PostgresSchema().url
+    with ServerProcess(url, http=True) as server:
         command = ["worker", "console.tests.jobs", "--db", f"grpc://{server.address}"]
         worker = subprocess.Popen(
             [sys.executable, "-m", "perdure", *command], cwd=Path(__file__).parents[2]
@@ -50,9 +57,11 @@ def client(server):
 
 
 @pytest.fixture
-def page(browser, server):
+def page(browser, server, request):
     """A test fails if the page throws, breaks its security policy or asks another host."""
-    context = browser.new_context(base_url=server.http_url, locale="en-US", timezone_id="UTC")
+    options = {"base_url": server.http_url, "locale": "en-US", "timezone_id": "UTC"}
+    marker = request.node.get_closest_marker("browser")
+    context = browser.new_context(**options | (marker.kwargs if marker else {}))
     page, faults = context.new_page(), []
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)

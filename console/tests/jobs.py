@@ -1,6 +1,7 @@
 """What the browser tests' worker runs."""
 
 import asyncio
+import contextlib
 import json
 from pathlib import Path
 
@@ -99,3 +100,45 @@ async def fan_out(rounds: int) -> str:
     for _ in range(rounds):
         await asyncio.gather(*(perdure.run(echo, n) for n in range(50)))
     return await perdure.run(reserve, "the last one")
+
+
+@perdure.activity(
+    start_to_close=42, limit=perdure.Limit(concurrent=2, name="scales"), queue="scales"
+)
+async def weigh(grams) -> str:
+    return repr(grams)
+
+
+@perdure.activity(retry=perdure.Retry(max_attempts=1))
+async def load(path: str) -> int:
+    return read_rates(path)["eur"]
+
+
+@perdure.activity(retry=PATIENT)
+async def sync(kind: str) -> None:
+    raise {"key": KeyError, "os": OSError}[kind]("no")
+
+
+count = perdure.Signal[int]("count")
+
+
+@perdure.workflow
+async def counter() -> int:
+    return await count.receive()
+
+
+@perdure.workflow
+async def impatient() -> None:
+    await perdure.run(echo, "quick")
+    with contextlib.suppress(perdure.TimedOut):
+        await perdure.run(counter.options(start_to_close=1))
+
+
+@perdure.activity
+async def bulky() -> str:
+    return "x" * 3_000_000
+
+
+@perdure.workflow
+async def hoard() -> int:
+    return await perdure.run(echo, len(await perdure.run(bulky)))

@@ -137,6 +137,8 @@ def test_a_list_is_filtered_paged_shared_and_acted_on_in_bulk(page, client):
     press(page, "Next")
     page.reload()
     expect(rows.get_by_role("link")).to_have_text(["bulk-2", "bulk-1", "bulk-0"])
+    press(page, "Previous")
+    expect(rows).to_have_count(50)
 
     choose(page, "Pause all matching", "Bulk actions")
     submit(page)

@@ -1,6 +1,7 @@
 """The flow designer, with a real mouse, in a namespace of its own."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -199,8 +200,8 @@ def test_a_signal_is_sent_from_the_run_and_a_failure_is_marked(page, place, star
     press(page, "Run")
     submit(page)
 
-    card(page, "Waiting for answer").get_by_label("Value").fill('{"n": 1}')
     press(page, "Send the signal")
+    submit(page, Value='{"n": 1}')
 
     expect(node(page, "wait")).to_contain_text('Completed{"n":1}')
     expect(node(page, "y")).to_contain_text("FailedKeyError: there is no field 'missing'")
@@ -228,3 +229,71 @@ def test_an_edit_among_300_steps_touches_only_its_own_node(page, place):
     expect(page.locator(".flow-python .is-on").last).to_contain_text("v150: int = ")
     expect(page.locator(".flow-python .is-on").last).to_be_in_viewport()
     assert page.locator("[data-line]").count() < 150
+
+
+def saved_step(page, place):
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    document = call(page, place, "GetFlow", name="shop", draft=True)["document"]
+    return json.loads(document)["steps"][0]
+
+
+def test_what_is_typed_is_saved_or_refused_and_outlives_a_toggle(page, place):
+    design(page, place, {"type": "call", "id": "c", "activity": "price", "retry": {}})
+    node(page, "c").dblclick()
+    page.get_by_label("Start to Close").press_sequentially("5m")
+    fill(page, Max_Number_of_Attempts="7")
+    page.get_by_label("Backoff Coefficient").press_sequentially("1,5")
+    press(page, "Publish")
+    expect(page.get_by_text("Leave out the comma")).to_be_visible()
+    expect(page.get_by_text("Correct this field first")).to_be_visible()
+    pick(page, "Enable Retry", "No")
+    pick(page, "Enable Retry", "Yes")
+    step = saved_step(page, place)
+    assert (step["startToClose"], step["retry"]) == (300, {"maxAttempts": 7})
+
+
+def test_run_uses_the_child_that_is_published_now(page, place, start_worker):
+    def publish_child(value):
+        steps = [{"type": "return", "id": "r", "value": value}]
+        document = json.dumps({"format": 1, "name": "inner", "steps": steps})
+        call(page, place, "PublishFlow", document=document)
+
+    start_worker()
+    publish_child("'old'")
+    child = {"type": "child", "id": "c", "flow": "inner", "output": {"x": "result"}}
+    design(page, place, child, {"type": "return", "id": "r", "value": "x"})
+    press(page, "Publish")
+    expect(page.get_by_text("Published version 1")).to_be_visible()
+    publish_child("'new'")
+    press(page, "Run")
+    submit(page)
+    expect(card(page, "Result")).to_contain_text("new")
+    page.set_viewport_size({"width": 1000, "height": 800})
+    expect(node(page, "c")).to_be_in_viewport()
+
+
+def test_a_loop_shows_its_passes_and_its_failures(page, place, start_worker):
+    start_worker()
+    handled = {"input": {"cents": "item"}, "onError": {"then": "default", "default": "0"}}
+    body = [{"type": "call", "id": "c", "activity": "charge", **handled}, assign("a")]
+    design(page, place, {"type": "forEach", "id": "loop", "items": "[1, 2, 3]", "steps": body})
+    press(page, "Run")
+    submit(page)
+    expect(card(page, "Result")).to_be_visible()
+    for id, status in {"loop": "Completed", "c": "Handled", "a": "Completed"}.items():
+        expect(node(page, id)).to_contain_text(re.compile(f"{status}.*3"))
+
+
+def test_a_link_waits_for_edits_to_be_saved(page, place):
+    design(page, place, assign("a"), assign("b"))
+    page.route("**/SaveFlow", lambda route: route.abort())
+    node(page, "a").click()
+    page.keyboard.press("Delete")
+    flows = page.get_by_label("Breadcrumbs").get_by_role("link", name="Flows")
+    flows.click()
+    expect(page.get_by_role("dialog", name="Your edits are not saved")).to_be_visible()
+    press(page, "Stay")
+    page.unroute("**/SaveFlow")
+    flows.click()
+    page.get_by_role("link", name="shop").click()
+    expect_steps(page, "b")

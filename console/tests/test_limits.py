@@ -59,7 +59,7 @@ def test_the_codes_limit_shows_its_keys_and_returns_after_an_edit(page):
 
     row.get_by_role("button", name="Edit").click()
     submit(page, Most_starts="20")
-    expect(row).to_contain_text(["0 at once, 20 in 1m 31s for each key", "Operator"])
+    expect(row).to_contain_text(["0 at once, 20 in 1m 30.5s for each key", "Operator"])
     assert call(page, "perdure/ListLimits")["entries"][0]["perSeconds"] == 90.5
 
     row.get_by_role("button", name="Clear").click()

@@ -46,6 +46,7 @@ def test_a_server_with_keys_that_is_empty_and_goes_away(page, tmp_path):
         page.get_by_label("API key").fill(key)
         press(page, "Sign in")
         expect(page.get_by_text("Nothing is stuck")).to_be_visible()
+        expect(page.get_by_text(f"--db grpc://{server.address}")).to_be_visible()
         page.get_by_label("Pages").get_by_role("link", name="Workflows").click()
         expect(page.get_by_text("No workflows yet")).to_be_visible()
         expect(page.get_by_role("button", name="Start workflow")).to_have_count(0)

@@ -109,10 +109,13 @@ async def test_queued_work_follows_a_function_that_has_moved(embedded, write, ho
         assert (await job, await run) == (result, [result] * 3)
 
 
-@pytest.mark.parametrize("result", ["__name__", "TEAM", "team()"])
+@pytest.mark.parametrize(
+    "result", ["__name__", "TEAM", "team()", "SETTINGS['team']", "Team.name", "it.name"]
+)
 async def test_another_programs_namesake_is_not_taken_for_a_move(embedded, write, result):
     def program(name):
         own = f"TEAM = {name!r}\ndef team():\n    return {name!r}\n"
+        own += f"class Team:\n    name = {name!r}\nit, SETTINGS = Team(), dict(team=TEAM)\n"
         return write(name, JOBS.format(result=result) + own)
 
     job = await embedded.start(program("billing").process, 1)

@@ -139,7 +139,7 @@ async def test_a_subclass_of_str_travels_as_a_str(embedded):
         (int, ActivityType(), "Expected `int`"),
         (str, b"a", "got `bytes`"),
         (bytes, "abcd", "Expected `bytes`, got `str`"),
-        (list[Tree], [{"price": "1"}], "missing required field `seed`"),
+        (list[Tree], [{"price": "1"}], "missing .*required .*'seed'"),
         (Order, {}, "placedAt"),
         (list[Login], [Login(password="hunter2")], "SecretStr is not sent"),
         (Any, Opaque(), "Opaque cannot be sent"),

@@ -26,7 +26,8 @@ async def working(client, *functions, **options):
 
     def on_bug(id, error):
         bugs.append(error)
-        patience.reschedule(0)
+        if not patience.expired():
+            patience.reschedule(0)
 
     options = {"grace": 0, "stuck_after": 20, "on_bug": on_bug} | options
     async with perdure.Worker(client, [add_one, refuse, *functions], **options):

@@ -145,16 +145,16 @@ async def test_swapped_calls_of_one_activity_are_an_error(embedded, local):
     with pytest.raises(perdure.NonDeterministic) as caught:
         perdure.replay(stored, [after])
     line = after.function.__code__.co_firstlineno + 2
-    assert "activity add_one(1), the code now runs" in str(caught.value)
-    assert f"add_one(2) at {__file__}:{line} " in str(caught.value)
+    assert "activity add_one(number=1), the code now runs" in str(caught.value)
+    assert f"add_one(number=2) at {__file__}:{line} " in str(caught.value)
 
 
 @pytest.mark.parametrize(
     ("steps", "text"),
     [
-        ([], r"runs activity add_one\(1\), the code now returns"),
+        ([], r"runs activity add_one\(number=1\), the code now returns"),
         (["sleep"], r"the code now starts a timer at .*test_determinism\.py"),
-        (["refuse"], r'the code now runs activity refuse\("x"\)'),
+        (["refuse"], r'the code now runs activity refuse\(text="x"\)'),
         (["add", "add"], "WorkflowExecutionCompleted, the code now runs activity add_one"),
     ],
 )

@@ -278,3 +278,33 @@ async def test_failures_are_logged_by_how_much_they_matter(embedded, caplog):
     logged = [(r.levelname, "in hopeless" in r.getMessage()) for r in caplog.records]
     assert logged == [("WARNING", True), ("INFO", False), ("ERROR", True), ("ERROR", True)]
     assert counted("activity", "hopeless") == counted("workflow", "doomed") == 1
+
+
+async def test_a_cancel_outlives_an_anyio_group_that_is_failing(embedded):
+    has_failed, may_end = asyncio.Event(), asyncio.Event()
+
+    @perdure.activity
+    async def slow() -> None:
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        has_failed.set()
+        await may_end.wait()
+
+    @perdure.workflow
+    async def order() -> None:
+        with contextlib.suppress(ExceptionGroup):
+            async with anyio.create_task_group() as group:
+                group.start_soon(perdure.run, slow)
+                await go.receive()
+                raise perdure.Fail("no")
+        await perdure.run(add_one, 1)
+
+    async with working(embedded, order, slow):
+        handle = await embedded.start(order)
+        await has(handle, "activity_task_scheduled")
+        await handle.signal(go)
+        await has_failed.wait()
+        await handle.cancel()
+        may_end.set()
+        with pytest.raises(perdure.Cancelled):
+            await handle

@@ -20,8 +20,8 @@ def steps(monkeypatch):
     """Whether each step that ran ahead was taken."""
     taken, send = [], Connection.send
 
-    def spy(self, request, patience=None):
-        reply = send(self, request, patience)
+    def spy(self, request, *options):
+        reply = send(self, request, *options)
         if isinstance(request, messages.CompleteStep | messages.TakeStride):
             reply.add_done_callback(lambda _: taken.append(reply.exception() is None))
         return reply

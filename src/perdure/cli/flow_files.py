@@ -1,6 +1,6 @@
 """`perdure flow check` and `compile`, which change nothing and need no database."""
 
-import asyncio
+import functools
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from perdure.cli import output, session
+from perdure.cli.commands.common import Common
 from perdure.cli.working import load_module
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.flows import checks, compiler, contracts, reading
@@ -16,7 +17,7 @@ from perdure.flows.contracts import Contract, Contracts
 from perdure.flows.document import Call, Child, Flow, walk, workflow_type
 from perdure.flows.problems import BadFlow
 from perdure.protocol import flows
-from perdure.sdk import connect
+from perdure.sdk.sync import SyncClient
 from perdure.sdk.worker import catalogue
 from perdure.sdk.worker.contracts import describe_all
 
@@ -43,17 +44,13 @@ def compile_file(file: Path, modules: Iterable[str], url: str, namespace: str) -
 
 
 def _descendants(url: str, namespace: str, flow: Flow, bound: Contracts) -> compiler.Children:
-    async def fetch(name: str, version: int) -> flows.StoredFlow:
-        async with connect(url, namespace=namespace) as client:
-            request = flows.GetFlow(namespace, name, False, version)
-            stored: flows.StoredFlow = await client._connection.call(request)
-            return stored
+    with session.connect(Common(db=url, namespace=namespace), "read") as client:
+        return contracts.descendants(flow, bound, functools.partial(_published, client))
 
-    def load(name: str, version: int) -> tuple[Flow, Contracts]:
-        stored = asyncio.run(fetch(name, version))
-        return reading.read(stored.document), contracts.unpack(stored.contracts.encode())
 
-    return contracts.descendants(flow, bound, load)
+def _published(client: SyncClient, name: str, version: int) -> tuple[Flow, Contracts]:
+    stored: flows.StoredFlow = session.call(client, flows.GetFlow("", name, False, version))
+    return reading.read(stored.document), contracts.unpack(stored.contracts.encode())
 
 
 def _check(
@@ -62,7 +59,7 @@ def _check(
     read = read_all(files)
     activities, children = activities_in(modules), dict[str, Contract]()
     if not session.is_missing(url):
-        registered, children = asyncio.run(_ask(url, namespace, [flow for _, flow in read]))
+        registered, children = _ask(url, namespace, [flow for _, flow in read])
         activities += registered
     known = [activity.name for activity in activities] or None
     checked = []
@@ -79,18 +76,15 @@ def _check(
     return checked
 
 
-async def _ask(
+def _ask(
     url: str, namespace: str, parents: list[Flow]
 ) -> tuple[list[Contract], dict[str, Contract]]:
-    async with connect(url, namespace=namespace) as client:
-        known: flows.Catalogue = await client._connection.call(flows.GetCatalogue(namespace))
+    with session.connect(Common(db=url, namespace=namespace), "read") as client:
+        known: flows.Catalogue = session.call(client, flows.GetCatalogue(""))
         children = {child.name: child for child in known.flows}
         for name, version in set().union(*map(contracts.pinned_children, parents)):
             with suppress(NotFound, InvalidArgument):  # the checks name the step
-                stored = await client._connection.call(
-                    flows.GetFlow(namespace, name, False, version)
-                )
-                child = contracts.of_flow(reading.read(stored.document), version)
+                child = contracts.of_flow(_published(client, name, version)[0], version)
                 children[workflow_type(name, version)] = child
     return known.activities, children
 

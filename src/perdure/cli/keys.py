@@ -12,6 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from perdure import runtime
+from perdure.cli import session
+from perdure.cli.commands.common import Common
 from perdure.core import api_key, limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.time import Instant, timestamp
@@ -41,7 +43,8 @@ def revoke(url: str, id: str) -> None:
 
 
 def show(url: str, as_json: bool) -> None:
-    rows = [_row(key) for key in _call(_existing(url), keys.ListKeys()).entries]
+    with session.connect(Common(db=_existing(url)), "read") as client:
+        rows = [_row(key) for key in session.call(client, keys.ListKeys()).entries]
     if as_json:
         print(json.dumps(rows, indent=2))
     elif not rows:

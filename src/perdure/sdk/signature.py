@@ -14,7 +14,7 @@ from typing import Any
 from temporalio.api.common.v1 import Payload, Payloads
 
 from perdure.core import limits
-from perdure.core.payloads import NAME, OMITTED, TYPES
+from perdure.core.payloads import KEYWORDS, NAME, OMITTED, TYPES
 from perdure.sdk import values
 from perdure.sdk.converter import annotations
 from perdure.sdk.converter.reader import Source
@@ -30,6 +30,7 @@ class Signature:
         self._name = name
         self._function = function
         self._returns = returns
+        self._is_wrapped = hasattr(function, "__wrapped__")
         self._source: Source = "function" if returns is Parameter.empty else "caller"
         self._take(list(annotations.parameters(function).parameters.values()))
 
@@ -93,7 +94,7 @@ class Signature:
         returns = self._hints.get("return", Any) if self._source == "function" else self._returns
         if returns in (typing.NoReturn, typing.Never):
             returns = Any
-        return Converter(returns, f"the result of {self._name}()", self._source)
+        return Converter(returns, f"the result of {self._name}()", self._source, True)
 
     @functools.cached_property
     def result(self) -> values.Decoder:
@@ -108,7 +109,8 @@ class Signature:
 
     def encode(self, into: Payloads, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
         """Gives the size. A wrong value fails here."""
-        if kwargs or not self._fewest <= len(args) <= self._positional:
+        by_position, first = len(args), len(into.payloads)
+        if kwargs or not self._fewest <= by_position <= self._positional:
             args = self._in_order(args, kwargs)
         converters = self._converters
         _ = self.result  # an unsupported annotation should fail before the work is done
@@ -117,6 +119,8 @@ class Signature:
                 self._hold_place(into, place).metadata[NAME] = name
             else:
                 converters[place].add(into, value).metadata[NAME] = name
+        if kwargs and self._is_wrapped:
+            into.payloads[first + by_position].metadata[KEYWORDS] = b"true"
         if self._has_rest:
             for value in args[len(self._names) :]:
                 converters[-1].add(into, value)
@@ -165,11 +169,21 @@ class Signature:
                 self._parameters[n].default if p is None else self._converter(n).decode(p)
                 for n, p in enumerate(self._bind(payloads))
             ]
+        if self._is_wrapped and (marked := [KEYWORDS in p.metadata for p in payloads]).count(True):
+            return self._as_called(args, payloads, marked.index(True))
         if not self._has_keywords:
             return args, {}
         split = self._positional
         keywords = (parameter.name for parameter in self._parameters[split:])
         return args[:split], dict(zip(keywords, args[split:], strict=False))
+
+    def _as_called(
+        self, args: list[Any], payloads: Sequence[Payload], by_position: int
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """A decorator can tell keywords from positions, so it is shown the caller's own."""
+        split, given = min(by_position, self._positional), dict(_given(_by_name(payloads)))
+        rest = zip(self._names[split:], args[split:], strict=False)
+        return args[:split], {name.decode(): value for name, value in rest if name in given}
 
     def _is_in_order(self, payloads: Sequence[Payload]) -> bool:
         if not self._fewest <= len(payloads) <= len(self._names):
@@ -224,7 +238,7 @@ class Signature:
 
     def is_same_call(self, recorded: Payloads, now: Payloads) -> bool:
         """For replay. Parameters may have been reordered or renamed since, but not both."""
-        old, new = _by_name(recorded), _by_name(now)
+        old, new = _by_name(recorded.payloads), _by_name(now.payloads)
         place_of = {name: place for place, (name, _) in enumerate(new)}
         if all(name in place_of and name is not None for name, _ in old):
             if len(given := _given(old)) != len(_given(new)):
@@ -241,10 +255,15 @@ class Signature:
         return all(self._is_same_value(place, payload, new[place][1]) for place, payload in pairs)
 
     def _is_same_value(self, place: int, old: Payload, new: Payload) -> bool:
+        decode = self._converter(place).decode
+        kinds = values.identities(old), values.identities(new)
+        if all(kinds) and kinds[0] != kinds[1]:  # as Charge(5) and Refund(5) differ
+            with suppress(Exception):
+                return bool(decode(old) == decode(new))
+            return False
         if old.data == new.data and old.metadata.get("encoding") == new.metadata.get("encoding"):
             return True
         # Equal values can differ as text: a set's order, or a new field that has a default.
-        decode = self._converter(place).decode
         with suppress(Exception):
             if decode(values.without_table(old)) == decode(values.without_table(new)):
                 return True
@@ -261,8 +280,8 @@ def _show_name(name: bytes | None) -> str:
     return "an argument with no name" if name is None else name[:100].decode(errors="replace")
 
 
-def _by_name(input: Payloads) -> list[tuple[Any, Payload]]:
-    return list(zip(_names(input.payloads), input.payloads, strict=True))
+def _by_name(payloads: Sequence[Payload]) -> list[tuple[Any, Payload]]:
+    return list(zip(_names(payloads), payloads, strict=True))
 
 
 def _given(named: list[tuple[Any, Payload]]) -> list[tuple[Any, Payload]]:

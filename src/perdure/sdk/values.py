@@ -12,7 +12,7 @@ from temporalio.api.common.v1 import Payload, Payloads
 
 from perdure.core import limits
 from perdure.core.payloads import TYPES
-from perdure.sdk.converter import annotations, conversions, nodes, reader, support, writer
+from perdure.sdk.converter import annotations, classes, conversions, nodes, reader, support, writer
 from perdure.sdk.converter.faults import Fault, OtherVersion
 from perdure.sdk.errors import BadValue, Unreadable
 from perdure.sdk.workflow import loop
@@ -30,8 +30,12 @@ _ERRORS = (
 class Converter:
     """The values of one parameter, result or message. `what` names it in errors."""
 
-    def __init__(self, annotation: Any, what: str, source: reader.Source = "none") -> None:
+    def __init__(
+        self, annotation: Any, what: str, source: reader.Source = "none", is_result: bool = False
+    ) -> None:
+        """A result may have fields that its reader lacks. An argument is an order, and may not."""
         self.what = what
+        self._is_result = is_result
         self._source = source
         try:
             self._allowed = annotations.expected(annotation)
@@ -53,7 +57,10 @@ class Converter:
             data = writer.encode(value)
             if not (writer.is_plain(value, data) and self._arrives_whole(value, data)):
                 written = writer.Writer(value, data)
-                data, table = written.data, self._checked(written)
+                data, (table, record) = written.data, self._checked(written)
+                # So that every attempt sees the same defaults. A replay could not make them again.
+                if record is not None and loop.running() is None:
+                    return self.add(payloads, record)
         except Fault as fault:
             raise BadValue(f"{self.what} cannot be encoded: {fault}") from None
         if isinstance(value, _BINARY):
@@ -73,15 +80,16 @@ class Converter:
                 return conversions.to_json(arrived) == data  # 1 equals 1.0
         return False
 
-    def _checked(self, written: writer.Writer) -> nodes.Table:
+    def _checked(self, written: writer.Writer) -> tuple[nodes.Table, Any]:
+        """With the value as it would arrive, if a dict in it stands for a record."""
         table = written.table
         check = reader.Reader(table, len(written.data), is_strict=True)
         try:
-            check.read(written.json, table.root, self._allowed)
+            arrived = check.read(written.json, table.root, self._allowed)
         except _ERRORS as error:
             raise BadValue(f"{self.what} does not fit its type: {error}") from None
         table.is_checked, table.rivals = self._source == "function", tuple(sorted(check.rivals))
-        return table
+        return table, arrived if check.has_constructed else None
 
     def encode(self, value: Any, most: int = limits.PAYLOAD_BYTES) -> Payloads:
         payloads = Payloads()
@@ -131,7 +139,7 @@ class Converter:
         json = (
             msgspec.to_builtins(data) if encoding != b"json/plain" else conversions.from_json(data)
         )
-        rebuilder = reader.Reader(table, len(data), self._source)
+        rebuilder = reader.Reader(table, len(data), self._source, is_result=self._is_result)
         return rebuilder.read(json, table.root, self._allowed)
 
     def _decode_other(self, encoding: bytes | None, payload: Payload) -> Any:
@@ -153,6 +161,18 @@ class Converter:
         if fits and (self._validator is None or isinstance(value, Message)):
             return value
         return msgspec.convert(value, self._allowed.annotation, builtin_types=(bytes,))
+
+
+def identities(payload: Payload) -> set[str]:
+    """The records' classes and the enums' members in it, which its JSON does not show."""
+    found = set()
+    with suppress(msgspec.DecodeError):
+        for node in nodes.decode(payload.metadata.get(TYPES, b"")).nodes:
+            if isinstance(node, nodes.Record):
+                found.add(classes.short(node.name))
+            elif isinstance(node, nodes.Member):
+                found.add(f"{classes.short(node.name)}.{node.label}")
+    return found
 
 
 def unreadable(problem: str) -> Unreadable:
@@ -220,7 +240,7 @@ def check_size(payloads: Payloads, what: str, most: int) -> None:
 
 
 def decoder(annotation: Any, what: str) -> Decoder:
-    return Converter(annotation, what, "caller").decode
+    return Converter(annotation, what, "caller", is_result=True).decode
 
 
 _NOTHING = _add_other(Payloads(), None)

@@ -112,7 +112,7 @@ _cached_validator = functools.lru_cache(maxsize=1024)(_validator)
 def _from_builtins(annotation: Any, value: Any) -> Any:
     kind = get_origin(annotation) or annotation
     if is_model(kind):
-        return _to_model(kind, value)
+        return to_model(kind, msgspec.json.encode(value))
     if kind in _CONTAINERS:
         plain, rebuild = _CONTAINERS[kind]
         arguments = get_args(annotation)
@@ -125,12 +125,14 @@ def _from_builtins(annotation: Any, value: Any) -> Any:
     return value  # msgspec reports it if it is not an instance
 
 
-def _to_model(model: Any, value: Any) -> Any:
+def to_model(model: Any, value: bytes | dict[str, Any]) -> Any:
+    """From JSON, or from Python's values."""
     from pydantic import ValidationError  # there is a model, so it is installed
 
     names = {} if reads_its_aliases(model) else {"by_name": True}
     try:
-        return model.model_validate_json(msgspec.json.encode(value), **names)
+        read = model.model_validate_json if isinstance(value, bytes) else model.model_validate
+        return read(value, **names)
     except ValidationError as error:
         # Its own text quotes the input, which must stay out of logs.
         problems = (

@@ -45,6 +45,7 @@ class Member(_Node, frozen=True):
 
     name: str
     value: int
+    label: str | None = None  # the member's name, since auto() renumbers when one is inserted
 
 
 class Record(_Node, frozen=True):
@@ -59,6 +60,7 @@ class Record(_Node, frozen=True):
     stamps: tuple[int, ...] = ()  # a checksum of each field's annotation
     fields_set: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
+    defaults: str = "{}"  # JSON: those of its fields' defaults that are plain; not for a model
 
 
 class Subclass(_Node, frozen=True):

@@ -1,5 +1,6 @@
 """Matches the classes that a payload names to this process's, which a deploy may have changed."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,6 +49,7 @@ class Plan:
     defaults: list[str] = field(default_factory=list)  # new since it was sent
     derived: list[str] = field(default_factory=list)  # new, and only validation can give them
     remade: list[str] = field(default_factory=list)
+    dropped: list[tuple[str, Any, Any]] = field(default_factory=list)  # a name, its key and default
     fields_set: set[str] = field(default_factory=set)
     extras: list[str] = field(default_factory=list)
 
@@ -60,7 +62,6 @@ def make_plan(node: nodes.Record, layout: Layout, allowed: Expected, table: node
     stamps = dict(zip(layout.fields, layout.stamps, strict=False))
     sent_stamps = dict(zip(names, node.stamps, strict=False))
     fields_set, extras = set(node.fields_set), set(node.extras)
-    dropped = []
     for number, (sent, name, key, part) in enumerate(
         zip(node.attributes, names, node.keys or node.attributes, node.parts, strict=True)
     ):
@@ -69,7 +70,7 @@ def make_plan(node: nodes.Record, layout: Layout, allowed: Expected, table: node
         if name not in layout.keys and (number < node.fields or sent in extras):
             if not layout.keeps_unknown_fields:
                 if part != ABSENT and (not layout.is_model or sent in fields_set):
-                    dropped.append(sent)
+                    plan.dropped.append((sent, key, json.loads(node.defaults).get(sent, ...)))
                 continue
             plan.extras += [name] * (part != ABSENT)
         if sent in fields_set:
@@ -83,7 +84,7 @@ def make_plan(node: nodes.Record, layout: Layout, allowed: Expected, table: node
                 fits = fits.loose
             is_inline = part > 0 and isinstance(table.nodes[part - 1], nodes.Inline)
             plan.steps.append((name, None if is_inline else key, part, fits))
-    _add_new(plan, set(names), dropped)
+    _add_new(plan, set(names), [name for name, _, _ in plan.dropped])
     return plan
 
 

@@ -1,7 +1,9 @@
 """Rebuilds a value from its JSON, its table of nodes, and the receiver's annotation."""
 
 import enum
+import functools
 import itertools
+import operator
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -11,7 +13,16 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from perdure.sdk.converter import annotations, classes, conversions, kinds, nodes, plans, records
+from perdure.sdk.converter import (
+    annotations,
+    classes,
+    conversions,
+    kinds,
+    nodes,
+    plans,
+    records,
+    versions,
+)
 from perdure.sdk.converter.annotations import ANY, ANY_OPTION, Expected, Option
 from perdure.sdk.converter.conversions import from_json, to_json
 from perdure.sdk.converter.faults import Fault, OtherVersion
@@ -53,7 +64,10 @@ class Reader:
         size: int,
         source: Source = "none",
         is_strict: bool = False,
+        is_result: bool = False,
     ) -> None:
+        self._is_result = is_result
+        self.has_constructed = False  # a record, from a dict
         self._is_native = table is not None
         self._table = table or nodes.Table(PLAIN, [])
         self._is_trusted = source == "function" and self._table.is_checked
@@ -170,6 +184,13 @@ class Reader:
             self._may_convert = could_convert
         if allowed.is_any:
             return build(json, node, kind, ANY_OPTION)
+        if (
+            kind is dict
+            and self._is_native
+            and self._may_convert
+            and (one := _only_record(allowed))
+        ):
+            return self._construct(json, node, one)
         is_json = kind in (list, tuple, dict)
         alike = takers or [o for o in allowed.options if o.kind in known.values()]
         is_only_one = len(alike) == len(allowed.options) == 1
@@ -179,6 +200,24 @@ class Reader:
                 raise _misfit(allowed, f"{node.kind} with repeated items")
             return built
         return self._convert(json, allowed, node.kind, is_json)
+
+    def _construct(self, json: Any, node: nodes.Entries, option: Option) -> Any:
+        """A record from a dict, whose values keep the types that they were sent with."""
+        self.has_constructed = True
+        layout = records.layout_of(option.kind)
+        assert layout is not None
+        if layout.is_model and node == _PLAIN_NODES[dict]:
+            return validate(json, annotations.expected(option.annotation))
+        if layout.is_model:
+            return conversions.to_model(option.kind, self._entries(json, node, dict, ANY_OPTION))
+        if unknown := json.keys() - layout.keys.keys():
+            raise Fault(f"{option.kind.__name__} has no field {min(unknown)!r:.100}")
+        allowed = [option.fields.get(name, ANY) for name in json]
+        values = self._all(json.values(), node.parts, allowed, json)
+        try:
+            return layout.construct(dict(zip(json, values, strict=True)))
+        except (TypeError, ValueError) as error:
+            raise Fault(str(error)) from None
 
     def _all(
         self, items: Any, parts: tuple[int, ...], allowed: Iterable[Expected], places: Iterable[Any]
@@ -261,11 +300,7 @@ class Reader:
         if kind is None:
             self._check_absent(node.name, allowed)
             return self.read(json, node.value, allowed)
-        try:
-            member = kind(self.read(json, node.value, ANY))
-        except ValueError:
-            raise OtherVersion(f"it is not a value that {kind.__name__} has now") from None
-        return self._fit(member, json, allowed)
+        return self._fit(_member(kind, node.label, self.read(json, node.value, ANY)), json, allowed)
 
     def _subclass(self, json: Any, node: nodes.Subclass, allowed: Expected) -> Any:
         kind = self._class(node.name, allowed)
@@ -289,6 +324,8 @@ class Reader:
             return json if allowed.is_any else self._convert(json, allowed, node.name, False)
         self._spend(len(node.parts) * _ATTRIBUTE_BYTES)
         layout, state = plan.layout, {}
+        if plan.dropped and not self._is_result:
+            versions.check_dropped(json, plan)
         for name, key, part, fits in plan.steps:
             inner = json if key is None else json[key]
             if part != PLAIN or type(inner) not in fits.scalars:
@@ -298,9 +335,11 @@ class Reader:
                     if part != PLAIN or inner is not None or not layout.defaults_to_none(name):
                         raise fault.under(name) from None
             state[name] = inner
-        remade = _remake(json, plan, state) if plan.remade or plan.derived else None
-        for name in plan.defaults:
-            state[name] = layout.defaults[name]()
+        remade = None
+        if plan.remade or plan.derived or plan.defaults:
+            anew = functools.partial(validate, json, annotations.expected(layout.kind))
+            remade = versions.remake(anew, plan, state) if plan.remade or plan.derived else None
+            state |= versions.new_fields(anew, plan, state)
         if isinstance(layout, records.Model):
             return layout.make_model(state, set(plan.fields_set), plan.extras, remade)
         return layout.make(state, remade)
@@ -336,6 +375,12 @@ def _has_no_rival(allowed: Expected) -> bool:
     return not allowed.is_any and len(allowed.options) in (1, len(allowed.scalars) + 1)
 
 
+def _only_record(allowed: Expected) -> Option | None:
+    options = [option for option in allowed.options if option.kind not in allowed.scalars]
+    layout = records.layout_of(options[0].kind) if len(options) == 1 else None
+    return options[0] if isinstance(layout, records.Model | records.Dataclass) else None
+
+
 def _namesake(name: str, allowed: Expected) -> Any:
     """The annotation's class of that name, which has moved to another module."""
     found = [o.kind for o in allowed.options if o.kind.__name__ == classes.short(name)]
@@ -349,6 +394,19 @@ def _are_plain(items: Iterable[Any], parts: tuple[int, ...], allowed: Expected) 
 def _check_constraints(option: Option, json: Any) -> None:
     if option.constrained and (validator := conversions.validator(option.constrained)):
         _run(validator, json)
+
+
+def _member(kind: Any, label: str | None, value: Any) -> Any:
+    """By its name. Only text can stand for a member that has been renamed."""
+    members = kind.__members__
+    if label in members:
+        return members[label]
+    if label and issubclass(kind, enum.Flag) and members.keys() >= set(label.split("|")):
+        return functools.reduce(operator.or_, map(members.get, label.split("|")))
+    with suppress(ValueError):
+        if (member := kind(value))._name_ == label or isinstance(value, str):
+            return member
+    raise OtherVersion(f"{kind.__name__} has no member {label} now")
 
 
 def _scalar(json: Any, node: nodes.Scalar) -> Any:
@@ -384,21 +442,3 @@ def _as_subclass(kind: Any, inner: Any) -> Any:
     else:
         base.__init__(value, inner)
     return value
-
-
-def _remake(json: Any, plan: plans.Plan, state: dict[str, Any]) -> Any:
-    """Validates the record's JSON, and adds to `state` what only that can give."""
-    layout = plan.layout
-    try:
-        remade = validate(json, annotations.expected(layout.kind))
-    except Fault as fault:
-        raise OtherVersion(str(fault)) from None
-    made = layout.state(remade)
-    changed = (name for name in layout.fields if name in state and made.get(name) != state[name])
-    if plan.derived and (name := next(changed, None)):
-        raise OtherVersion(
-            f"{layout.kind.__name__} was sent without {', '.join(plan.derived)}, and validating "
-            f"it again would change {name}; give the new attribute a default"
-        )
-    state.update({name: made[name] for name in (*plan.remade, *plan.derived) if name in made})
-    return remade

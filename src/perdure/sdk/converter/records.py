@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import types
 import zlib
 from collections.abc import Callable, Collection, Iterable
@@ -41,7 +42,10 @@ class Layout:
         self.keys: dict[str, str | int | None] = {}  # where each field is in the JSON
         self.defaults: dict[str, Callable[[], Any]] = {}
         self.aliases: dict[Any, str] = {}  # other names that a field answers to
+        self._constants: dict[str, Any] = {}
+        self.has_hook = hasattr(kind, "__post_init__") or hasattr(kind, "__attrs_post_init__")
         self._read_fields()
+        self.plain_defaults = json.dumps(self._constants, separators=(",", ":"))
         self.fields = tuple(self.keys)
 
     def _read_fields(self) -> None:
@@ -90,6 +94,9 @@ class Layout:
             self.defaults[name] = factory
         elif default is not missing:
             self.defaults[name] = lambda: default
+        usual = factory() if factory is list or factory is dict else default
+        if usual is None or type(usual) in (bool, int, float, str) or factory in (list, dict):
+            self._constants[name] = usual
 
 
 class Dataclass(Layout):
@@ -179,6 +186,9 @@ class Model(Layout):
                 )
         self.stamps = tuple(zlib.crc32(repr(f.annotation).encode()) >> 12 for f in fields.values())
         self.private = self.kind.__private_attributes__
+        self.has_hook = bool(
+            self.kind.__pydantic_post_init__ or self.kind.__pydantic_decorators__.model_validators
+        )
         for name, private in self.kind.__private_attributes__.items():
             if private.default_factory or type(private.default).__name__ != "PydanticUndefinedType":
                 self.defaults[name] = private.default_factory or private.get_default

@@ -102,7 +102,8 @@ class Writer:
         if kinds.ENTRIES.get(name) is kind:
             return self._entries(value, shown)
         if isinstance(value, enum.Enum):
-            return self._add(nodes.Member(self._name(kind), self._part(value.value, holder, key)))
+            part = self._part(value.value, holder, key)
+            return self._add(nodes.Member(self._name(kind), part, value._name_))
         if layout := records.layout_of(kind):
             return self._record(value, layout, holder, key)
         if (node := _leaf(value)) is None:
@@ -201,6 +202,7 @@ class Writer:
             layout.stamps,
             tuple(sorted(value.__pydantic_fields_set__)) if layout.is_model else (),
             tuple(value.__pydantic_extra__ or ()) if layout.is_model else (),
+            layout.plain_defaults,
         )
         number = self._add(node)
         if is_flat:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from temporalio.api.command.v1 import Command, ScheduleActivityTaskCommandAttributes
-from temporalio.api.common.v1 import Payloads
+from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.api.enums.v1 import CommandType, EventType, ParentClosePolicy, WorkflowIdReusePolicy
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
@@ -14,6 +14,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from perdure.core import failures as engine_failures
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
+from perdure.core.payloads import NAME
 from perdure.core.time import SECOND
 from perdure.sdk import failures, options, origins, values
 from perdure.sdk.functions import Function
@@ -239,5 +240,12 @@ def cancel_command(namespace: str, id: str, *, is_child: bool) -> Command:
 
 
 def show_call(name: str, input: Payloads) -> str:
-    shown = (payload.data.decode(errors="replace") or "null" for payload in input.payloads)
-    return f"{name}({', '.join(text if len(text) < 200 else text[:200] + '…' for text in shown)})"
+    return f"{name}({', '.join(map(_show_argument, input.payloads))})"
+
+
+def _show_argument(payload: Payload) -> str:
+    text = payload.data[:800].decode(errors="replace") or "null"
+    name = payload.metadata.get(NAME, b"").decode(errors="replace")
+    kinds = ", ".join(sorted(values.identities(payload)))
+    shown = (text if len(text) < 200 else text[:200] + "…") + (kinds and f" as {kinds:.200}")
+    return f"{name}={shown}" if name else shown

@@ -5,9 +5,10 @@ It then polls them with `call_soon` until they end, which would keep the workflo
 for history. So polls run only as long as something else does.
 """
 
+from asyncio import Future
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from perdure.sdk.workflow.loop import Callback
@@ -28,6 +29,12 @@ class CancelScopes:
         self._polls: list[Callback] = []
         self._held: list[tuple[int, list[Callback]]] = []
         self._is_due = False
+        self.unwinding: list[Future[Any]] = []  # a task, for each cancel that no scope has caught
+
+    def is_cancelling(self) -> bool:
+        """Another cancel would now be taken for the scope's own, and be caught with it."""
+        self.unwinding = [task for task in self.unwinding if not task.done()]
+        return bool(self.unwinding)
 
     def hold_wake_ups(self, task_number: int, ready_before: int) -> None:
         """Of a task that has just been cancelled."""

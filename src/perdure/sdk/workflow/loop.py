@@ -60,8 +60,15 @@ class Task(asyncio.Task[Any]):
         loop.scopes = loop.scopes or cancel_scopes.CancelScopes(loop.ready, loop.call_soon)
         ready_before, is_cancelled = len(loop.ready), super().cancel(msg)
         loop.scopes.hold_wake_ups(self.number, ready_before)
+        loop.scopes.unwinding.append(self)
         loop.scopes.resume()
         return is_cancelled
+
+    def uncancel(self) -> int:
+        loop: Any = self.get_loop()
+        if loop.scopes is not None and self in loop.scopes.unwinding:
+            loop.scopes.unwinding.remove(self)
+        return super().uncancel()
 
 
 class Stopping(asyncio.Future[None]):

@@ -50,7 +50,7 @@ class Message:
 
     @functools.cached_property
     def _result(self) -> values.Converter:
-        return values.Converter(self._types[-1], f"the result of {self!r}", "function")
+        return values.Converter(self._types[-1], f"the result of {self!r}", "function", True)
 
     def _encode(self, value: Any) -> Payloads:
         """A wrong value fails at its sender. None is no payload, as other SDKs' handlers expect."""

@@ -104,7 +104,9 @@ class Run:
             self.loop.call_soon(self._main.cancel)
 
     def _deliver_cancel(self) -> None:
-        """It waits for the steps that clean up after an earlier one."""
+        """It waits for the steps that clean up after an earlier one, or after a cancel scope."""
+        if self.loop.scopes is not None and self.loop.scopes.is_cancelling():
+            return
         if not self.is_ending and not any(call.is_clean_up for call in self.calls):
             self.is_cancel_due = False
             self._main.cancel()
