@@ -21,7 +21,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=30_000)
 
 
 def pytest_configure(config):

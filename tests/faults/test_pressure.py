@@ -139,3 +139,20 @@ async def test_a_burst_waits_in_its_client_and_is_sent_once(database, monkeypatc
         await asyncio.gather(*(client.start(stamp, "job") for _ in range(3000)))
     starts = [call for call in sent if hasattr(call.request, "activity_id")]
     assert len(starts) == database.count("activities") == 3000
+
+
+@only_sqlite
+async def test_a_burst_that_holds_the_loop_heartbeats_for_its_activities(database, monkeypatch):
+    monkeypatch.setattr("perdure.sdk.window._PLACES", 300)
+    has_begun = asyncio.Event()
+
+    @perdure.activity(heartbeat=600)
+    async def quiet() -> None:
+        has_begun.set()
+        await asyncio.Event().wait()
+
+    async with perdure.connect(database.url) as client, perdure.Worker(client, [quiet], grace=0):
+        handle = await client.start(quiet)
+        await has_begun.wait()
+        await asyncio.gather(*(client.start(stamp, "job") for _ in range(1000)))
+        assert (await handle.describe()).heartbeat_at is not None

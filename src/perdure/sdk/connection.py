@@ -8,6 +8,7 @@ import random
 import socket
 import time
 from typing import Any, TypeAlias
+from weakref import WeakSet
 
 from google.protobuf.message import Message as Proto
 from temporalio.api.workflowservice import v1 as api
@@ -59,6 +60,7 @@ class Connection:
         self._has_answered = False
         self._links: dict[Loop, Link] = {}
         self._windows: dict[tuple[Loop, type], Window] = {}
+        self.long_turn_listeners: WeakSet[Any] = WeakSet()
         self._warned_at: dict[object, float] = {}
         self._host = socket.gethostname()
 
@@ -137,13 +139,17 @@ class Connection:
     def _window(self, request: Any, loop: Loop) -> Window:
         key = loop, type(request)
         if (window := self._windows.get(key)) is None:
-            window = Window(lambda: self.send(api.GetClusterInfoRequest()))
+            window = Window(lambda: self.send(api.GetClusterInfoRequest()), self._note_long_turn)
             live = {other: old for other, old in self._windows.items() if not other[0].is_closed()}
             self._windows = {**live, key: window}
         if window.is_in_use:
             inner = getattr(request, "start", request)
             window.note_size(inner.ByteSize() if isinstance(inner, Proto) else 0)
         return window
+
+    def _note_long_turn(self) -> None:
+        for listener in list(self.long_turn_listeners):
+            listener.on_long_turn()
 
     def warn(self, topic: object, message: str, *args: object) -> None:
         """Once in a while for each topic, since thousands of calls can share one trouble."""

@@ -22,8 +22,15 @@ _ROUND_SECONDS = 1
 class Window:
     """Belongs to one event loop."""
 
-    def __init__(self, confirm: Callable[[], Awaitable[object]]) -> None:
-        """`confirm` makes a call that the engine answers after those that came before it."""
+    def __init__(
+        self, confirm: Callable[[], Awaitable[object]], on_long_turn: Callable[[], None]
+    ) -> None:
+        """`confirm` makes a call that the engine answers after those that came before it.
+
+        `on_long_turn` is called now and then while so many calls join that the loop does not turn.
+        """
+        self._on_long_turn = on_long_turn
+        self._joined = 0  # in this turn of the loop
         self._confirm = confirm
         self._round = 0
         self._taken = 0  # places, by this round's calls
@@ -60,7 +67,13 @@ class Window:
 
     async def wait(self) -> Error | None:
         """For the caller's turn. If the engine cannot be reached, this gives the reason."""
-        turn: asyncio.Future[Error | None] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        self._joined += 1
+        if self._joined == 1:
+            loop.call_soon(setattr, self, "_joined", 0)
+        elif self._joined % _PLACES == 0:
+            self._on_long_turn()
+        turn: asyncio.Future[Error | None] = loop.create_future()
         self._line.append(turn)
         if self._usher is None:
             self._usher = asyncio.create_task(self._let_all_in())

@@ -227,6 +227,12 @@ class Attempt(Context):
         with suppress(RuntimeError):  # the loop has closed
             self._slots.loop.call_soon_threadsafe(callback, *args)
 
+    def _repeat_heartbeat(self) -> None:
+        if self._task.options.heartbeat and not self.has_thread:
+            self._send_heartbeat(
+                self._reported or Payloads.FromString(self._task.heartbeat_details)
+            )
+
     def _send_heartbeat(self, details: Payloads) -> None:
         self._slots.heartbeats.note(self._task.token, details, self._task.options.heartbeat)
 

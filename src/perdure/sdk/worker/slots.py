@@ -45,6 +45,14 @@ class Slots:
         self._free = size
         self._has_processes = any(a.given.get("executor") for a in activities.values())
         self.free_threads = threads if any(map(needs_thread, activities.values())) else size
+        lease.connection.long_turn_listeners.add(self)
+
+    def on_long_turn(self) -> None:
+        """A burst of calls keeps the loop from its activities, which is no fault of theirs."""
+        if asyncio.get_running_loop() is self.loop:
+            for attempt in list(self.lease.held.values()):
+                if isinstance(attempt, Attempt) and attempt._slots is self:
+                    attempt._repeat_heartbeat()
 
     def _room(self) -> int:
         # Any task may need a thread or a process, and would use up its timeout waiting for one.
