@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import perdure
 from console.tests import jobs
-from console.tests.support import card, choose, expect_status, press, submit, visit
+from console.tests.support import call, card, choose, expect_status, press, submit, visit
 
 
 def test_a_reset_names_the_run_that_it_ends(page, client):
@@ -48,8 +48,7 @@ def test_a_step_from_before_a_resume_can_be_opened(page, client, tmp_path):
     expect(card(page, "Result")).to_contain_text("kept")
 
 
-def test_a_limit_is_replaced_only_on_purpose(page, client):
-    client.run(jobs.weigh, 1)
+def test_a_limit_is_replaced_only_on_purpose(page):
     visit(page, "/limits")
     press(page, "Set a limit")
     expect(submit(page, Name="scales", Most_starts="9")).to_contain_text("is now 2 at once")
@@ -58,6 +57,7 @@ def test_a_limit_is_replaced_only_on_purpose(page, client):
 def test_a_schedule_is_created_edited_and_says_that_it_skipped(page, client):
     visit(page, "/schedules")
     press(page, "New schedule")
+    page.get_by_label("Kind").select_option("workflow")
     submit(page, Id="made", When="every 1000d 1h 1s", Type="counter")
     expect(page.locator(".subtitle")).to_have_text("Every 1000d 1h 1s")
     for outcome in ("Started made-", "Nothing was started"):
@@ -74,13 +74,23 @@ def test_a_scheduled_activity_gets_its_declared_options(page, client):
     client.run(jobs.weigh, 1)
     visit(page, "/schedules")
     press(page, "New schedule")
-    page.get_by_label("Kind").select_option("activity")
+    expect(page.locator("datalist option[value=weigh]")).to_be_attached()
     submit(page, Id="weekly", When="0 0 29 2 *", Type="weigh", Input="2.0")
     press(page, "Trigger")
     submit(page)
     card(page, "Recent runs").get_by_role("link", name="weekly").click()
     expect(card(page, "Result")).to_contain_text('"2.0"')
     expect(card(page, "Timeouts")).to_contain_text("Start to close42s")
+
+
+def test_an_edited_schedule_keeps_the_names_of_its_arguments(page, client):
+    client.schedule(perdure.Schedule("named", cron="0 0 29 2 *"), jobs.weigh, 5)
+    visit(page, "/schedule", id="named")
+    press(page, "Edit")
+    submit(page, Input="6")
+    expect(card(page, "Input")).to_contain_text("6")
+    stored = call(page, "temporal/DescribeSchedule?noPayloadShorthand", scheduleId="named")
+    assert "perdure-name" in str(stored)
 
 
 def test_a_stalled_server_is_noticed_and_the_page_catches_up(page, server, client):

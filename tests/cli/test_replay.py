@@ -78,9 +78,9 @@ def test_only_the_open_runs_that_would_break_are_named(cli, module, place, capsy
     }
     who, step, line, error = cli("replay", new, *place.arguments, status=1).splitlines()
     assert who.startswith("large (order, run ")
-    assert step == '  Step: event 11, which runs activity pay("insurance")'
+    assert step == '  Step: event 11, which runs activity pay(what="insurance")'
     assert line.endswith(f"{new}:15")
-    assert 'the code now runs activity pay("cover")' in error
+    assert 'the code now runs activity pay(what="cover")' in error
     assert cli.err.endswith("Replayed 2; 1 would break.\n")
     assert cli("replay --status completed", new, *place.arguments, status=1).startswith("closed ")
 

@@ -2,6 +2,7 @@
 
 from perdure.engine.committer import Committer
 from perdure.protocol import insight
+from perdure.protocol.limits import SetLimit
 from tests.databases import SqliteFile
 from tests.harness import NAMESPACE, start_request
 
@@ -25,3 +26,17 @@ def test_many_are_set_aside_in_few_batches(open_engine, clock, database, monkeyp
     assert {one.id for one in listed} == {f"bad{number}" for number in range(1, 1200, 2)}
     [problem] = [p for p in engine.call(insight.GetHealth(NAMESPACE)).problems if p.count == 600]
     assert problem.kind == "damaged"
+
+
+def test_a_limit_whose_counts_are_damaged_begins_anew(open_engine, clock, database):
+    first = open_engine()
+    first.call(SetLimit(NAMESPACE, "work", concurrent=1))
+    for id in "abc":
+        first.start(id)
+    first.close()
+    junk = "'text'" if isinstance(database, SqliteFile) else "'\\xc1'"
+    database.sql(f"UPDATE documents SET state = {junk} WHERE label = 'gate'")
+    engine = open_engine()
+    for _ in range(3):
+        engine.poll().complete()
+    assert [engine.job(id).state for id in "abc"] == ["COMPLETED"] * 3

@@ -85,3 +85,8 @@ def test_a_bad_file_is_told_by_its_cause(source, message):
 def test_the_published_schema_is_current():
     """Update it with: perdure flow schema > docs/flow.schema.json"""
     assert json.loads((ROOT / "docs/flow.schema.json").read_text()) == json_schema()
+
+
+def test_a_default_keeps_its_floats():
+    text = '{"format": 1.0, "name": "f", "inputs": [{"name": "a", "default": {"rate": 1.0}}]}'
+    assert '"rate": 1.0' in reading.write(reading.read(text))

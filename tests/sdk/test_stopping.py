@@ -170,3 +170,23 @@ async def test_any_exception_fails_the_attempt_with_its_traceback(embedded, erro
 
     with pytest.raises(perdure.Failed, match=f"(?s)in explode.*{error.__name__}"):
         await run(embedded, perdure.activity(explode_async if is_async else explode, retry=ONCE))
+
+
+async def test_a_pause_spends_no_attempt_even_if_the_clean_up_raises(embedded):
+    began = asyncio.Queue()
+
+    @perdure.activity(retry=perdure.Retry(max_attempts=1))
+    async def fragile() -> int:
+        began.put_nowait(attempt := perdure.context().info.attempt)
+        try:
+            return attempt if attempt > 1 else await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            raise OSError("cannot clean up") from None
+
+    async with perdure.Worker(embedded, [fragile]):
+        handle = await embedded.start(fragile)
+        await began.get()
+        await handle.pause()
+        await eventually(lambda: embedded.count("ExecutionStatus = 'Paused'"))
+        await handle.unpause()
+        assert await handle == 2

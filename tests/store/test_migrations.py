@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import apsw
+import psycopg
 import pytest
 
 from perdure.core.errors import EngineStopped
@@ -212,3 +213,9 @@ def test_a_kill_during_a_migration_leaves_the_old_format_whole(database, open_en
     assert Programs().run("-c", KILLED_WHILE_MIGRATING, database.url)[0] == -9
     assert version_of(database) == 2
     assert open_engine().drain("elsewhere") == ["queued"]
+
+
+def test_a_frozen_older_process_counts_on_postgresql(monkeypatch):
+    load(database := PostgresSchema(), 2, monkeypatch)
+    with psycopg.connect(database.server, application_name="perdure"):
+        assert "An older process is using it" in perdure_command(database, "migrate")[1]

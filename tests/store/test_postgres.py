@@ -281,7 +281,7 @@ def test_an_engine_carries_on_after_its_sessions_are_ended(engine, database, clo
     assert engine.list() == ["job"]
     database.sql(
         "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity"
-        f" WHERE application_name = 'perdure' AND query LIKE '%{database.schema}%'"
+        f" WHERE application_name = 'Perdure' AND query LIKE '%{database.schema}%'"
     )
     for call in (job.describe, engine.list):
         with suppress(Unavailable):

@@ -41,19 +41,36 @@ def test_a_copy_in_the_middle_of_a_batch_lets_no_other_writer_in(tmp_path):
     assert status and f"{ShutOut.__name__}: process {os.getpid()} " in output
 
 
-@pytest.mark.parametrize("how", [os.link, os.rename])
-def test_a_second_path_to_a_live_file_is_refused_and_nothing_is_lost(tmp_path, how):
+def test_a_second_path_to_a_live_file_is_refused_and_nothing_is_lost(tmp_path):
     first, second = tmp_path / "first.db", tmp_path / "second.db"
     with perdure.connect_sync(first) as client:
         client.start(job)
-        how(first, second)
+        os.link(first, second)
         status, output = count(second)
         assert status == 1 and ("hard link" in output)
-        if how is os.rename:
-            with pytest.raises(BadDatabase, match="move it back"):
-                SqliteDatabase(str(first))
         client.start(job)
-    assert count(first if how is os.link else second) == (0, "2\n")
+    assert count(first) == (0, "2\n")
+
+
+@pytest.mark.parametrize("what", ["file", "wal"])
+def test_an_engine_whose_file_is_taken_away_saves_its_work_and_stops(tmp_path, what):
+    first, second = tmp_path / "first.db", tmp_path / "second.db"
+    with perdure.connect_sync(first) as client:
+        client.start(job.options(id="before"))
+        first.rename(second) if what == "file" else os.unlink(f"{first}-wal")
+        with pytest.raises(perdure.Unavailable, match="moved, replaced or deleted"):
+            client.start(job)
+        with perdure.connect_sync(second if what == "file" else first) as other:
+            assert other.count("ActivityId = 'before'") == 1
+
+
+def test_a_new_client_lists_while_another_process_holds_the_write_lock(tmp_path):
+    with perdure.connect_sync(path := tmp_path / "perdure.db") as client:
+        client.start(job)
+    with closing(SqliteDatabase(str(path))) as holder:
+        holder.begin()
+        assert count(path)[1].splitlines()[0] == "1"
+        holder.rollback()
 
 
 @pytest.mark.parametrize(

@@ -15,16 +15,25 @@ export function useSaving(flow: Flow, first: Summary, isAllowed: boolean) {
   const [trouble, setTrouble] = useState<{ message: string; theirs?: Stored; flow: Flow }>();
   const last = useRef(saved);
   const queue = useRef(Promise.resolve(true));
+  const unanswered = useRef(new Set<string>());
   const isDirty = flow !== saved.flow;
 
   function settle(flow: Flow, summary: Summary) {
     setSaved((last.current = { flow, summary }));
     setTrouble(undefined);
+    unanswered.current.clear();
   }
 
-  async function send(revision: number) {
+  /** A save that got no answer may have been carried out, and is then no conflict. */
+  async function isOwn({ document }: Stored) {
+    const written = (sent: string) =>
+      perdure<Checked>("CheckFlow", { document: sent }).then((one) => one.document, String);
+    return (await Promise.all([...unanswered.current].map(written))).includes(document);
+  }
+
+  async function send(revision: number): Promise<boolean> {
+    const document = JSON.stringify(flow);
     try {
-      const document = JSON.stringify(flow);
       settle(flow, await perdure<Summary>("SaveFlow", { document, revision }));
       return true;
     } catch (error) {
@@ -33,6 +42,8 @@ export function useSaving(flow: Flow, first: Summary, isAllowed: boolean) {
       );
       const isGone = "status" in now && now.status === 404;
       const theirs = "summary" in now && now.summary.revision !== revision ? now : undefined;
+      if (theirs && (await isOwn(theirs))) return send(theirs.summary.revision);
+      if (!(error as ApiError).isRefusal) unanswered.current.add(document);
       const message = isGone ? "This flow has been deleted." : (error as Error).message;
       setTrouble({ message, theirs, flow });
       return false;

@@ -49,7 +49,7 @@ const mayBeDone = (error: unknown) => error instanceof ApiError && !error.isRefu
 function errorText(error: Error, action: Action): string {
   const text = capital(error.message);
   if (action.onlyReads || !mayBeDone(error)) return text;
-  return `${text.replace(/\.?$/, ".")} This may have been done. Pressing again will not do it twice.`;
+  return `${text.replace(/\.?$/, ".")} This may have been done. Pressing again here will not do it twice.`;
 }
 
 /** By then another button may be under the pointer, such as Unpause in place of Pause. */

@@ -84,7 +84,7 @@ export function FieldInput({ name, field }: { name: string; field: Field }) {
             </option>
           ))}
         </select>
-      ) : kind === "json" ? (
+      ) : kind === "json" || initial?.includes("\n") ? (
         <textarea {...common} placeholder={placeholder} rows={4} spellCheck={false} />
       ) : (
         <input
@@ -111,12 +111,14 @@ export function FieldInput({ name, field }: { name: string; field: Field }) {
   );
 }
 
+const EDITS = " One that you change is sent as the plain JSON that you see.";
+
 export const argumentsField = (label: string, values?: Payloads): Field => ({
   label,
   initial: valuesOf(values).map(pretty).join(",\n"),
   kind: "json",
   placeholder: '"text", 42, {"key": true}',
-  hint: "JSON. Put commas between several values.",
+  hint: `JSON. Put commas between several values.${values ? EDITS : ""}`,
 });
 
 /** Half as wide as the dialog, like `numberField`. Zero is shown as empty. */

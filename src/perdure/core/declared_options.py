@@ -1,5 +1,6 @@
 """An activity's options as its code declares them, for starts that are made without that code."""
 
+from perdure.core.gates import Asked
 from perdure.core.record import Document
 
 
@@ -9,3 +10,4 @@ class DeclaredOptions(Document, frozen=True):
     LABEL = "declared options"
 
     start: bytes  # a StartActivityExecutionRequest with no id or input
+    limits: tuple[Asked, ...] = ()  # with no keys

@@ -72,7 +72,7 @@ def workflow(
     for name in _OF_SCHEDULES:
         first.search_attributes.indexed_fields.pop(name, None)
     if input is not None:
-        first.input.CopyFrom(_edited(first.input, input))
+        first.input.CopyFrom(edited(first.input, input))
     envelope = events.pick(began, "user_metadata")
     run = starting.begin(records, base.namespace, first, request_id=request_id, **envelope)
     run.schedule_task()
@@ -102,7 +102,7 @@ def _brief(stored: Brief, base: Activity, input: Payloads | None, is_same_work: 
     if input is None:
         return brief
     return replace(
-        brief, input=_edited(Payloads.FromString(stored.input), input).SerializeToString()
+        brief, input=edited(Payloads.FromString(stored.input), input).SerializeToString()
     )
 
 
@@ -114,15 +114,16 @@ def _gates(records: Records, name: str, header: bytes) -> tuple[str, ...]:
     return declaring.declare(records, name, declared._replace(asked=unknown))
 
 
-def _edited(stored: Payloads, typed: Payloads) -> Payloads:
+def edited(stored: Payloads, typed: Payloads) -> Payloads:
     """An unchanged value keeps its payload. A changed one keeps only its parameter's name."""
     merged = Payloads()
     merged.CopyFrom(typed)
     for old, new in zip(stored.payloads, merged.payloads, strict=False):
         if _content(old) == _content(new):
             new.CopyFrom(old)
-        elif payloads.NAME in old.metadata:
-            new.metadata[payloads.NAME] = old.metadata[payloads.NAME]
+        else:
+            kept = {payloads.NAME, payloads.KEYWORDS}.intersection(old.metadata)
+            new.metadata.update({key: old.metadata[key] for key in kept})
     return merged
 
 

@@ -1,5 +1,6 @@
 """Keeps the gates' counts true, whatever has happened to their activities."""
 
+from msgspec import DecodeError
 from msgspec.structs import replace
 
 from perdure.core import declaring, gates
@@ -23,11 +24,26 @@ def lacks_operators_gate(batch: Batch, activity: Activity) -> bool:
     return all(gates.limit_and_key(gate)[0] != activity.type for gate in activity.gates)
 
 
+def _counted_anew(batch: Batch, key: tuple[str, str, str]) -> Gate:
+    batch.flush()
+    batch.store.discard(Gate, key)
+    gate = Gate(key, batch.now + _IDLE_CHECK)
+    batch.put(gate := replace(gate, waiting=len(batch.store.backlog(gate.line(), 2**31))))
+    batch.errors.append(
+        f"the counts of the limit {gates.limit_and_key(key[2])[0]!r} were damaged, and begin anew "
+        "without the attempts that it had already let in"
+    )
+    return gate
+
+
 class _Tally:
     """A gate's counts while a batch works on them."""
 
     def __init__(self, batch: Batch, key: tuple[str, str, str]) -> None:
-        stored = batch.get(Gate, key)
+        try:
+            stored = batch.get(Gate, key)
+        except DecodeError:
+            stored = _counted_anew(batch, key)
         self.is_new = stored is None
         self.gate = gate = stored or Gate(key, batch.now + _IDLE_CHECK)
         namespace = batch.get(Namespace, key[1])
@@ -37,6 +53,7 @@ class _Tally:
         self.starts = 0
 
     def current(self, now: int) -> Gate:
+        self.tickets, self.running = max(self.tickets, 0), max(self.running, 0)  # see _counted_anew
         gate = replace(self.gate, tickets=self.tickets, running=self.running, waiting=self.waiting)
         if self.starts:
             gate, self.starts = gate.started(self.rule, self.starts, now), 0
@@ -67,7 +84,7 @@ class Gatekeeper:
             if activity.standing is Standing.OUTSIDE and activity.is_ready():
                 self._recall_rules(activity)
         sets = {(activity.namespace, activity.gates) for activity in (*changed, *deleted)}
-        batch.preload(Gate, {Gate.key_for(name, gate) for name, some in sets for gate in some})
+        batch.try_preload(Gate, {Gate.key_for(name, gate) for name, some in sets for gate in some})
         for activity in deleted:
             self._leave(activity)
         # Those that leave go first, so that those that come find the room.

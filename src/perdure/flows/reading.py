@@ -60,7 +60,7 @@ def read(source: bytes | str) -> Flow:
 
 def write(flow: Flow) -> str:
     """One field a line, in a fixed order and without defaults, so that diffs are small."""
-    data = json.loads(msgspec.json.encode(flow), parse_float=_whole)
+    data = _with_whole_numbers(msgspec.json.encode(flow).decode())
     _tidy(data.get("steps", []))
     return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
 
@@ -74,6 +74,21 @@ def _tidy(steps: list[dict[str, Any]]) -> None:
         for branch in (*branches.values(), *step.get("lanes", ())):
             _tidy(branch)
         steps[place] = {key: step[key] for key in _FIRST if key in step} | step | branches
+
+
+def _with_whole_numbers(text: str) -> Any:
+    """An input's default is the user's own value, in which 100.0 is not 100."""
+    data = json.loads(text, object_pairs_hook=_unique, parse_float=_whole)
+    match data:
+        case {"inputs": list(inputs)} if inputs:
+            for input, exact in zip(inputs, json.loads(text)["inputs"], strict=True):
+                if (
+                    isinstance(input, dict)
+                    and "default" in input
+                    and input.get("type") != "integer"
+                ):
+                    input["default"] = exact["default"]
+    return data
 
 
 def _whole(text: str) -> float:
@@ -91,7 +106,7 @@ def _load_edited(encoded: bytes) -> Any:
     text = encoded.decode(json.detect_encoding(encoded))
     for pattern in (_COMMENT, _LAST_COMMA):
         text = pattern.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
-    return json.loads(text, object_pairs_hook=_unique, parse_float=_whole)
+    return _with_whole_numbers(text)
 
 
 def parse_json(source: bytes | str, load: Callable[[bytes], Any] = _load) -> Any:

@@ -1,11 +1,13 @@
 """What an operator does by hand, in the console or on the command line."""
 
+from msgspec import field
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.workflowservice.v1 import (
     GetWorkflowExecutionHistoryRequest,
     StartActivityExecutionRequest,
 )
 
+from perdure.core.gates import Asked
 from perdure.protocol.messages import Kind, Message
 
 
@@ -29,6 +31,21 @@ class NewRun(Message):
     run_id: str
 
 
+class EditInput(Message):
+    """Gives what was typed the names, and where it is unchanged the bytes, of what is stored.
+
+    The reply is an EditedInput.
+    """
+
+    namespace: str
+    stored: Payloads
+    typed: Payloads
+
+
+class EditedInput(Message):
+    input: Payloads
+
+
 class CheckResult(Message):
     """Refused if the value does not fit the result type in the catalogue. The reply is a Done."""
 
@@ -39,10 +56,11 @@ class CheckResult(Message):
 
 
 class DeclareOptions(Message):
-    """The options and limits of a worker's activities, as starts with no id or input."""
+    """The options of a worker's activities, as starts with no id or input, and their limits."""
 
     namespace: str
     starts: list[StartActivityExecutionRequest]
+    limits: dict[str, tuple[Asked, ...]] = field(default_factory=dict)  # by type
 
 
 class GetDeclaredOptions(Message):

@@ -15,6 +15,7 @@ class SetLimit(Message):
 
 class ListLimits(Message):
     namespace: str
+    with_unused: bool = False  # those that a worker has declared, and no call has met yet
 
 
 class KeyLoad(Message):

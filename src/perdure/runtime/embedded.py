@@ -5,7 +5,7 @@ import threading
 
 from perdure import service, store
 from perdure.core.errors import Error, Refusal, Unavailable
-from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.core.namespace import DEFAULT_NAMESPACE, Namespace
 from perdure.core.settings import Settings
 from perdure.engine import Clock, Engine, Observer, Read
 from perdure.protocol import calls
@@ -44,8 +44,14 @@ class Embedded:
             if self._is_closed:
                 raise Unavailable("Perdure is shutting down")
             if self._engine is None:
-                engine = self._new_engine(Store(store.open_database(self.url, self.migrates)))
-                prepare(engine)
+                opened = Store(store.open_database(self.url, self.migrates))
+                with (
+                    opened.reader() as reader
+                ):  # lists must work while a frozen writer has the lock
+                    is_new = reader.load(Namespace, DEFAULT_NAMESPACE) is None
+                engine = self._new_engine(opened)
+                if is_new:
+                    prepare(engine)
                 engine.start(self.observer)
                 self._engine = engine
             return self._engine

@@ -14,7 +14,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from perdure.core import routes
@@ -105,7 +105,7 @@ def _describe_code(code: CodeType, module: dict[str, Any], seen: set[Any]) -> It
 
 
 def _describe_value(value: Any, module: dict[str, Any], seen: set[Any]) -> Iterator[object]:
-    kind = type(value)
+    kind = type(value)  # isinstance would wake a lazy object, such as Django's settings
     if kind.__module__.startswith("perdure."):  # an activity, a workflow or a message
         function = getattr(value, "function", None)
         yield from _describe(inspect.unwrap(function), seen) if function else [repr(value)]
@@ -120,10 +120,10 @@ def _describe_value(value: Any, module: dict[str, Any], seen: set[Any]) -> Itera
         yield from _describe(value, seen)
     elif kind is ModuleType:
         yield value.__name__ if _is_library(value.__name__) else _OPAQUE
-    elif isinstance(value, type) or inspect.isfunction(value) or inspect.isbuiltin(value):
+    elif issubclass(kind, type | FunctionType | BuiltinFunctionType):
         home = value.__module__ or ""
         yield (home, value.__qualname__) if _is_library(home) else _OPAQUE
-    elif not isinstance(value, logging.Logger):
+    elif not issubclass(kind, logging.Logger):
         yield _OPAQUE
 
 

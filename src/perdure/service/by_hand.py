@@ -33,6 +33,12 @@ def run_again(request: by_hand.RunAgain) -> Operation:
     return Operation(step, address.target, size)
 
 
+@serves(by_hand.EditInput)
+def edit_input(request: by_hand.EditInput) -> Read:
+    edited = by_hand.EditedInput(rerun.edited(request.stored, request.typed))
+    return Read(lambda reader, now: edited)
+
+
 @serves(by_hand.CheckResult)
 def check_result(request: by_hand.CheckResult) -> Read:
     if (count := len(request.result.payloads)) != 1:
@@ -59,7 +65,8 @@ def declare_options(request: by_hand.DeclareOptions) -> Operation:
     for start in request.starts:
         name = limits.check_name("activity type", start.activity_type.name)
         key = DeclaredOptions.key_for(request.namespace, name)
-        records.append(DeclaredOptions(key, start.SerializeToString(deterministic=True)))
+        encoded = start.SerializeToString(deterministic=True)
+        records.append(DeclaredOptions(key, encoded, request.limits.get(name, ())))
     size = sum(len(record.start) for record in records)
     limits.check_size("the declared options", size)
 

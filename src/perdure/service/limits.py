@@ -6,6 +6,7 @@ import math
 from msgspec.structs import replace
 
 from perdure.core import declaring, gates
+from perdure.core.declared_options import DeclaredOptions
 from perdure.core.gates import Gate, Limit
 from perdure.core.time import SECOND, Instant
 from perdure.engine import Batch, Operation, Read, Reader, admission
@@ -44,6 +45,9 @@ def set_limit(request: limits.SetLimit) -> Operation:
 def list_limits(request: limits.ListLimits) -> Read:
     def run(reader: Reader, _: Instant) -> limits.Limits:
         known = lookup.read_namespace(reader, request.namespace).limits
+        if request.with_unused:
+            declared = reader.load_all(DeclaredOptions, request.namespace)
+            known = {x.name: Limit(by_code=x.rule) for one in declared for x in one.limits} | known
         by_name: dict[str, list[Gate]] = {}
         for gate in reader.load_all(Gate, request.namespace):
             by_name.setdefault(gates.limit_and_key(gate.key[2])[0], []).append(gate)

@@ -81,7 +81,7 @@ class Address:
         } | given
         has_standby = "," in f"{chosen.get('host')}{chosen.get('hostaddr')}"
         ours: dict[str, Any] = {
-            "fallback_application_name": "perdure",
+            "fallback_application_name": "Perdure",  # 0.2.0 and earlier say "perdure"
             "connect_timeout": _CONNECT_SECONDS_WITH_STANDBY if has_standby else _CONNECT_SECONDS,
         }
         if has_standby:

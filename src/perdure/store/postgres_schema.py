@@ -70,7 +70,10 @@ def migrate(connection: Connection, migrates: schema.Migrates) -> None:
 
 def _is_in_use(connection: Connection) -> bool:
     """Every engine keeps reading the inbox, so one that is there soon waits for this lock. That
-    shows through a pooler too, and whatever its role."""
+    shows through a pooler too, and whatever its role. One that is frozen shows only by its name."""
+    older = "application_name = 'perdure' AND datname = current_database()"
+    if connection.fetch(f"SELECT 1 FROM pg_stat_activity WHERE {older}"):
+        return True
     inbox = f'"{connection.address.schema}".inbox'
     waiters = f"SELECT FROM pg_locks WHERE relation = '{inbox}'::regclass AND NOT granted"
     here = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from perdure.core.record import Record
+from perdure.store import schema as formats
 from perdure.store.database import Writes
-from perdure.store.schema import FORMAT_VERSION
 from perdure.store.tables import TABLE_OF, Row, Table
 
 
@@ -87,7 +87,7 @@ class Statement:
         parts = ", ".join(f"p{n} AS ({part})" for n, part in enumerate(self._parts))
         found = " + ".join(f"(SELECT count(*) FROM p{n})" for n in self._counted) or "0"
         found += f" + (SELECT version FROM {self._schema}.format)"
-        self.values.append(self._expected + FORMAT_VERSION)
+        self.values.append(self._expected + formats.FORMAT_VERSION)
         return f"WITH {parts} SELECT {first}, {self._schema}.expect({found} = ${len(self.values)})"
 
     def _name(self, table: Table) -> str:

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 import msgspec
 
 from perdure.core.activity.state import STATUS, Activity, Phase
-from perdure.core.gates import LINE
+from perdure.core.gates import LINE, Gate
 from perdure.core.record import Labelled, Part, QueueKey, Record
+from perdure.core.schedule.state import Schedule
 from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk, Workflow
 from perdure.query import Node
 from perdure.store.database import Dialect, Query
 from perdure.store.filters import STATUSES, names_ids, possible_statuses, scope, to_sql
 from perdure.store.tables import TABLE_OF, RecordTable
+
+_INDEPENDENT = (Gate, Schedule)  # a list of these is of use without one that is damaged
 
 
 class Listed(NamedTuple):
@@ -49,6 +52,8 @@ class Reader:
             f"SELECT state FROM {table.name} WHERE TRUE{where} ORDER BY {', '.join(table.key)}",
             prefix,
         )
+        if kind in _INDEPENDENT:
+            rows = [row for row in rows if _unless_damaged(table, row[0])]
         return [self._decode(table, state) for (state,) in rows]
 
     def load(self, kind: type[Record], key: Any) -> Any:
@@ -183,5 +188,5 @@ class Reader:
 
 def _unless_damaged(table: RecordTable, state: bytes) -> Any:
     """One damaged row must not fail the whole page."""
-    with suppress(msgspec.DecodeError):
+    with suppress(msgspec.DecodeError, TypeError):
         return table.decode(state)

@@ -11,8 +11,9 @@ from itertools import chain
 from typing import Any
 
 import apsw
+import msgspec
 
-from perdure.core.errors import BadDatabase, DiskFull, ShutOut, Unavailable
+from perdure.core.errors import BadDatabase, DiskFull, EngineStopped, ShutOut, Unavailable
 from perdure.core.record import Record
 from perdure.core.time import Instant
 from perdure.store import schema, sqlite_file, sqlite_guard, sqlite_place, sqlite_text
@@ -161,6 +162,7 @@ class SqliteDatabase:
 
     def changed_elsewhere(self) -> bool:
         with self._writing:
+            self._check_in_place()
             return bool(self.query("PRAGMA data_version")[0][0] != self._data_version)
 
     def now(self) -> Instant:
@@ -184,6 +186,16 @@ class SqliteDatabase:
     def commit(self) -> None:
         self.query("COMMIT")
         self._end_transaction()
+        self._check_in_place()
+
+    def _check_in_place(self) -> None:
+        """The next process would not find the WAL, so its work goes into the file, and no more."""
+        if self._guard is not None and self._guard.has_moved():
+            self.close()
+            raise EngineStopped(
+                f"{self.path} or its WAL was moved, replaced or deleted while it was open. Restart "
+                "on the file that you mean to use."
+            )
 
     def _end_transaction(self) -> None:
         if self._turnstile is not None:
@@ -265,7 +277,10 @@ class SqliteDatabase:
         """Nobody else writes during a batch."""
 
     def decode(self, table: Any, state: bytes) -> Any:
-        return table.decode(state)
+        try:
+            return table.decode(state)
+        except TypeError:  # SQLite lets a column hold any type
+            raise msgspec.DecodeError("the row's state is not a blob") from None
 
     def reserve_keys(self) -> int:
         [(end,)] = self.query(

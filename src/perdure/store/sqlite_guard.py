@@ -24,6 +24,9 @@ class Guard:
         self._path = path
         self._file = os.open(path, os.O_RDWR)
         self._shm: int | None = None
+        folder, self._name = os.path.split(path)
+        self._folder = os.open(folder, os.O_RDONLY)  # which may be renamed, with no harm
+        self._identities: tuple[int, int] | None = None
 
     def try_to_write(self) -> bool:
         return not _IS_SUPPORTED or turnstile.try_lock(self._file)
@@ -53,6 +56,7 @@ class Guard:
             self._shm = None
         _set(self._file, _IN_FILE, fcntl.F_RDLCK)
         _set(self._open_shm(), _IN_SHM, fcntl.F_RDLCK)
+        self._identities = os.fstat(self._file).st_ino, self._inode("-wal")
 
     def let_go(self) -> None:
         """So that the last connection to close can fold the WAL into the file."""
@@ -61,12 +65,17 @@ class Guard:
             _set(self._shm, _IN_SHM, fcntl.F_UNLCK)
 
     def has_moved(self) -> bool:
-        with suppress(FileNotFoundError):
-            return not os.path.samestat(os.stat(self._path), os.fstat(self._file))
-        return True
+        """Whether the file or its WAL has been moved, replaced or deleted while it was held."""
+        return self._identities not in (None, (self._inode(""), self._inode("-wal")))
+
+    def _inode(self, suffix: str) -> int:
+        try:
+            return os.stat(self._name + suffix, dir_fd=self._folder).st_ino
+        except FileNotFoundError:
+            return 0
 
     def close(self) -> None:
-        for descriptor in filter(None, (self._shm, self._file)):
+        for descriptor in filter(None, (self._shm, self._file, self._folder)):
             os.close(descriptor)
 
 

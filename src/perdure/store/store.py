@@ -47,6 +47,14 @@ class Store:
         rows = self.database.select(table, "state", [table.key_row(key) for key in keys])
         return [self.database.decode(table, state) for (state,) in rows]
 
+    def discard(self, kind: type[Record], key: Any) -> None:
+        """Delete a row that cannot be read."""
+        table = TABLE_OF[kind]
+        where = " AND ".join(f"{column} = ?{n}" for n, column in enumerate(table.key, 1))
+        self.database.query(f"DELETE FROM {table.name} WHERE {where}", table.key_row(key))
+        timer = tables.timer_key(0, key)[1:]
+        self.database.query("DELETE FROM timers WHERE key = ?1 AND name = ?2", timer)
+
     def read(self) -> Reader:
         """Within the transaction."""
         return Reader(self.database.query, self.database.dialect, self.database.decode)

@@ -74,7 +74,7 @@ export function adjustments(answers: Answers, info: ActivityInfo, stored: object
   return (
     <Notice title="Updated, with adjustments">
       {differing.join(" ")} No timeout can be longer than Schedule to close, which also fills in for
-      an empty one.
+      an empty one, and Heartbeat no longer than Start to close.
     </Notice>
   );
 }

@@ -10,7 +10,7 @@ import { Table } from "../../ui/Table";
 import { type Limit, limitActions, type Load, ruleText, setAction } from "./actions";
 
 export function LimitsPage() {
-  const list = usePerdure<{ entries: Limit[] }>("ListLimits");
+  const list = usePerdure<{ entries: Limit[] }>("ListLimits", { withUnused: true });
   const queues = usePerdure<Health>("GetHealth", list.data ? {} : null, false).data?.queues ?? [];
   const types = queues.flatMap(({ kind, names }) => (kind === "activity" ? names : []));
   return (

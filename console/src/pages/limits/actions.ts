@@ -72,7 +72,7 @@ export const setAction = (suggestions: string[]): Action => ({
   },
   async run(answers) {
     const name = answers.text("name").trim();
-    const { entries } = await perdure<{ entries: Limit[] }>("ListLimits");
+    const { entries } = await perdure<{ entries: Limit[] }>("ListLimits", { withUnused: true });
     const old = entries.filter((limit) => limit.name === name).map(ruleText)[0];
     if (old && old !== ruleText(ruleIn(answers)) && !answers.checked("replace")) {
       throw new Error(`The rule for ${name} is now ${old}. Tick the box to replace all of it.`);

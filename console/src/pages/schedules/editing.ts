@@ -57,18 +57,21 @@ const overlap = (initial?: string): Field => ({
   initial,
 });
 
-function timesIn(answers: Answers) {
+function timesIn(answers: Answers, phase?: string) {
   const text = answers.text("when").trim();
   const every = /^every\s+(.*)/i.exec(text)?.[1];
   return {
     structuredCalendar: [],
     cronString: every ? [] : [text],
-    interval: every ? [{ interval: `${parseDuration(every)}s` }] : [],
+    interval: every ? [{ interval: `${parseDuration(every)}s`, phase }] : [],
   };
 }
 
 async function actionIn(answers: Answers, id: string, queues: QueueHealth[]) {
-  const [kind, name] = [answers.text("kind") as Kind, answers.text("type").trim()];
+  const name = answers.text("type").trim();
+  const known = new Set(queues.filter(({ names }) => names.includes(name)).map(({ kind }) => kind));
+  const kind = (answers.text("kind") as Kind | "") || (known.size === 1 && [...known][0]);
+  if (!kind) throw new Error(`Choose whether ${name} is a workflow or an activity.`);
   const options = kind === "activity" ? await declaredOptions(name) : undefined;
   const timeouts = Object.entries(options ?? {}).filter(([field]) => field.endsWith("Timeout"));
   return {
@@ -98,6 +101,7 @@ export const createAction = (queues: QueueHealth[], navigate: NavigateFunction):
       label: "Kind",
       half: true,
       options: [
+        ["", "As its worker says"],
         ["workflow", "Workflow"],
         ["activity", "Activity"],
       ],
@@ -145,13 +149,19 @@ export const editAction = (scheduleId: string, shown: Definition): Action => ({
     }>("temporal/DescribeSchedule", { scheduleId });
     const { policies, action } = schedule;
     const spec = (schedule.spec ??= {});
-    if (answers.text("when").trim()) Object.assign(spec, timesIn(answers));
+    if (answers.text("when").trim())
+      Object.assign(spec, timesIn(answers, spec.interval?.[0]?.phase));
     if (answers.changed("zone")) spec.timezoneName = answers.text("zone").trim();
     if (answers.changed("overlap")) policies.overlapPolicy = answers.text("overlap");
     if (answers.changed("catchUp")) policies.catchupWindow = answers.span("catchUp");
     if (answers.changed("queue"))
       action.startWorkflow.taskQueue.name = answers.text("queue").trim();
-    if (answers.changed("input")) action.startWorkflow.input = answers.payloads("input");
+    if (answers.changed("input")) {
+      const edit = { stored: action.startWorkflow.input ?? [], typed: answers.payloads("input") };
+      action.startWorkflow.input = (
+        await stored<{ input: Payloads }>("perdure/EditInput", edit)
+      ).input;
+    }
     await temporal("UpdateSchedule", { scheduleId, schedule, conflictToken, identity, requestId });
     return "Updated";
   },

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 from temporalio.api.common.v1 import Payloads
+from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import declaring, gates
@@ -51,6 +52,16 @@ def _unmet_limits(activity: AnyActivity, task: messages.Task) -> list[Asked]:
         return []
     args, kwargs = activity.signature.with_defaults(*activity.signature.decode(task.brief.input))
     return gates.read_header(msgspec.json.encode(limit.asked(name, unmet, args, kwargs)))
+
+
+def _as_paused(failure: Failure) -> Failure:
+    """Its clean-up has raised. Unless that is final, the pause is still what ended the attempt."""
+    if failure.application_failure_info.non_retryable:
+        return failure
+    kind, message = _STOP_FAILURES["pause"]
+    paused = to_failure(Fail(message, type=kind, retry_after=0))
+    paused.cause.CopyFrom(failure)
+    return paused
 
 
 def needs_thread(activity: AnyActivity) -> bool:
@@ -163,7 +174,9 @@ class Attempt(Context):
             report.result.CopyFrom(ending)
             return report
         sender: dict[str, Any] = {"namespace": namespace, "task_token": token, "identity": identity}
-        if ending is not None:
+        if ending is not None and self.stop_reason == "pause":
+            ending = _as_paused(ending)
+        elif ending is not None:
             task, reason = self._task, self.stop_reason
             is_last = reason in (None, "shutdown") and outcomes.is_last_attempt(task, ending, now)
             is_final = is_last or reason == "cancel"

@@ -10,11 +10,12 @@ import msgspec
 from temporalio.api.workflowservice.v1 import StartActivityExecutionRequest
 
 from perdure.core.errors import InvalidArgument, Unimplemented
+from perdure.core.gates import Asked
 from perdure.core.time import SECOND
 from perdure.flows.contracts import MOST_BYTES, Contract, Parameter
 from perdure.protocol.by_hand import DeclareOptions
 from perdure.protocol.flows import RegisterActivities
-from perdure.sdk import starting
+from perdure.sdk import limit, starting
 from perdure.sdk.connection import Connection
 from perdure.sdk.converter import annotations, conversions
 from perdure.sdk.worker.catalogue import AnyActivity
@@ -30,8 +31,11 @@ async def register(connection: Connection, queues: dict[str, dict[str, AnyActivi
         return
     try:
         await connection.call(RegisterActivities(connection.namespace, describe_all(queues)))
-        starts = [_declared(activity) for queue in queues.values() for activity in queue.values()]
-        await connection.call(DeclareOptions(connection.namespace, starts))
+        every = [activity for queue in queues.values() for activity in queue.values()]
+        limits = {one.name: _limits(one) for one in every if one.given.get("limit")}
+        await connection.call(
+            DeclareOptions(connection.namespace, [*map(_declared, every)], limits)
+        )
     except (InvalidArgument, Unimplemented) as refusal:
         log.warning("flows and the console will not know this worker's activities: %s", refusal)
 
@@ -39,6 +43,10 @@ async def register(connection: Connection, queues: dict[str, dict[str, AnyActivi
 def _declared(activity: AnyActivity) -> StartActivityExecutionRequest:
     shared = starting.shared("", activity.name, activity.scheduling, "fail")
     return StartActivityExecutionRequest.FromString(shared)
+
+
+def _limits(activity: AnyActivity) -> tuple[Asked, ...]:
+    return tuple(Asked(x.named_for(activity.name), x.rule) for x in limit.listed(activity.given))
 
 
 def describe_all(queues: dict[str, dict[str, AnyActivity]]) -> list[Contract]:

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -136,7 +137,8 @@ def _remove_abandoned(folder: str) -> None:
     for draft in Path(folder).glob(f".*{_DRAFT}"):
         with suppress(OSError), draft.open("rb") as file:  # it is in use, or another user's
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if draft.stat().st_size:  # an empty one may be about to be locked
+            about = draft.stat()  # an empty one that is new may be about to be locked
+            if about.st_size or time.time() - about.st_mtime > 60:
                 _remove(str(draft))
 
 
