@@ -64,4 +64,4 @@ def test_the_codes_limit_shows_its_keys_and_returns_after_an_edit(page):
 
     row.get_by_role("button", name="Clear").click()
     submit(page)
-    expect(row).to_contain_text(["0 at once, 9 in 1m 31s for each key", "Code"])
+    expect(row).to_contain_text(["0 at once, 9 in 1m 30.5s for each key", "Code"])

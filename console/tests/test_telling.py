@@ -14,6 +14,8 @@ from console.tests.support import call, card, choose, expect_status, press, subm
 
 def test_a_reset_names_the_run_that_it_ends(page, client):
     first = client.start(jobs.counter.options(id="twice"))
+    visit(page, "/workflow", id="twice", tab="history")
+    expect(page.get_by_text("Workflow task completed")).to_be_visible()
     first.signal(jobs.count, 1)
     first.result()
     live = client.start(jobs.counter.options(id="twice"))
