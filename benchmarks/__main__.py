@@ -65,7 +65,12 @@ def main() -> None:
         options.json.write_text(json.dumps(saved, indent=2) + "\n")
     if options.chart:
         chart.draw(
-            {name: saved[name]["medians"] for name in WORKLOADS if name in saved}, options.chart
+            {
+                name: saved[name]["medians"]
+                for name in ("job", "pipeline", "fanout")
+                if name in saved
+            },
+            options.chart,
         )
     if trials.failed:
         sys.exit("Failed, and left out of the figures:\n  " + "\n  ".join(trials.failed))

@@ -6,7 +6,7 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -27,8 +27,15 @@ class Workload:
     callers: int
 
 
-WORKLOADS = {"job": Workload(steps=1, callers=64), "pipeline": Workload(steps=STEPS, callers=32)}
+# Workflows of ten steps. docs/performance.md says what each is.
+SHAPES = ("pipeline", "fanout", "guarded", "traced", "signalled", "remote", "children")
+WORKLOADS = {"job": Workload(steps=1, callers=64)} | dict.fromkeys(SHAPES, Workload(STEPS, 32))
 IDLE = "idle"
+
+
+def gathered(number: int, results: Sequence[int]) -> int:
+    """The result of a workflow whose steps each added one to the same number."""
+    return number + sum(result - number for result in results)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich import box
 from rich.table import Column, Table
 
-from benchmarks.measure import IDLE, WORKLOADS, Figures
+from benchmarks.measure import IDLE, SHAPES, WORKLOADS, Figures
 from benchmarks.systems import PEERS
 
 BEST_PEER = "best peer"
@@ -55,8 +55,8 @@ TARGETS = [
     Target("job", "perdure-temporal-sdk", "per_second", "temporal", 3),
     Target("job", "perdure-temporal-sdk", "server_cpu_ms", "temporal", 0.1),
     Target("job", "perdure-postgres", "per_second", "dbos-postgres", 10),
-    Target("pipeline", "perdure-embedded", "per_second", "restate", 2),
-    Target("pipeline", "perdure-served", "per_second", "restate", 1),
+    *(Target(shape, "perdure-embedded", "per_second", "restate", 2) for shape in SHAPES),
+    *(Target(shape, "perdure-served", "per_second", "restate", 1.3) for shape in SHAPES),
     Target("pipeline", "perdure-embedded", "p50_ms", BEST_PEER, 0.5),
     Target("pipeline", "perdure-temporal-sdk", "per_second", "temporal", 2),
     Target("pipeline", "perdure-postgres", "per_second", "dbos-postgres", 10),

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 
 import sqlalchemy
-from dbos import DBOS
+from dbos import DBOS, SetWorkflowTimeout
 
-from benchmarks.measure import STEPS, Running
+from benchmarks.measure import STEPS, Running, gathered
 from benchmarks.postgres_server import postgres_server
 
 
@@ -35,6 +35,40 @@ def pipeline(number: int) -> int:
     return number
 
 
+@DBOS.workflow()
+def fanout(number: int) -> int:
+    """On threads, its steps go in turn, which is quicker than its coroutines in a gather."""
+    return gathered(number, [step(number) for _ in range(STEPS)])
+
+
+def guarded(number: int) -> int:
+    with SetWorkflowTimeout(600):
+        return pipeline(number)
+
+
+@DBOS.workflow()
+def waits_for_signals(number: int) -> int:
+    for _ in range(STEPS):
+        DBOS.recv("go")
+        number = step(number)
+    return number
+
+
+def signalled(number: int) -> int:
+    handle = DBOS.start_workflow(waits_for_signals, number)
+    for turn in range(STEPS):
+        DBOS.send(handle.workflow_id, turn, "go")
+    return handle.get_result()
+
+
+@DBOS.workflow()
+def children(number: int) -> int:
+    return gathered(number, [job(number) for _ in range(STEPS)])
+
+
+FUNCTIONS = {one.__name__: one for one in (job, pipeline, fanout, guarded, signalled, children)}
+
+
 @asynccontextmanager
 async def launched(
     workload: str, url: str, threads: int, server_pid: int | None = None
@@ -51,7 +85,7 @@ async def launched(
     try:
         # Plain functions on a few threads beat both coroutines and a thread for every caller.
         with ThreadPoolExecutor(threads) as pool:
-            function = {"job": job, "pipeline": pipeline}[workload]
+            function = FUNCTIONS["pipeline" if workload == "traced" else workload]
             call = partial(asyncio.get_running_loop().run_in_executor, pool, function)
             yield Running(call, server_pid)
     finally:

@@ -5,12 +5,13 @@ import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import aiohttp
 import restate
 
-from benchmarks.measure import STEPS, Running
+from benchmarks.measure import STEPS, Running, gathered
 from benchmarks.processes import HOST, START_SECONDS, free_port, serving
 
 SETTINGS = {
@@ -52,7 +53,53 @@ async def pipeline(context: restate.Context, number: int) -> int:
     return number
 
 
-app = restate.app([service])
+@service.handler()
+async def fanout(context: restate.Context, number: int) -> int:
+    steps = [context.run_typed("step", step, number=number) for _ in range(STEPS)]
+    await restate.gather(*steps)
+    return gathered(number, [await one for one in steps])
+
+
+@service.handler()
+async def guarded(context: restate.Context, number: int) -> int:
+    """Its steps have no limits or heartbeats, so this is the plain chain with a timer set."""
+    context.sleep(timedelta(minutes=10))
+    for _ in range(STEPS):
+        number = await context.run_typed("step", step, number=number)
+    return number
+
+
+@service.handler()
+async def remote(context: restate.Context, number: int) -> int:
+    for _ in range(STEPS):
+        number = await context.service_call(job, number)
+    return number
+
+
+@service.handler()
+async def children(context: restate.Context, number: int) -> int:
+    calls = [context.service_call(job, number) for _ in range(STEPS)]
+    await restate.gather(*calls)
+    return gathered(number, [await one for one in calls])
+
+
+signalled = restate.Workflow("Signalled")
+
+
+@signalled.main()
+async def run(context: restate.WorkflowContext, number: int) -> int:
+    for turn in range(STEPS):
+        await context.promise(f"go{turn}").value()
+        number = await context.run_typed("step", step, number=number)
+    return number
+
+
+@signalled.handler()
+async def go(context: restate.WorkflowSharedContext, turn: int) -> None:
+    await context.promise(f"go{turn}").resolve(turn)
+
+
+app = restate.app([service, signalled])
 
 
 @asynccontextmanager
@@ -75,15 +122,25 @@ async def single_node(workload: str, directory: Path) -> AsyncIterator[Running]:
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
         ) as http:
-            handler = f"http://{HOST}:{ingress_port}/{service.name}/{workload}"
+            ingress = f"http://{HOST}:{ingress_port}"
+            # Its server would make the spans, and does so only for a collector.
+            handler = f"/{service.name}/{'pipeline' if workload == 'traced' else workload}"
+
+            async def post(path: str, number: int) -> bytes:
+                async with http.post(ingress + path, json=number) as response:
+                    return await response.read()
 
             async def call(number: int) -> int:
-                async with http.post(handler, json=number) as response:
-                    return int(await response.read())
+                if workload != "signalled":
+                    return int(await post(handler, number))
+                result = asyncio.create_task(post(f"/Signalled/{number}/run", number))
+                for turn in range(STEPS):
+                    await post(f"/Signalled/{number}/go", turn)
+                return int(await result)
 
             deployments = f"http://{HOST}:{admin_port}/deployments"
             await until_accepted(http, deployments, {"uri": f"http://{HOST}:{service_port}"})
-            await until_accepted(http, handler, -1)
+            await until_accepted(http, f"{ingress}/{service.name}/job", -1)
             yield Running(call, pid)
 
 

@@ -10,6 +10,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import routes
 from perdure.core.activity.state import ACTIVITY_QUEUE
 from perdure.protocol import insight, messages
+from perdure.protocol.workflows import PollWorkflows
 from perdure.store import Store
 from tests.engine.native import NativeWorker
 from tests.engine.workflows import Flow, finish
@@ -129,7 +130,7 @@ def workflow_poll(engine, lease, names, **fields):
     renewal = messages.RenewLease(NAMESPACE, lease, "native", {}, [], {}, [], 0, **fields)
     renewal.workflows = {"order": names}
     engine.call(renewal)
-    return engine.send(messages.PollWorkflowTasks(NAMESPACE, "order", "native", "", 5, lease))
+    return engine.send(PollWorkflows(NAMESPACE, "order", "native", "", 5, lease))
 
 
 def test_a_workflow_and_its_queries_wait_for_a_worker_that_knows_it(engine):

@@ -16,11 +16,6 @@ def make_run_id(key: int, now: Instant, chance: random.Random) -> str:
     return f"{head[:8]}-{head[8:12]}-7{head[12:15]}-8{head[15:]}-{key:012x}"
 
 
-def next_run_id(run_id: str) -> str:
-    """Another with the same key: a millisecond on, round a circle longer than any history."""
-    return f"{run_id[:9]}{(int(run_id[9:13], 16) + 1) & 0xFFFF:04x}{run_id[13:]}"
-
-
 def key_of(run_id: str) -> int:
     return int(run_id[24:], 16)
 

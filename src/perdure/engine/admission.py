@@ -43,9 +43,14 @@ def _activities(batch: Batch, mark: int) -> tuple[list[Activity], list[Activity]
     for before, after in batch.changes(mark):
         if type(after) is Activity:
             changed.append(after)
-        elif type(before) is Activity and before.standing:
+        if type(before) is Activity and before.standing and before.run_id != _run_id(after):
             deleted.append(before)
     return sorted(changed, key=_KEY), deleted  # in the order of their starts
+
+
+def _run_id(record: object) -> str:
+    """A workflow's next step may have taken over the row."""
+    return record.run_id if type(record) is Activity else ""
 
 
 def _share(batch: Batch, changed: list[Activity]) -> None:

@@ -67,6 +67,7 @@ class Batch:
         self.next_timer = NEVER  # of those that it has set
         self.loaded: set[Any] = set()
         self.errors: list[str] = []  # to log once it has committed
+        self.preferred_leases: dict[int, int] = {}  # of new activities, by their keys
         self.shared: dict[type, Any] = {}  # what steps work out once for the whole batch
         self._records = cache.records
         self._unwritten: dict[Any, Record | None] = {}  # each as the database has it
@@ -89,6 +90,10 @@ class Batch:
         """If it is loaded already."""
         record = self._records.get(key)
         return record if type(record) is kind else None
+
+    def as_stored(self, key: Any) -> Record | None:
+        """A record that this batch has changed, as the database has it until the next flush."""
+        return self._unwritten.get(key)
 
     def preload(self, kind: type[Record], keys: Iterable[Any]) -> None:
         records = self._records

@@ -6,9 +6,9 @@ from perdure.core.activity import attempts, rows
 from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant
 from perdure.core.queue import Queue
 from perdure.core.record import Place, Record
-from perdure.core.workflow import history, tasks
+from perdure.core.workflow import tasks
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Chunk, Query, Workflow
+from perdure.core.workflow.state import Query, Workflow
 from perdure.engine.batch import Batch
 from perdure.engine.gatekeeper import lacks_operators_gate
 
@@ -23,8 +23,6 @@ def preload(batch: Batch, places: list[Place]) -> None:
         batch.try_preload(Workflow, [one.owner.key for one in found if one and one.owner])
     elif places:
         batch.try_preload(Workflow, keys)
-        runs = filter(None, (batch.peek(Workflow, key) for key in keys))
-        batch.try_preload(Chunk, filter(None, map(history.unseen_stride, runs)))
 
 
 def hold_back(batch: Batch, place: Place) -> bool:
@@ -46,7 +44,9 @@ def claim(batch: Batch, place: Place, worker: Claimant) -> tuple[Record, int]:
     key = place[3]
     if place[0][2] == ACTIVITY_QUEUE:
         if (activity := batch.get(Activity, key)) is not None:
-            batch.put(started := attempts.pick_up(activity, worker, batch.now))
+            stored = batch.as_stored(key)
+            timer = stored.wake_at() if stored is not None and stored.held_by() else 0
+            batch.put(started := attempts.pick_up(activity, worker, batch.now, timer))
             return started, rows.brief_of(batch, started).size() + len(started.heartbeat_details)
     elif (workflow := batch.get(Workflow, key)) is not None:
         is_sticky = place[0][1] != workflow.queue
@@ -76,17 +76,6 @@ def is_clear(batch: Batch, key: tuple[str, str, int], *own: Place) -> bool:
     queue = batch.get(Queue, key)
     batch.flush()
     return not (queue and queue.rate() is not None) and batch.store.backlog(key, 1) == list(own)
-
-
-def is_unhindered(batch: Batch, activity: Activity) -> bool:
-    """Whether a new activity would pass no limit, and no task from before this batch."""
-    key = (activity.namespace, activity.options.queue, ACTIVITY_QUEUE)
-    if key not in batch.cache.empty_queues:
-        note_empty_queues(batch, key[0], ACTIVITY_QUEUE, [key[1]])
-    queue = batch.get(Queue, key) if key in batch.cache.empty_queues else None
-    if queue is None or queue.shares or queue.rate() is not None:
-        return False
-    return not (activity.gates or lacks_operators_gate(batch, activity))
 
 
 def note_empty_queues(batch: Batch, namespace: str, type: int, names: list[str]) -> None:

@@ -68,7 +68,7 @@ class Dispatcher:
             most = _MOST_TASKS if state is None else state.admit(_MOST_TASKS, batch.now)[1]
             polls = self._live_polls(batch, queue, _MOST_TASKS + 1, replies)
             places, room = self._wanted(batch, queue, places, polls, known), most
-        hands = _deal(places, room, polls, known if is_choosy else None)
+        hands = _deal(places, room, polls, known if is_choosy else None, batch.preferred_leases)
         dealt = [place for hand in hands.values() for place in hand]
         claims.preload(batch, dealt)
         if sum(self._hold_back(batch, place) for place in dealt):
@@ -190,17 +190,26 @@ def _room(polls: dict[Operation, Poll], most: int) -> int:
 
 
 def _deal(
-    places: list[Place], most: int, polls: dict[Operation, Poll], known: _Known | None
+    places: list[Place],
+    most: int,
+    polls: dict[Operation, Poll],
+    known: _Known | None,
+    preferred: dict[int, int],
 ) -> dict[Operation, list[Place]]:
-    """Round the table, so that a burst spreads over the workers."""
+    """To each poll in turn, so that a burst spreads over the workers. But a workflow's step goes
+    to the worker that holds the run, which can then advance it in one commit."""
+    if known is None and len(polls) == 1:
+        return {operation: places[: min(most, poll.most)] for operation, poll in polls.items()}
     hands: dict[Operation, list[Place]] = {}
     seats = deque(polls.items())
     for place in places:
         if not (seats and most):
             break
         seat: tuple[Operation, Poll] | None = seats[0]
-        if known is not None:
-            seat = next((one for one in seats if known.by(one[1], place[4])), None)
+        lease = preferred.get(place[3])
+        if known is not None or (lease and lease != seats[0][1].lease):
+            able = [one for one in seats if known is None or known.by(one[1], place[4])]
+            seat = next((one for one in able if one[1].lease == lease), able[0] if able else None)
         if seat is not None:
             seats.remove(seat)
             (hand := hands.setdefault(seat[0], [])).append(place)

@@ -3,10 +3,7 @@
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
-from temporalio.api.common.v1 import Payloads
 from temporalio.api.workflowservice.v1 import (
-    PollWorkflowTaskQueueResponse,
-    RespondWorkflowTaskCompletedRequest,
     StartActivityExecutionRequest,
     StartWorkflowExecutionRequest,
 )
@@ -231,57 +228,8 @@ class Task(Message, array_like=True):
     heartbeat_details: bytes
     workflow: Owner | None = None
     unspent: int = 0  # attempts that the retry policy does not count
+    event_id: int = 0  # that scheduled it, in a workflow
 
 
 class Tasks(Message):
     tasks: list[Task]
-
-
-class PollWorkflowTasks(Message):
-    """Like Temporal's poll, for up to `most` tasks. The reply is a WorkflowTasks."""
-
-    namespace: str
-    queue: str
-    identity: str
-    instance: str  # as in the worker's ShutdownWorker, which ends the poll
-    most: int
-    lease: int = 0  # which says what the worker knows
-
-
-class WorkflowTasks(Message):
-    tasks: list[PollWorkflowTaskQueueResponse]
-
-
-class CompleteStep(Message):
-    """An activity's result, with the workflow's answer to it. The reply is that to `answer`.
-
-    It is refused whole, unless scheduling the activity is all that has happened to the workflow
-    since the task that the event `seen` started.
-    """
-
-    namespace: str
-    token: bytes  # the activity's
-    result: Payloads
-    answer: RespondWorkflowTaskCompletedRequest  # with no token
-    seen: int
-    # What the workflow's code was told of the new task, if it asked.
-    told_time: Instant = 0
-    told_to_continue: bool = False
-
-
-class TakeStride(Message, array_like=True):
-    """A CompleteStep whose answer is to schedule one activity, with no limit. The reply is Tasks.
-
-    Given one of the lease's `poll` numbers, it has that activity, unless others are ahead of it.
-    """
-
-    namespace: str
-    token: bytes
-    result: Payloads
-    seen: int
-    command: bytes  # ScheduleActivityTaskCommandAttributes, but for the next two
-    id: str
-    input: Payloads
-    poll: int | None = None
-    told_time: Instant = 0
-    told_to_continue: bool = False

@@ -11,11 +11,13 @@ from google.protobuf import any_pb2, symbol_database
 from google.protobuf.message import Message as Proto
 from temporalio.api.common.v1 import Header, Memo, Payload, Payloads, SearchAttributes
 from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core.activity.state import Attempt, Brief
 from perdure.core.errors import InvalidArgument
 from perdure.core.failures import headline
 from perdure.core.payloads import KEYS, SEALED_TYPES, TYPES
+from perdure.core.workflow import compact
 from perdure.protocol import insight, messages, shapes
 from perdure.sdk import values
 from perdure.sdk.views import Status
@@ -33,6 +35,9 @@ _EMBEDDED: dict[tuple[type, str], Any] = {
     (messages.Task, "heartbeat_details"): Payloads,
     (messages.Outcome, "value"): Failure,  # unless it completed
     (Attempt, "failure"): Failure,
+    (compact.Other, "rest"): HistoryEvent,
+    (compact.ActivityScheduled, "input"): Payloads,
+    (compact.ActivityCompleted, "result"): Payloads,
     (insight.WorkflowInspection, "failure"): Failure,
 }
 
@@ -77,6 +82,8 @@ class Pass:
         result: Any = message
         if isinstance(message, list):
             result = [await self.over(each) for each in message]
+        elif isinstance(message, dict):
+            result = {key: await self.over(each) for key, each in message.items()}
         elif isinstance(message, msgspec.Struct):
             result = await self._over_struct(message)
         elif isinstance(message, Proto) and _holds_values(message.DESCRIPTOR):
@@ -90,7 +97,7 @@ class Pass:
         changes: dict[str, Any] = {}
         for name in message.__struct_fields__:
             value = getattr(message, name)
-            if isinstance(value, list | msgspec.Struct | Proto):
+            if isinstance(value, list | dict | msgspec.Struct | Proto):
                 changes[name] = await self.over(value)
             elif value and (kind := _EMBEDDED.get((type(message), name))):
                 if getattr(message, "status", None) == Status.COMPLETED:

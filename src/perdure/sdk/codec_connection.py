@@ -4,12 +4,13 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
 from temporalio.api.errordetails.v1 import QueryFailedFailure
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.failures import headline
-from perdure.protocol import messages
+from perdure.protocol import messages, workflows
 from perdure.protocol.calls import Transport
 from perdure.sdk import failures
 from perdure.sdk.codec import Codec, Pass
@@ -78,15 +79,11 @@ class CodecConnection(Connection):
                 detail = await self._decoded(refusal.detail)
                 raise InvalidArgument(headline(detail.failure), detail) from None
             raise
-        if isinstance(reply, messages.Tasks | messages.WorkflowTasks):
+        if isinstance(reply, messages.Tasks | workflows.WorkflowTasks):
             tasks = await asyncio.gather(*map(self._decoded_task, reply.tasks))
             return type(reply)([task for task in tasks if task is not None])
-        if isinstance(reply, api.RespondWorkflowTaskCompletedResponse):
-            is_there = reply.HasField("workflow_task")
-            return api.RespondWorkflowTaskCompletedResponse(
-                workflow_task=await self._decoded_task(reply.workflow_task) if is_there else None,
-                reset_history_event_id=reply.reset_history_event_id,
-            )
+        if isinstance(reply, workflows.Advanced):  # whose events the worker does not read
+            return replace(reply, task=reply.task and await self._decoded_task(reply.task))
         return await self._decoded(reply)
 
     async def _decoded(self, message: Any) -> Any:
@@ -100,8 +97,8 @@ class CodecConnection(Connection):
         try:
             return await self._decoded(task)
         except Unreadable as error:
+            name, id = task.type, task.id
             if isinstance(task, messages.Task):
-                name, id = task.type, task.id
                 report = api.RespondActivityTaskFailedRequest(
                     namespace=self.namespace,
                     task_token=task.token,
@@ -109,7 +106,6 @@ class CodecConnection(Connection):
                     failure=failures.to_failure(error),
                 )
             else:
-                name, id = task.workflow_type.name, task.workflow_execution.workflow_id
                 report = reports.failure(self.namespace, self.identity, task, error)
             self.warn((name, Unreadable), "cannot run %s (id %s): %s", name, id, error)
         with suppress(Refusal):  # the task times out instead

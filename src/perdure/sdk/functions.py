@@ -72,7 +72,7 @@ class Function(Generic[P, R]):
         return self.origin.text if self.origin else ""
 
     def add_limits(self, message: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        """To a command or a start request."""
+        """To the header of a call or a start request."""
         if self.given.get("limit"):
             limit.attach(message.header, self.given, *self.signature.with_defaults(args, kwargs))
 

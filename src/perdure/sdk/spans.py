@@ -15,10 +15,10 @@ from google.protobuf.message import DecodeError
 from opentelemetry import context, propagate, trace
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode, TraceFlags
-from temporalio.api.command.v1 import Command
 from temporalio.api.common.v1 import Header
 from temporalio.api.failure.v1 import Failure
 
+from perdure.core.workflow.commands.forms import AnyCommand, ScheduleActivity
 from perdure.protocol.messages import Task
 
 if TYPE_CHECKING:
@@ -77,21 +77,26 @@ class Spans:
         span.end()
 
     def header_within(self, run: "Run") -> Header:
-        _write(header := Header(), self._within(run))
+        """It must not be changed."""
+        if run.trace_header is None:
+            run.trace_header = Header()
+            _write(run.trace_header, self._within(run))
+        header: Header = run.trace_header
         return header
 
-    def pass_on(self, run: "Run", commands: Iterable[Command]) -> None:
-        within = None
-        for command in commands:
-            match name := command.WhichOneof("attributes"):
-                case (
-                    "schedule_activity_task_command_attributes"
-                    | "start_child_workflow_execution_command_attributes"
-                ):
-                    within = within or self.header_within(run)
-                    getattr(command, name).header.MergeFrom(within)
+    def pass_on(self, run: "Run", commands: Iterable[AnyCommand]) -> None:
+        for one in commands:
+            if isinstance(one, ScheduleActivity):
+                if one.header is None:
+                    one.header = self.header_within(run)
+                else:
+                    one.header.MergeFrom(self.header_within(run))
+                continue
+            match name := one.command.WhichOneof("attributes"):
+                case "start_child_workflow_execution_command_attributes":
+                    getattr(one.command, name).header.MergeFrom(self.header_within(run))
                 case "continue_as_new_workflow_execution_command_attributes":
-                    _write(getattr(command, name).header, _parent(run))
+                    _write(getattr(one.command, name).header, _parent(run))
 
     def note_close(self, run: "Run") -> None:
         assert run.closing is not None

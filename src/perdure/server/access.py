@@ -40,6 +40,7 @@ READS = {
     "GetTrends",
     "GetCatalogue",
     "GetDeclaredOptions",
+    "GetEvents",
     "GetFlow",
     "GetNotes",
     "GetWholeHistory",

@@ -57,13 +57,15 @@ class Metrics:
             for before, after in changes:
                 if type(after) is Activity:
                     self._note_activity(before, after)
+                elif type(before) is Activity and before.owner and not before.closed_at:
+                    self._note_outcome(before, "activity", "Completed")  # which leaves no row
                 elif type(after) is Workflow:
                     self._note_workflow(before, after)
         except Exception:
             log.exception("cannot count a commit")
 
     def _note_activity(self, before: Activity | None, after: Activity) -> None:
-        if before and before.run_id != after.run_id:  # a stride has completed it
+        if before and before.run_id != after.run_id:  # it has completed, and the next has its row
             self._note_outcome(before, "activity", "Completed")
             before = None
         if after.pickups > (before.pickups if before else 0) and after.started_at:

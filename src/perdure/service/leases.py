@@ -68,6 +68,7 @@ def task(batch: Batch, activity: Activity) -> messages.Task:
         activity.heartbeat_details,
         activity.owner,
         activity.unspent,
+        activity.generation,
     )
 
 
@@ -185,7 +186,7 @@ def _stop_reason(batch: Batch, namespace: str, run_id: str, pickup: int) -> str 
 
 def _has_completed(batch: Batch, run_id: str) -> bool:
     activity = batch.get(Activity, ids.key_of(run_id))
-    return activity is not None and (activity.phase is COMPLETED or activity.run_id != run_id)
+    return activity is None or activity.phase is COMPLETED or activity.run_id != run_id
 
 
 @serves(messages.EndLease)

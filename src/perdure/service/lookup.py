@@ -10,7 +10,7 @@ from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.namespace import Namespace
-from perdure.core.workflow import outside, past_steps, starting, strides
+from perdure.core.workflow import outside, past_steps, starting
 from perdure.core.workflow.state import Workflow
 from perdure.engine import Batch, Reader
 from perdure.engine.operations import Target
@@ -85,14 +85,17 @@ class InWorkflow:
 
     def find(self, batch: Batch, only_open: bool = True) -> Activity:
         workflow = self._workflow.find(batch)
-        if found := batch.activities_of(workflow.key, only_open=only_open, id=self._id):
-            return found[-1]
+        found = batch.activities_of(workflow.key, only_open=only_open, id=self._id)[-1:]
+        if found and not found[0].closed_at:
+            return found[0]
         if only_open:
             outside.check_open(workflow)
             raise NotFound(f"cannot find pending activity with ActivityID {self._id}")
-        for source in (strides.completed, past_steps.inherited):
-            if earlier := source(batch, workflow, self._id):
-                return earlier
+        from_id = found[0].generation + 1 if found else 1
+        if later := past_steps.latest(batch, workflow, self._id, from_id):
+            return later
+        if found:
+            return found[0]
         raise NotFound(f"this run has no activity with the id {self._id}")
 
 

@@ -5,24 +5,26 @@ from typing import Any
 
 from temporalio.api.enums.v1 import TaskQueueKind
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import failures, ids, limits
 from perdure.core.activity import rows
 from perdure.core.activity.state import Activity, Claimant
-from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.errors import InvalidArgument, NotFound, Refusal
 from perdure.core.lease import Lease
 from perdure.core.record import Record
-from perdure.core.workflow import closing, completion, outside, tasks, updates
-from perdure.core.workflow.commands import BadCommand
+from perdure.core.workflow import closing, completion, events, outside, tasks, updates
+from perdure.core.workflow.commands import BadCommand, forms
+from perdure.core.workflow.commands.forms import Completion
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Task, Workflow
+from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Workflow
 from perdure.engine import Batch, Operation, Poll, claims
-from perdure.protocol import messages
 from perdure.service import activity_views, queues, workflow_views
-from perdure.service.methods import is_native, serves, value_limit
+from perdure.service.methods import serves, value_limit
 
 _MOST_EAGER_ACTIVITIES = 3
+_MOST_FLAGS = 10_000
 _STICKY = TaskQueueKind.TASK_QUEUE_KIND_STICKY
 
 
@@ -31,21 +33,10 @@ def poll_workflow_task(request: api.PollWorkflowTaskQueueRequest) -> Operation:
     def deliver(batch: Batch, started: list[Record]) -> api.PollWorkflowTaskQueueResponse:
         return _view(batch, started[0]) if started else api.PollWorkflowTaskQueueResponse()
 
-    return _poll(request, request.task_queue.name, request.worker_instance_key, 1, deliver)
+    return poll(request, request.task_queue.name, request.worker_instance_key, 1, deliver)
 
 
-@serves(messages.PollWorkflowTasks)
-def poll_workflow_tasks(request: messages.PollWorkflowTasks) -> Operation:
-    def deliver(batch: Batch, started: list[Record]) -> messages.WorkflowTasks:
-        views = (_view(batch, record) for record in started)
-        return messages.WorkflowTasks([view for view in views if view.task_token])
-
-    if request.most < 1:
-        raise InvalidArgument("a poll must ask for at least one task")
-    return _poll(request, request.queue, request.instance, request.most, deliver)
-
-
-def _poll(request: Any, name: str, instance: str, most: int, deliver: Any) -> Operation:
+def poll(request: Any, name: str, instance: str, most: int, deliver: Any) -> Operation:
     queue = (request.namespace, limits.check_queue(name), WORKFLOW_QUEUE)
     worker = Claimant(limits.check_text("identity", request.identity))
     limits.check_text("worker instance key", instance)
@@ -73,57 +64,96 @@ def _view(batch: Batch, record: Record) -> api.PollWorkflowTaskQueueResponse:
 
 @serves(api.RespondWorkflowTaskCompletedRequest)
 def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Operation:
-    most_bytes, native = value_limit(), is_native.get()
+    sticky, most_bytes = request.sticky_attributes, value_limit()
+    given = Completion(
+        request.identity,
+        sticky.worker_task_queue.name,
+        sticky.schedule_to_start_timeout.ToMicroseconds(),
+        [forms.from_proto(command) for command in request.commands],
+        takes_next=request.return_new_workflow_task,
+        forces_next=request.force_create_new_workflow_task,
+        messages=request.messages[:],
+        query_results=dict(request.query_results),
+        can_see_again=request.capabilities.discard_speculative_workflow_task_with_events,
+    )
+    check(given)
+    about_worker = _about_the_worker(request)
 
-    def respond(batch: Batch, workflow: Workflow, task: Task) -> Any:
-        run, mark = Run(batch, workflow), batch.mark()
-        if completion.has_heartbeated_too_long(run, task, request):
-            tasks.time_out(run)
-            outside.save(run)
-            return NotFound("workflow task heartbeat timeout")
-        try:
-            completed = completion.complete(run, task, request, most_bytes)
-        except BadCommand as bad:
-            batch.undo_to(mark)
-            completion.refuse(run := Run(batch, workflow), bad, request.identity, native)
-            outside.save(run)
-            return InvalidArgument(str(bad))
-        return saved(batch, run, request, completed)
+    def respond(batch: Batch, workflow: Workflow, pickup: int) -> Any:
+        outcome = complete(batch, workflow, pickup, given, most_bytes, about_worker)
+        if isinstance(outcome, Exception):
+            return outcome
+        (run, completed), reply = outcome, api.RespondWorkflowTaskCompletedResponse()
+        workflow = outside.save(run)
+        if completed.is_discarded:
+            reply.reset_history_event_id = workflow.previous_started_id
+        if workflow.task is not None and given.takes_next:
+            started, held = start_next(batch, workflow, given)
+            reply.workflow_task.CopyFrom(workflow_views.task(batch, started, True, held))
+        for key in completed.eager[:_MOST_EAGER_ACTIVITIES]:
+            eager = claims.claim_eagerly(batch, batch.get(Activity, key), Claimant(given.identity))
+            if isinstance(eager, Activity):
+                reply.activity_tasks.append(activity_views.task(eager, rows.brief_of(batch, eager)))
+        return reply
 
     return _response(request, respond)
 
 
-def saved(
+def _about_the_worker(request: api.RespondWorkflowTaskCompletedRequest) -> bytes:
+    fields = events.pick(request, "sdk_metadata", "metering_metadata", "binary_checksum")
+    build_id = request.binary_checksum or request.deployment_options.build_id
+    if request.HasField("worker_version_stamp"):
+        fields["worker_version"] = request.worker_version_stamp
+    elif build_id:
+        fields["worker_version"] = {"build_id": build_id}  # where SDKs look for it on replay
+    event = HistoryEvent(workflow_task_completed_event_attributes=fields)  # type: ignore[arg-type]
+    return event.SerializeToString() if fields else b""
+
+
+def check(given: Completion) -> int:
+    """Gives about how many bytes it has."""
+    limits.check_text("identity", given.identity)
+    limits.check_text("sticky task queue", given.sticky)
+    if len(given.flags) > _MOST_FLAGS or not all(0 <= flag < 2**32 for flag in given.flags):
+        raise InvalidArgument(f"a task has at most {_MOST_FLAGS} flags, of 32 bits each")
+    size = 0
+    for one in given.commands:
+        size += (one.input if isinstance(one, forms.ScheduleActivity) else one.command).ByteSize()
+    return size
+
+
+def complete(
     batch: Batch,
-    run: Run,
-    request: api.RespondWorkflowTaskCompletedRequest,
-    completed: completion.Completed,
-) -> api.RespondWorkflowTaskCompletedResponse:
-    """Save a run whose task has completed, and reply with the tasks that its worker asked for."""
-    reply = api.RespondWorkflowTaskCompletedResponse()
-    if completed.rewind_to:
-        reply.reset_history_event_id = completed.rewind_to
-    workflow = outside.save(run)
-    if workflow.task is not None and request.return_new_workflow_task:
-        reply.workflow_task.CopyFrom(_next_task(batch, workflow, request))
-    for key in completed.eager[:_MOST_EAGER_ACTIVITIES]:
-        eager = claims.claim_eagerly(batch, batch.get(Activity, key), Claimant(request.identity))
-        if isinstance(eager, Activity):
-            reply.activity_tasks.append(activity_views.task(eager, rows.brief_of(batch, eager)))
-    return reply
+    workflow: Workflow,
+    pickup: int,
+    given: Completion,
+    most_bytes: int,
+    about_worker: bytes = b"",
+) -> tuple[Run, completion.Completed] | Refusal:
+    """The run is yet to be saved. With a refusal, the task has failed, and that is to be kept."""
+    task, run, mark = tasks.started_task(workflow, pickup), Run(batch, workflow), batch.mark()
+    if completion.has_heartbeated_too_long(run, task, given):
+        tasks.time_out(run)
+        outside.save(run)
+        return NotFound("workflow task heartbeat timeout")
+    try:
+        return run, completion.complete(run, task, given, most_bytes, about_worker)
+    except BadCommand as bad:
+        batch.undo_to(mark)
+        is_native = most_bytes > limits.PAYLOAD_BYTES
+        completion.refuse(run := Run(batch, workflow), bad, given.identity, is_native)
+        outside.save(run)
+        return InvalidArgument(str(bad))
 
 
-def _next_task(
-    batch: Batch, workflow: Workflow, request: api.RespondWorkflowTaskCompletedRequest
-) -> api.PollWorkflowTaskQueueResponse:
-    # A worker that only asks for more time is still busy with the updates that it was sent.
+def start_next(batch: Batch, workflow: Workflow, given: Completion) -> tuple[Workflow, set[str]]:
+    """With the updates that the worker is still busy with, if it has only asked for more time."""
     held = {
         update.key[2]
         for update in updates.in_flight(batch, workflow)
-        if request.force_create_new_workflow_task and update.sent_in == workflow.pickups
+        if given.forces_next and update.sent_in == workflow.pickups
     }
-    started = claims.start_workflow_task(batch, workflow, request.identity)
-    return workflow_views.task(batch, started, is_cached=True, held=held)
+    return claims.start_workflow_task(batch, workflow, given.identity), held
 
 
 @serves(api.RespondWorkflowTaskFailedRequest)
@@ -134,7 +164,8 @@ def respond_failed(request: api.RespondWorkflowTaskFailedRequest) -> Operation:
     ):
         failure = failures.too_large("Failure", failure, retry=True)
 
-    def respond(batch: Batch, workflow: Workflow, _: Task) -> Any:
+    def respond(batch: Batch, workflow: Workflow, pickup: int) -> Any:
+        tasks.started_task(workflow, pickup)
         run = Run(batch, workflow)
         if request.cause == Cause.WORKFLOW_TASK_FAILED_CAUSE_GRPC_MESSAGE_TOO_LARGE:
             fields = {"cause": request.cause, "failure": failure, "identity": request.identity}
@@ -148,7 +179,7 @@ def respond_failed(request: api.RespondWorkflowTaskFailedRequest) -> Operation:
     return _response(request, respond)
 
 
-def _response(request: Any, respond: Callable[[Batch, Workflow, Task], Any]) -> Operation:
+def _response(request: Any, respond: Callable[[Batch, Workflow, int], Any]) -> Operation:
     run_id, pickup = ids.read_task_token(request.task_token, b"w")
     limits.check_text("identity", request.identity)
     key = ids.key_of(run_id)
@@ -159,6 +190,6 @@ def _response(request: Any, respond: Callable[[Batch, Workflow, Task], Any]) -> 
             raise NotFound("Workflow task not found.")
         if request.namespace not in ("", workflow.namespace):
             raise InvalidArgument("this task token is from another namespace")
-        return respond(batch, workflow, tasks.started_task(workflow, pickup))
+        return respond(batch, workflow, pickup)
 
     return Operation(step, (Workflow, key), request.ByteSize(), ends_work=True)

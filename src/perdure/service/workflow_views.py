@@ -10,9 +10,9 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import ids
 from perdure.core.time import duration, timestamp
 from perdure.core.workflow import events, history, queries, slices, updates
+from perdure.core.workflow.compact import NORMAL
 from perdure.core.workflow.slices import Sliced
 from perdure.core.workflow.state import Child, Query, Workflow
-from perdure.core.workflow.task_fields import NORMAL
 from perdure.engine import Batch
 from perdure.service import activity_views, lookup
 from perdure.service.history_pages import Cursor

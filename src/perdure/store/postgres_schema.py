@@ -109,6 +109,8 @@ def run_migrations(connection: Connection, start: int, end: int) -> None:
         # A publication of all tables refuses to update one that has no key.
         f" ALTER TABLE format REPLICA IDENTITY FULL; UPDATE format SET version = {end}"
     )
+    connection.execute("SET LOCAL enable_seqscan = off")  # a table may never have been analysed
+    schema.rewrite_rows(connection.query, start, end)
 
 
 def format_version(connection: Connection) -> int:

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import apsw
 
 from perdure.core.errors import BadDatabase, EngineStopped
+from perdure.store import format_3
 
 # When opening a database of an earlier format migrates it.
 Migrates: TypeAlias = Literal["never", "if unused", "always"]
@@ -20,10 +21,16 @@ def _script(name: str) -> str:
 # The script at index n takes a database from format version n to n + 1.
 MIGRATIONS = [
     _script("schema.sql"),
-    "",  # histories may hold strides, which version 1 cannot read
+    "",  # it changed only what rows may hold
     _script("format_3.sql"),
 ]
 FORMAT_VERSION = len(MIGRATIONS)
+
+
+def rewrite_rows(query: format_3.Query, start: int, end: int) -> None:
+    """What SQL cannot do of a migration. It follows the scripts."""
+    if 0 < start < 3 <= end:
+        format_3.rewrite_histories(query)
 
 
 def table_names(version: int) -> list[str]:

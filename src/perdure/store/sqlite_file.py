@@ -72,3 +72,4 @@ def run_migrations(connection: apsw.Connection, start: int, end: int) -> None:
         f"{''.join(schema.MIGRATIONS[start:end])};"
         f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {end}"
     ).fetchall()
+    schema.rewrite_rows(lambda sql, values: connection.execute(sql, values).fetchall(), start, end)

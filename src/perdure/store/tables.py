@@ -69,7 +69,7 @@ def _activity_row(activity: Activity) -> Row:
 
 
 def _activity_changes(before: Activity, after: Activity) -> tuple[str, ...]:
-    if before.run_id != after.run_id:  # a stride has given its row to the next one
+    if before.run_id != after.run_id:  # a workflow's next step has taken over the row
         return _NAMED
     is_same = STATUS[before.phase] == STATUS[after.phase]
     return _CHANGING if is_same and before.options.queue == after.options.queue else _LISTED

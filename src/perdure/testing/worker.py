@@ -9,6 +9,7 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure import sdk
 from perdure.core.errors import NotFound
+from perdure.protocol.workflows import Advance
 from perdure.runtime.skipping import Skipping
 from perdure.sdk import background
 from perdure.sdk.worker import catalogue
@@ -18,7 +19,6 @@ from perdure.testing.replacing import replaced
 
 Replacements = Mapping[sdk.Function[..., Any], Callable[..., Any]]
 _ANSWERS = (
-    api.RespondWorkflowTaskCompletedRequest,
     api.RespondWorkflowTaskFailedRequest,
     api.RespondQueryTaskCompletedRequest,
 )
@@ -96,6 +96,8 @@ class Worker(sdk.Worker):
     def _on_request(self, request: Any) -> None:
         if self._line.is_cut and isinstance(request, _ANSWERS):
             self._engine.lose_task(request.task_token)
+        elif self._line.is_cut and isinstance(request, Advance) and request.token:
+            self._engine.lose_task(request.token)
 
 
 def _with(functions: Iterable[object], replace: Replacements) -> list[object]:

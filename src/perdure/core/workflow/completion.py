@@ -1,154 +1,134 @@
 """A worker's completion of a task: its commands, then what was buffered, then the next task."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from temporalio.api.command.v1 import Command
 from temporalio.api.enums.v1 import CommandType
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from temporalio.api.failure.v1 import Failure, ServerFailureInfo
 from temporalio.api.protocol.v1 import Message
-from temporalio.api.taskqueue.v1 import StickyExecutionAttributes
-from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedRequest as Request
 
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
-from perdure.core.time import MINUTE, SECOND, Span
+from perdure.core.time import MINUTE, SECOND
 from perdure.core.workflow import closing, commands, queries, signals, tasks, updates
 from perdure.core.workflow.commands import Answer, BadCommand
+from perdure.core.workflow.commands.forms import AnyCommand, Completion, OtherCommand
+from perdure.core.workflow.compact import TaskCompleted
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Task
 
 _LONGEST_HEARTBEATING = 30 * MINUTE
 _DEFAULT_STICKY_TIMEOUT = 5 * SECOND
+_LONGEST_STICKY_TIMEOUT = 30 * MINUTE
+_SHORT_TAIL = 1000  # bytes. The run's record is written at each step, and a chunk only once.
 _PROTOCOL_MESSAGE = CommandType.COMMAND_TYPE_PROTOCOL_MESSAGE
 _CLOSING = {
     CommandType.Value(f"COMMAND_TYPE_{verb}_WORKFLOW_EXECUTION")
     for verb in ("COMPLETE", "FAIL", "CANCEL", "CONTINUE_AS_NEW")
 }
-_COPIED = ("sdk_metadata", "metering_metadata")
 
 
 class Completed(NamedTuple):
-    eager: list[int]  # the activities that the worker would like to have at once
-    rewind_to: int  # where the worker's history ends, if the task has been discarded
+    last_id: int  # of the commands' events, or of the last task's if this one has been discarded
+    is_discarded: bool = False
+    begun: Sequence[int] = ()  # the keys of the new activities
+    eager: Sequence[int] = ()  # those that the worker would like to have at once
 
 
-def is_empty_heartbeat(request: Request) -> bool:
-    is_forced = request.force_create_new_workflow_task
-    return is_forced and not request.messages and all(map(signals.is_report, request.commands))
+def _is_report(command: AnyCommand) -> bool:
+    return isinstance(command, OtherCommand) and signals.is_report(command.command)
 
 
-def has_heartbeated_too_long(run: Run, task: Task, request: Request) -> bool:
+def _closes(command: AnyCommand) -> bool:
+    return isinstance(command, OtherCommand) and command.command.command_type in _CLOSING
+
+
+def is_empty_heartbeat(given: Completion) -> bool:
+    return given.forces_next and not given.messages and all(map(_is_report, given.commands))
+
+
+def has_heartbeated_too_long(run: Run, task: Task, given: Completion) -> bool:
     since = task.heartbeating_since
-    return bool(since) and run.now - since > _LONGEST_HEARTBEATING and is_empty_heartbeat(request)
+    return bool(since) and run.now - since > _LONGEST_HEARTBEATING and is_empty_heartbeat(given)
 
 
-def complete(run: Run, task: Task, request: Request, most_bytes: int) -> Completed:
-    state, is_forced = run.state, request.force_create_new_workflow_task
-    asked, report = list(request.commands), signals.NO_REPORT
+def complete(
+    run: Run, task: Task, given: Completion, most_bytes: int, about_worker: bytes = b""
+) -> Completed:
+    """`about_worker` is the `rest` of the event that completes the task."""
+    state, asked, report = run.state, given.commands, signals.NO_REPORT
     state.is_foreign = most_bytes == limits.PAYLOAD_BYTES
-    if asked and signals.is_report(asked[0]):
-        report = signals.read_report(asked.pop(0), state)
+    if asked and isinstance(first := asked[0], OtherCommand) and _is_report(first):
+        report, asked = signals.read_report(first.command, state), asked[1:]
     if state.unread or report is not signals.NO_REPORT:
         signals.take_report(state, report)
-    for command in asked[:-1]:
-        if command.command_type in _CLOSING:
-            raise InvalidArgument("invalid command sequence: a command follows the closing one")
-    messages = {message.id: message for message in request.messages} if request.messages else {}
-    state.sticky, state.sticky_timeout = _sticky(request.sticky_attributes.SerializeToString())
+    if len(asked) > 1 and any(map(_closes, asked[:-1])):
+        raise InvalidArgument("invalid command sequence: a command follows the closing one")
+    state.sticky, timeout = given.sticky, given.sticky_timeout
+    state.sticky_timeout = (
+        min(timeout, _LONGEST_STICKY_TIMEOUT) if timeout > 0 else _DEFAULT_STICKY_TIMEOUT
+    )
     if state.queries:
-        queries.take_answers(run, request.query_results)
+        queries.take_answers(run, given.query_results)
     # Rejections have no command. They go first, since a closing command would drop their updates.
-    for id in list(messages):
-        if updates.is_rejection(messages[id]):
-            _take(run, messages.pop(id))
-    if task.speculative and not asked and _leaves_no_trace(run, request):
-        completed = Completed([], state.previous_started_id)
+    messages = {}
+    for message in {message.id: message for message in given.messages}.values():
+        if updates.is_rejection(message):
+            _take(run, message)
+        else:
+            messages[message.id] = message
+    if task.speculative and not asked and _leaves_no_trace(run, given):
+        completed = Completed(state.next_event_id - 1, is_discarded=True)
     else:
-        completed = Completed(_apply(run, task, request, asked, messages, most_bytes, report), 0)
+        _record(run, task, given, about_worker)
+        answer = Answer(run, state.next_event_id - 1, given.identity, most_bytes, asked, report)
+        _apply(answer, asked, messages)
+        completed = Completed(state.next_event_id - 1, False, answer.begun, answer.eager)
     for message in () if state.closed_at else messages.values():
         _take(run, message)
-    if state.updates and not is_forced:
+    if state.updates and not given.forces_next:
         updates.reject_ignored(run)
 
     state.task, state.task_attempt = None, 1
     state.task_failure, state.wants_to_close = b"", False
-    if (state.buffer and run.flush_buffer()) or is_forced:
+    if (state.buffer and run.flush_buffer()) or given.forces_next:
         since = task.heartbeating_since or task.scheduled_at
-        run.schedule_task(heartbeating_since=since if is_empty_heartbeat(request) else 0)
+        run.schedule_task(heartbeating_since=since if is_empty_heartbeat(given) else 0)
     elif state.updates and updates.unsent(run):
-        run.schedule_task(speculative=request.return_new_workflow_task)
+        run.schedule_task(speculative=given.takes_next)
     queries.release(run)
     return completed
 
 
-@functools.lru_cache(maxsize=1024)
-def _sticky(encoded: bytes) -> tuple[str, Span]:
-    """The worker's own queue, and how long a task waits there."""
-    limits.check_size("the sticky attributes", len(encoded), 4 * limits.NAME_BYTES)
-    sticky = StickyExecutionAttributes.FromString(encoded)
-    name = limits.check_text("sticky task queue", sticky.worker_task_queue.name)
-    timeout = sticky.schedule_to_start_timeout.ToMicroseconds()
-    return name, min(timeout, 30 * MINUTE) if timeout > 0 else _DEFAULT_STICKY_TIMEOUT
-
-
-def _leaves_no_trace(run: Run, request: Request) -> bool:
+def _leaves_no_trace(run: Run, given: Completion) -> bool:
     # The worker has also seen the last task's command events, and must be able to see them again.
     seen = run.state.next_event_id - run.state.previous_started_id - 2
     return (
-        not request.force_create_new_workflow_task
-        and all(map(updates.is_rejection, request.messages))
-        and seen
-        <= (10 if request.capabilities.discard_speculative_workflow_task_with_events else 0)
+        not given.forces_next
+        and all(map(updates.is_rejection, given.messages))
+        and seen <= (10 if given.can_see_again else 0)
     )
 
 
-def _apply(
-    run: Run,
-    task: Task,
-    request: Request,
-    asked: list[Command],
-    messages: dict[str, Message],
-    most_bytes: int,
-    report: signals.Report,
-) -> list[int]:
-    state = run.state
-    run.store_task()
-    if not (asked and asked[-1].command_type in _CLOSING):
-        run.end_chunk()  # so that the tail is what the next sticky task carries
-    event = run.write(
-        "workflow_task_completed",
-        scheduled_event_id=task.scheduled_id,
-        started_event_id=task.started_id,
-        identity=request.identity,
-        **_about_the_worker(request),
-    )
-    state.previous_started_id = task.started_id
-    answer = Answer(run, event.event_id, request.identity, most_bytes, asked, report)
-    for command in asked:
-        if command.command_type == _PROTOCOL_MESSAGE:
-            id = command.protocol_message_command_attributes.message_id
-            _take(run, messages.pop(id, Message(id=id)))
+def _record(run: Run, task: Task, given: Completion, about_worker: bytes) -> None:
+    if task.unstored:
+        run.store_task()
+    if len(run.state.tail) > _SHORT_TAIL:
+        run.end_chunk()  # here, so that the tail has all that the next sticky task carries
+    ids = task.scheduled_id, task.started_id
+    run.add(TaskCompleted(0, run.now, *ids, given.identity, given.flags, about_worker))
+    run.state.previous_started_id = task.started_id
+
+
+def _apply(answer: Answer, asked: list[AnyCommand], messages: dict[str, Message]) -> None:
+    for one in asked:
+        if isinstance(one, OtherCommand) and one.command.command_type == _PROTOCOL_MESSAGE:
+            id = one.command.protocol_message_command_attributes.message_id
+            _take(answer.run, messages.pop(id, Message(id=id)))
         else:
-            commands.apply(answer, command)
+            commands.apply(answer, one)
     answer.hand_over()
-    return answer.eager
-
-
-def _about_the_worker(request: Request) -> dict[str, Any]:
-    has: Callable[[Any], bool] = request.HasField
-    fields = {name: getattr(request, name) for name in filter(has, _COPIED)}
-    if build_id := request.binary_checksum:
-        fields["binary_checksum"] = build_id
-    elif has("deployment_options"):
-        build_id = request.deployment_options.build_id
-    if has("worker_version_stamp"):
-        fields["worker_version"] = request.worker_version_stamp
-    elif build_id:
-        fields["worker_version"] = {"build_id": build_id}  # where SDKs look for it on replay
-    return fields
 
 
 def _take(run: Run, message: Message) -> None:

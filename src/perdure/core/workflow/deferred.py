@@ -59,7 +59,8 @@ def _schedule(run: Run, event: HistoryEvent) -> None:
     for name in ("activity_id", "input", "header", "workflow_task_completed_event_id"):
         about.ClearField(name)
     options = _options(about.SerializeToString(), run.state.priority)
-    steps.schedule(run, event.event_id, id, about.activity_type.name, options, brief)
+    shape = steps.Shape(about.activity_type.name, "", options, b"", b"")
+    steps.schedule(run, event.event_id, id, shape, brief)
 
 
 @functools.lru_cache(maxsize=64)

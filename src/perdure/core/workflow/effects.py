@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 from temporalio.api.enums.v1 import ParentClosePolicy
-from temporalio.api.history.v1 import History, HistoryEvent
+from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import ids
 from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound
@@ -152,7 +152,7 @@ def _adopt(records: Records, effect: Effect, child: Child) -> None:
     found, parent = chains.last_of_child(records, effect.namespace, child), effect.source
     if found is None:
         gone = Parent(0, child.id, child.first_run_id, 0)
-        event = events.add(History(), 0, records.now, "workflow_execution_terminated", {})
+        event = events.make(0, records.now, "workflow_execution_terminated", {})
         _tell_parent(records, parent, gone, event)
     elif found.closed_at:
         closed = Parent(found.key, found.id, found.run_id, 0)

@@ -4,7 +4,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 from temporalio.api.enums.v1 import EventType
-from temporalio.api.history.v1 import History, HistoryEvent
+from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core.time import Instant, time_fields
 
@@ -24,7 +24,7 @@ _KINDS = {
 _NAMES = {number: name for name, (number, _) in _KINDS.items()}
 
 
-def add(history: History, id: int, at: Instant, name: str, fields: dict[str, Any]) -> HistoryEvent:
+def make(id: int, at: Instant, name: str, fields: dict[str, Any]) -> HistoryEvent:
     kind, attributes = _KINDS[name]
     event: dict[str, Any] = {
         "event_id": id,
@@ -32,7 +32,7 @@ def add(history: History, id: int, at: Instant, name: str, fields: dict[str, Any
         "event_type": kind,
         attributes: fields,
     }
-    return history.events.add(**event)
+    return HistoryEvent(**event)
 
 
 def name_of(event: HistoryEvent) -> str:

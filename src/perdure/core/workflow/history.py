@@ -1,7 +1,6 @@
-"""Reading a run's history."""
+"""Reading a run's history: in its compact form, or as Temporal's messages."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import cast
+from collections.abc import Iterable, Iterator
 
 from temporalio.api.history.v1 import (
     History,
@@ -10,12 +9,37 @@ from temporalio.api.history.v1 import (
 )
 
 from perdure.core.records import Records
-from perdure.core.workflow import stride_events
-from perdure.core.workflow.large_values import put_back
-from perdure.core.workflow.state import Chunk, Stride, Workflow
+from perdure.core.workflow import compact, large_values
+from perdure.core.workflow.compact import Event
+from perdure.core.workflow.state import Workflow
 
 PAGE_EVENTS = 256
 _PAGE_BYTES = 2 * 1024 * 1024  # with one more event, still under gRPC's usual 4 MiB
+_MOST_CHUNKS = 32  # in one query
+_EVENT_BYTES = 512  # allowed for each event, beside its values
+
+
+def page(
+    records: Records, workflow: Workflow, from_id: int, until_id: int, whole: bool = True
+) -> list[Event]:
+    """Stored events from `from_id`, below `until_id`, as many as fit a page.
+
+    Unless they are to be `whole`, values over Temporal's limit stay references.
+    """
+    until_id = min(until_id, workflow.next_event_id)
+    if from_id >= workflow.tail_from and not workflow.large_values:
+        return compact.decode(workflow.tail)[
+            from_id - workflow.tail_from : until_id - workflow.tail_from
+        ]
+    found: list[Event] = []
+    room = _PAGE_BYTES
+    for stored in scan(records, workflow, from_id, until_id):
+        event = _with_values(records, workflow, stored, whole)
+        room -= len(event.values()) + _EVENT_BYTES
+        if room < 0 and found:
+            break
+        found.append(event)
+    return found
 
 
 def read(
@@ -27,82 +51,50 @@ def read(
     most: int,
     whole: bool = True,
 ) -> int:
-    """Add up to `most` stored events from `from_id`, below `until_id`. Gives the next id.
-
-    Unless they are to be `whole`, values over Temporal's limit stay references.
-    """
-    until_id = min(until_id, workflow.next_event_id, from_id + most)
-    if (
-        from_id == workflow.tail_from
-        and until_id == workflow.next_event_id
-        and not workflow.large_values
-    ):
-        into.MergeFromString(workflow.tail)
-        return until_id
-    next_id, room = from_id, _PAGE_BYTES
-    for first_id, piece in _pieces(records, workflow, from_id, until_id):
-        for event in _events(workflow, first_id, piece)[next_id - first_id : until_id - first_id]:
-            room -= put_back(records, workflow, event, whole).ByteSize()
-            if room < 0 and next_id > from_id:
-                return next_id
-            into.events.append(event)
-            next_id += 1
-    return max(next_id, from_id)
+    """Add a page of up to `most` events. Gives the next id."""
+    found = page(records, workflow, from_id, min(until_id, from_id + most), whole)
+    for event in found:
+        compact.to_proto(event, into.events.add())
+    return from_id + len(found)
 
 
-def unseen_stride(workflow: Workflow) -> tuple[str, int, int] | None:
-    """The key of the chunk that the next sticky task begins in, if the last task was a stride."""
-    last_id = workflow.tail_from - 1
-    return (
-        ("history", workflow.key, last_id) if last_id == workflow.previous_started_id + 2 else None
-    )
+def scan(records: Records, workflow: Workflow, from_id: int, until_id: int) -> Iterator[Event]:
+    """As they are stored, with references in place of large values."""
+    for piece in _pieces(records, workflow, from_id, until_id):
+        first_id = piece[0].id
+        yield from piece[max(from_id - first_id, 0) : until_id - first_id]
 
 
 def _pieces(
     records: Records, workflow: Workflow, from_id: int, until_id: int
-) -> Iterator[tuple[int, bytes | Stride]]:
-    if from_id == workflow.previous_started_id + 1 and (key := unseen_stride(workflow)):
-        chunk = records.get(Chunk, key)
-        if chunk is not None and chunk.first_id <= from_id:
-            yield chunk.first_id, chunk.events
-            from_id = workflow.tail_from
-    most = min(
-        until_id - from_id, 2
-    )  # and more each time, so that one event costs little and a page few queries
+) -> Iterator[list[Event]]:
+    most = 1  # and more each time, so that one event costs little and a page few queries
     while from_id < min(until_id, workflow.tail_from):
         chunks = records.chunks(workflow.key, from_id, most)
         if not chunks:
             raise LookupError(f"the history of {workflow.id!r} lacks event {from_id}")
         for chunk in chunks:
+            from_id = chunk.key[2] + 1
             if chunk.first_id < until_id:
-                yield chunk.first_id, chunk.events
-        from_id = chunks[-1].key[2] + 1
-        last = chunks[-1].events
-        size = len(last) if isinstance(last, bytes) else last.size()
-        most = max(1, min(most * 4, _PAGE_BYTES // size))
-    if from_id < until_id:
-        yield workflow.tail_from, workflow.tail
+                yield compact.decode(compact.decompress(chunk.events))
+        most = max(1, min(most * 8, _MOST_CHUNKS, _PAGE_BYTES // len(chunks[-1].events)))
+    if from_id < until_id and workflow.tail:
+        yield compact.decode(workflow.tail)
 
 
-def _events(workflow: Workflow, first_id: int, piece: bytes | Stride) -> Sequence[HistoryEvent]:
-    if isinstance(piece, bytes):
-        return History.FromString(piece).events
-    return stride_events.build(workflow, first_id, piece).events
-
-
-def strides(
-    records: Records, workflow: Workflow, from_id: int, until_id: int
-) -> Iterator[tuple[int, Stride]]:
-    """Those with an event in that range, each with its first event's id."""
-    pieces = _pieces(records, workflow, from_id, until_id)
-    return ((id, piece) for id, piece in pieces if isinstance(piece, Stride))
+def _with_values(records: Records, workflow: Workflow, event: Event, whole: bool) -> Event:
+    if not (workflow.large_values and large_values.REFERENCE in event.values()):
+        return event
+    return compact.from_proto(
+        large_values.put_back(records, workflow, compact.to_proto(event), whole)
+    )
 
 
 def walk(records: Records, workflow: Workflow, from_id: int = 1) -> Iterator[HistoryEvent]:
     while from_id < workflow.next_event_id:
-        page = History()
-        from_id = read(records, workflow, page, from_id, workflow.next_event_id, PAGE_EVENTS)
-        yield from page.events
+        found = page(records, workflow, from_id, from_id + PAGE_EVENTS)
+        from_id += len(found)
+        yield from map(compact.to_proto, found)
 
 
 def event(records: Records, workflow: Workflow, id: int, whole: bool = True) -> HistoryEvent:
@@ -113,12 +105,12 @@ def chosen(
     records: Records, workflow: Workflow, ids: Iterable[int], whole: bool = True
 ) -> Iterator[HistoryEvent]:
     """The events that have these ids. Neighbours are read together."""
-    first_id, found = 0, cast(Sequence[HistoryEvent], ())
+    piece: list[Event] = []
     for id in ids:
-        if not first_id <= id < first_id + len(found):
-            first_id, piece = next(_pieces(records, workflow, id, id + 1))
-            found = _events(workflow, first_id, piece)
-        yield put_back(records, workflow, found[id - first_id], whole)
+        if not (piece and piece[0].id <= id <= piece[-1].id):
+            piece = next(_pieces(records, workflow, id, id + 1))
+        found = compact.to_proto(piece[id - piece[0].id])
+        yield large_values.put_back(records, workflow, found, whole)
 
 
 def last_event(records: Records, workflow: Workflow) -> HistoryEvent:

@@ -15,7 +15,7 @@ from perdure.core.records import Records
 from perdure.core.workflow import events
 from perdure.core.workflow.state import Workflow
 
-_REFERENCE = b"binary/perdure-reference"
+REFERENCE = b"binary/perdure-reference"
 
 
 class LargeValue(Part, frozen=True):
@@ -45,7 +45,7 @@ def put_aside(records: Records, workflow: Workflow, event: HistoryEvent, over: i
             )
             value.Clear()
             name = str(workflow.large_values).encode()
-            reference = value.payloads.add(metadata={"encoding": _REFERENCE}, data=name)
+            reference = value.payloads.add(metadata={"encoding": REFERENCE}, data=name)
             reference.external_payloads.add(size_bytes=len(encoded))
 
 
@@ -54,7 +54,7 @@ def put_back(
 ) -> HistoryEvent:
     """Unless it is to be `whole`, values over Temporal's limit stay references."""
     for value in _values(event) if workflow.large_values else ():
-        if len(value.payloads) == 1 and value.payloads[0].metadata.get("encoding") == _REFERENCE:
+        if len(value.payloads) == 1 and value.payloads[0].metadata.get("encoding") == REFERENCE:
             size = sum(part.size_bytes for part in value.payloads[0].external_payloads)
             if size > limits.PAYLOAD_BYTES and not whole:
                 continue

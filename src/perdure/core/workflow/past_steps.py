@@ -1,17 +1,21 @@
 """Records for a workflow's closed activities that only its history tells of.
 
-A run that a reset or a resume made shares such events, but not the rows of their activities.
+One that completed at its first attempt leaves no row, and a run that a reset or a resume made
+shares events, but not rows, with the one before it.
 """
+
+from itertools import chain
 
 from google.protobuf.duration_pb2 import Duration
 from msgspec.structs import replace
 from temporalio.api.history.v1 import HistoryEvent
 
-from perdure.core import ids
+from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity, Brief, Claimant, Owner, Phase
 from perdure.core.options import read_options
 from perdure.core.records import Records
-from perdure.core.workflow import history
+from perdure.core.workflow import compact, history
+from perdure.core.workflow.compact import ActivityScheduled, ActivityStarted, Event
 from perdure.core.workflow.events import attributes_of, cause_of, name_of
 from perdure.core.workflow.state import Workflow
 
@@ -21,42 +25,51 @@ _ENDS = {
 }
 
 
-def inherited(records: Records, workflow: Workflow, id: str) -> Activity | None:
-    first = attributes_of(history.event(records, workflow, 1, whole=False))
-    if first.original_execution_run_id == workflow.run_id:
-        return None
+def latest(records: Records, workflow: Workflow, id: str, from_id: int) -> Activity | None:
+    """The last that has this id, of those that were scheduled from that event on and have ended."""
     found = None
-    for event in history.walk(records, workflow):
-        name, about = name_of(event), attributes_of(event)
-        at = event.event_time.ToMicroseconds()
-        if name == "activity_task_scheduled" and about.activity_id == id:
-            found = as_scheduled(workflow, event, workflow.run_id)
-        elif found is None or cause_of(event) != found.generation:
+    scheduled: ActivityScheduled | None = None
+    started: ActivityStarted | None = None
+    buffered = [compact.from_proto(HistoryEvent.FromString(one)) for one in workflow.buffer]
+    for event in chain(history.scan(records, workflow, from_id, workflow.next_event_id), buffered):
+        if isinstance(event, ActivityScheduled):
+            if event.activity_id == id:
+                scheduled, started = event, None
+        elif scheduled is None or getattr(event, "scheduled_id", scheduled.id) != scheduled.id:
             continue
-        elif name == "activity_task_started":
-            worker = Claimant(about.identity)
-            found = replace(found, attempt=about.attempt, started_at=at, worker=worker)
-        elif name in _ENDS:
-            failure = about.failure.SerializeToString() if hasattr(about, "failure") else b""
-            return replace(found, phase=_ENDS[name], outcome=failure, ended_at=at, closed_at=at)
-    return None
+        elif isinstance(event, ActivityStarted):
+            started = event
+        elif ended := _ended(workflow, scheduled, started, event):
+            found, scheduled = ended, None
+    return found
 
 
-def as_scheduled(workflow: Workflow, event: HistoryEvent, run_id: str) -> Activity:
-    asked, at = event.activity_task_scheduled_event_attributes, event.event_time.ToMicroseconds()
-    options = read_options(asked, Duration())
-    return Activity(
-        ids.key_of(run_id),
+def _ended(
+    workflow: Workflow, scheduled: ActivityScheduled, started: ActivityStarted | None, end: Event
+) -> Activity | None:
+    proto = compact.to_proto(end)
+    if name_of(proto) not in _ENDS or cause_of(proto) != scheduled.id:
+        return None
+    options = read_options(compact.attributes_of(scheduled), Duration())
+    activity = Activity(
+        0,
         workflow.namespace,
-        asked.activity_id,
-        run_id,
-        event.event_id,
-        asked.activity_type.name,
+        scheduled.activity_id,
+        started.run_id if started else workflow.run_id,
+        scheduled.id,
+        scheduled.type,
         "",
         replace(options, priority=options.priority.over(workflow.priority)),
         Brief(),
-        at,
-        at,
-        at,
+        scheduled.at,
+        scheduled.at,
+        scheduled.at,
         Owner(workflow.key, workflow.id, workflow.run_id, workflow.type),
     )
+    if started is not None:
+        activity = replace(activity, attempt=started.attempt)
+        activity = attempts.pick_up(activity, Claimant(started.identity), started.at)
+    about = attributes_of(proto)
+    failure = about.failure.SerializeToString() if hasattr(about, "failure") else b""
+    phase = _ENDS[name_of(proto)]
+    return activity.next(end.at, phase=phase, outcome=failure, ended_at=end.at, closed_at=end.at)

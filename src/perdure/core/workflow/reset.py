@@ -252,7 +252,7 @@ class Rebuilt:
             name = events.name_of(event)
             if name == "activity_task_scheduled":
                 state.activities += 1
-                steps.note_id(state, events.attributes_of(event).activity_id, id)
+                steps.note_id(state, events.attributes_of(event).activity_id)
             elif (child := self.children.get(id)) is not None:
                 state.children += 1
                 if child.first_run_id:

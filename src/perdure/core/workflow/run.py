@@ -1,6 +1,5 @@
 """A draft of a workflow's record, with the events that are being added to it."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,22 +10,21 @@ from perdure.core import limits
 from perdure.core.queue import Queue
 from perdure.core.records import Records
 from perdure.core.time import Instant, Span
-from perdure.core.workflow import events, large_values, task_fields
+from perdure.core.workflow import compact, events, large_values
+from perdure.core.workflow.compact import Event, TaskScheduled
 from perdure.core.workflow.state import (
     BUFFERED,
-    STRIDE_EVENTS,
     WORKFLOW_QUEUE,
     Child,
     Chunk,
     Effect,
     Parent,
-    Stride,
     Task,
     Workflow,
 )
 
 _LONGEST_TAIL = 8 * 1024
-# Reading one event parses its whole chunk, and a fan-out does that for each child.
+# Reading one event decodes its whole chunk, and a fan-out does that for each child.
 _CHUNK_EVENTS = 128
 # The buffer is part of the run's record. Once it is this full, only small values go into it.
 _ROOMY_BUFFER_BYTES = 256 * 1024
@@ -40,33 +38,50 @@ _OUTCOMES = frozenset(
 
 
 class Run:
-    __slots__ = ("_new", "now", "records", "state")
+    """An event is added in its compact form, or written by name as one of Temporal's messages."""
+
+    __slots__ = ("_new", "added", "now", "records", "spare_keys", "state")
 
     def __init__(self, records: Records, state: Workflow) -> None:
         self.records = records
         self.state = replace(state)
-        self.now = max(records.now, state.updated_at)
-        self._new = History()
+        self.now = records.now if records.now > state.updated_at else state.updated_at
+        self.added: list[Event] = []  # to the tail, by this draft
+        self.spare_keys: list[int] = []  # of activities whose rows it has removed
+        self._new: list[Any] = []
+
+    def add(self, event: Event) -> int:
+        """Gives the event the next id."""
+        id = event.id = self.state.next_event_id
+        self.state.next_event_id = id + 1
+        self._new.append(event)
+        return id
 
     def write(self, name: str, /, at: Instant = 0, **fields: Any) -> HistoryEvent:
-        state = self.state
-        state.next_event_id += 1
-        return events.add(self._new, state.next_event_id - 1, at or self.now, name, fields)
+        self._new.append(
+            event := events.make(self.state.next_event_id, at or self.now, name, fields)
+        )
+        self.state.next_event_id += 1
+        return event
 
     def append(self, event: HistoryEvent) -> HistoryEvent:
-        added = self._new.events.add()
+        self._new.append(added := HistoryEvent())
         added.CopyFrom(event)
         added.event_id = self.state.next_event_id
         self.state.next_event_id += 1
         return added
 
+    def _must_buffer(self) -> bool:
+        state = self.state
+        if state.task is None:
+            return bool(state.inherits)
+        self.make_task_real()
+        return bool(state.task.started_at or state.inherits)
+
     def receive(self, name: str, /, at: Instant = 0, links: Any = (), **fields: Any) -> int:
         """An event from outside. Gives its id, or BUFFERED."""
-        state = self.state
-        self.make_task_real()
-        is_buffered = (state.task is not None and state.task.started_at) or state.inherits
-        if is_buffered:
-            event = events.add(History(), 0, at or self.now, name, fields)
+        if is_buffered := self._must_buffer():
+            event = events.make(0, at or self.now, name, fields)
         else:
             event = self.write(name, at, **fields)
         if links:
@@ -74,6 +89,12 @@ class Run:
         if is_buffered:
             self._buffer(event)
         return event.event_id or BUFFERED
+
+    def receive_compact(self, event: Event) -> int:
+        if not self._must_buffer():
+            return self.add(event)
+        self._buffer(compact.to_proto(event))
+        return BUFFERED
 
     def _buffer(self, event: HistoryEvent) -> None:
         state, most = self.state, limits.PAYLOAD_BYTES
@@ -113,13 +134,12 @@ class Run:
         if state.owes_task:
             return
         sticky = self.live_sticky()
-        fields = task_fields.scheduled(state, sticky, state.task_time_allowed(), state.task_attempt)
-        id, unstored = state.next_event_id, b""
+        id, unstored, timeout = state.next_event_id, b"", state.task_time_allowed()
+        event = TaskScheduled(id, self.now, state.queue, sticky, timeout, state.task_attempt)
         if speculative or state.task_attempt > 1:
-            events.add(pending := History(), id, self.now, "workflow_task_scheduled", fields)
-            unstored = pending.SerializeToString()
+            unstored = as_unstored(event)
         else:
-            self.write("workflow_task_scheduled", 0, **fields)
+            self.add(event)
         state.task = Task(
             id, self.now, self.now + delay, sticky, 0, 0, unstored, speculative, heartbeating_since
         )
@@ -163,33 +183,41 @@ class Run:
         source = Parent(state.key, state.id, state.run_id, event_id)
         self.records.put(Effect(key, self.now, state.namespace, source, **what))
 
-    def add_stride(self, stride: Stride) -> None:
-        state, first_id = self.state, self.state.next_event_id
-        if state.tail:
-            self.end_chunk()
-        state.tail_from = state.next_event_id = first_id + STRIDE_EVENTS
-        state.history_bytes += stride.size()
-        self.records.put(Chunk(("history", state.key, state.tail_from - 1), first_id, stride))
-
     def end_chunk(self) -> None:
         """Move the tail to rows of its own, so that the next event begins a new tail."""
-        state = self.state
         self.extend_tail()
-        if state.tail:
-            for first_id, last_id, encoded in _split(state):
-                self.records.put(Chunk(("history", state.key, last_id), first_id, encoded))
-            state.tail, state.tail_from = b"", state.next_event_id
+        state = self.state
+        pieces, count = [state.tail], state.next_event_id - state.tail_from
+        if count > _CHUNK_EVENTS:
+            tail = compact.decode(state.tail)
+            starts = range(0, count, _CHUNK_EVENTS)
+            pieces = [compact.encode(tail[n : n + _CHUNK_EVENTS]) for n in starts]
+        for piece in filter(None, pieces):
+            first_id = state.tail_from
+            state.tail_from = min(first_id + _CHUNK_EVENTS, state.next_event_id)
+            key = ("history", state.key, state.tail_from - 1)
+            self.records.put(Chunk(key, first_id, compact.compress(piece)))
+        state.tail = b""
 
     def extend_tail(self) -> None:
         """After this, the events that `write` has given can no longer be changed."""
-        if encoded := self._new.SerializeToString():
-            if len(encoded) > limits.PAYLOAD_BYTES:
-                for event in self._new.events:
-                    large_values.put_aside(self.records, self.state, event, limits.PAYLOAD_BYTES)
-                encoded = self._new.SerializeToString()
-            self.state.tail += encoded  # encoded messages merge when they are joined
-            self.state.history_bytes += len(encoded)
-            self._new = History()
+        if not self._new:
+            return
+        new = [compact.from_proto(x) if type(x) is HistoryEvent else x for x in self._new]
+        state = self.state
+        if len(tail := compact.encode(new, state.tail)) > limits.PAYLOAD_BYTES:
+            tail = compact.encode(new := list(map(self._without_large_values, new)), state.tail)
+        state.history_bytes += len(tail) - len(state.tail)
+        state.tail = tail
+        self.added += new
+        self._new = []
+
+    def _without_large_values(self, event: Event) -> Event:
+        if len(event.values()) <= limits.PAYLOAD_BYTES:
+            return event
+        proto = compact.to_proto(event)
+        large_values.put_aside(self.records, self.state, proto, limits.PAYLOAD_BYTES)
+        return compact.from_proto(proto)
 
     def save(self) -> Workflow:
         state = self.state
@@ -205,12 +233,6 @@ class Run:
         return state
 
 
-def _split(state: Workflow) -> Iterator[tuple[int, int, bytes]]:
-    """The tail in pieces, each with its first and last event's id."""
-    if state.next_event_id - state.tail_from <= _CHUNK_EVENTS:
-        yield state.tail_from, state.next_event_id - 1, state.tail
-        return
-    tail = History.FromString(state.tail).events
-    for start in range(0, len(tail), _CHUNK_EVENTS):
-        piece = tail[start : start + _CHUNK_EVENTS]
-        yield piece[0].event_id, piece[-1].event_id, History(events=piece).SerializeToString()
+def as_unstored(event: Event) -> bytes:
+    """For a task's `unstored`. Encoded messages merge when they are joined."""
+    return History(events=[compact.to_proto(event)]).SerializeToString()

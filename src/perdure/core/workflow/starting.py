@@ -18,9 +18,9 @@ from perdure.core.records import Records
 from perdure.core.retry import read_retry_policy
 from perdure.core.time import SECOND, Span, duration, read_span
 from perdure.core.workflow import cron, events
+from perdure.core.workflow.compact import NORMAL
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import STATUS_NAMES, Parent, Status, Workflow
-from perdure.core.workflow.task_fields import NORMAL
 
 Start: TypeAlias = WorkflowExecutionStartedEventAttributes
 

@@ -13,9 +13,7 @@ from perdure.core.time import MINUTE, NEVER, SECOND, Instant, Span
 WORKFLOW_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
 # In place of an event's id while the event is buffered.
 BUFFERED = -1
-STRIDE_EVENTS = 6
 _HOT_BYTES = 32 * 1024
-_STRIDE_BYTES = 235  # of its events' ids, times and tags
 
 
 class Status(IntEnum):
@@ -88,7 +86,7 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     closed_at: Instant = 0
     next_event_id: int = 1
     history_bytes: int = 0
-    # The latest events, as an encoded History. The earlier ones are in chunks.
+    # The latest events, as `compact` encodes them. The earlier ones are in chunks.
     tail: bytes = b""
     tail_from: int = 1
     task: Task | None = None
@@ -99,7 +97,7 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     sticky_timeout: Span = 0
     activities: int = 0  # this and the other counts are of what is pending
     highest_activity_id: int = 0  # a higher number cannot be a duplicate, which saves a query
-    buffer: tuple[bytes, ...] = ()
+    buffer: tuple[bytes, ...] = ()  # HistoryEvents that wait for the started task to end
     backing_off: bool = False  # the first task waits for `begins_at`
     run_timeout: Span = 0
     run_deadline: Instant = 0
@@ -128,7 +126,6 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     kept: int = 0
     large_values: int = 0
     large_bytes: int = 0
-    highest_scheduled_id: int = 0  # of the event that first had `highest_activity_id`
     is_foreign: bool = False  # a worker on one of Temporal's SDKs completed its last task
     is_near_limit: bool = False
     is_held: bool = False  # its history is full, so it gets no task
@@ -198,39 +195,12 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
         return bool(is_busy) and len(self.memo) + buffered < _HOT_BYTES
 
 
-class Stride(Value, frozen=True):
-    """An activity's first attempt completed, a workflow task ran, and it scheduled one activity.
-
-    This stands for those six events, which would take far longer to build.
-    """
-
-    id: str  # this and the next three are of the activity that completed
-    run_id: str
-    started_at: Instant
-    result: bytes
-    woken_at: Instant
-    answered_at: Instant
-    worker: str
-    sticky: str
-    pickup: int
-    history_bytes: int  # before it
-    next_id: str
-    scheduled: bytes  # the last event's attributes, but for the id and the input
-    input: bytes
-    reasons_to_continue: tuple[int, ...] = ()
-
-    def size(self) -> int:
-        """About the bytes of its events."""
-        names = 4 * len(self.worker) + len(self.sticky) + len(self.next_id)
-        return _STRIDE_BYTES + names + len(self.result) + len(self.scheduled) + len(self.input)
-
-
 class Chunk(Record, frozen=True):
     """Consecutive events, written once."""
 
     key: tuple[str, int, int]  # "history", the workflow's key, the last event's id
     first_id: int
-    events: bytes | Stride  # an encoded History, or what stands for one
+    events: bytes  # as `compact` encodes and compresses them
 
 
 class Timer(Part, frozen=True):

@@ -1,41 +1,52 @@
 """A workflow's activities, as its history tells of them."""
 
 import functools
-from typing import Any
+import heapq
+from typing import Any, NamedTuple
 
 from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import DecodeError
 from msgspec.structs import replace
 from temporalio.api.command.v1 import ScheduleActivityTaskCommandAttributes
-from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes
 
 from perdure.core import declaring, failures, ids, limits, routes
 from perdure.core.activity import controls, rows, stragglers
-from perdure.core.activity.state import Activity, Brief, Cancellation, Owner, Phase
+from perdure.core.activity.state import COMPLETED, Activity, Brief, Cancellation, Owner, Phase
+from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options, Priority, read_options
 from perdure.core.time import Span
 from perdure.core.workflow import events
+from perdure.core.workflow.compact import NORMAL, ActivityCompleted, ActivityStarted
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
-from perdure.core.workflow.task_fields import NORMAL
 
 _NO_BRIEF = Brief()
 _EVENTS = {
-    Phase.COMPLETED: "activity_task_completed",
     Phase.FAILED: "activity_task_failed",
     Phase.TIMED_OUT: "activity_task_timed_out",
     Phase.CANCELED: "activity_task_canceled",
 }
 
 
+class Shape(NamedTuple):
+    """What the calls of one activity, with one set of options, have in common."""
+
+    type: str
+    origin: str
+    options: Options
+    attributes: bytes  # of its event
+    header: bytes  # unless that has only the origin
+
+
 @functools.lru_cache(maxsize=1024)
-def shape(
-    command: bytes, run_timeout: Span, inherited: Priority
-) -> tuple[str, str, Options, bytes]:
-    """A command's type, origin and options, and the fields of its event that steps repeat."""
+def shape(command: bytes, run_timeout: Span, inherited: Priority) -> Shape:
     limits.check_size("the activity's options", len(command), 128 * 1024)
-    asked = ScheduleActivityTaskCommandAttributes.FromString(command)
+    try:
+        asked = ScheduleActivityTaskCommandAttributes.FromString(command)
+    except DecodeError:
+        raise InvalidArgument("the activity's options are malformed") from None
     type = limits.check_name("activity type", asked.activity_type.name)
     options = read_options(asked, Duration())
     if run_timeout:
@@ -52,21 +63,24 @@ def shape(
     )
     scheduled.task_queue.kind = NORMAL
     options = replace(options, priority=options.priority.over(inherited))
-    return type, routes.origin_in(asked.header), options, scheduled.SerializeToString()
+    header = asked.header.SerializeToString() if set(asked.header.fields) - {routes.HEADER} else b""
+    return Shape(
+        type, routes.origin_in(asked.header), options, scheduled.SerializeToString(), header
+    )
 
 
-def note_id(state: Workflow, id: str, event_id: int) -> None:
-    if (number := number_of(id)) > state.highest_activity_id:
-        state.highest_activity_id, state.highest_scheduled_id = number, event_id
+def note_id(state: Workflow, id: str) -> None:
+    state.highest_activity_id = max(state.highest_activity_id, number_of(id))
 
 
 def number_of(id: str) -> int:
     return int(id) if id.isdecimal() and len(id) < 18 else 0
 
 
-def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brief: Brief) -> int:
+def schedule(run: Run, event_id: int, id: str, shape: Shape, brief: Brief) -> int:
     state, records = run.state, run.records
-    key = records.new_key()
+    # With the key of one that has just gone, the store updates a row and moves no lease or timer.
+    key = heapq.heappop(run.spare_keys) if run.spare_keys else records.new_key()
     run_id = ids.make_run_id(key, records.now, records.chance)
     owner = Owner(state.key, state.id, state.run_id, state.type)
     kept = rows.keep_brief(records, key, brief)
@@ -79,16 +93,16 @@ def schedule(run: Run, event_id: int, id: str, type: str, options: Options, brie
             id,
             run_id,
             event_id,
-            type,
+            shape.type,
             "",
-            options,
+            shape.options,
             kept,
             now,
             now,
             now,
             owner,
             gates=declaring.declare(records, state.namespace, declared) if declared else (),
-            origin=declared.origin if declared else "",
+            origin=(declared and declared.origin) or shape.origin,
         )
     )
     return key
@@ -111,21 +125,21 @@ def record_close(run: Run, before: Activity, after: Activity) -> None:
         return
     scheduled_id, started_id = after.generation, 0
     if after.unlogged or after.failures > before.failures:
-        started_id = run.receive(
-            "activity_task_started",
-            after.started_at,
-            scheduled_event_id=scheduled_id,
-            identity=(before if before.unlogged else after).worker.identity,
-            request_id=after.run_id,
-            attempt=after.attempt,
-            last_failure=Failure.FromString(before.last_failure) if before.last_failure else None,
+        identity = (before if before.unlogged else after).worker.identity
+        about = scheduled_id, identity, after.run_id, after.attempt, before.last_failure
+        started_id = run.receive_compact(ActivityStarted(0, after.started_at or run.now, *about))
+    if after.phase is COMPLETED:
+        identity = after.worker.identity
+        run.receive_compact(
+            ActivityCompleted(0, run.now, scheduled_id, started_id, identity, after.outcome)
         )
-    run.receive(
-        _EVENTS[after.phase],
-        scheduled_event_id=scheduled_id,
-        started_event_id=started_id,
-        **_outcome_fields(after, bool(started_id)),
-    )
+    else:
+        run.receive(
+            _EVENTS[after.phase],
+            scheduled_event_id=scheduled_id,
+            started_event_id=started_id,
+            **_outcome_fields(after, bool(started_id)),
+        )
     run.state.activities -= 1
     run.schedule_task()
     _retire(run, before, after)
@@ -133,9 +147,6 @@ def record_close(run: Run, before: Activity, after: Activity) -> None:
 
 def _outcome_fields(activity: Activity, has_started: bool) -> dict[str, Any]:
     identity = activity.worker.identity
-    if activity.phase is Phase.COMPLETED:
-        result = Payloads.FromString(activity.outcome) if activity.outcome else None
-        return {"result": result, "identity": identity}
     failure = Failure.FromString(activity.outcome)
     if activity.phase is Phase.CANCELED:
         info, asked = failure.canceled_failure_info, activity.cancellation
@@ -156,8 +167,14 @@ def abandon(run: Run, activities: list[Activity]) -> None:
 
 
 def _retire(run: Run, before: Activity, after: Activity) -> None:
-    """The row stays for its attempt log. The history has the payloads."""
-    rows.drop_brief(run.records, after)
+    """The history has the payloads. The row stays only if it has more to tell, as of attempts."""
+    if after.brief is None:
+        rows.drop_brief(run.records, after)
+    is_steered = after.original_options or after.pause or after.last_requests
+    if after.phase is COMPLETED and not (after.failures or is_steered or run.state.closed_at):
+        run.records.remove(before)
+        heapq.heappush(run.spare_keys, before.key)
+        return
     outcome = b""
     if after.phase is not Phase.COMPLETED:
         outcome = failures.shortened(Failure.FromString(after.outcome)).SerializeToString()

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 from temporalio.api.enums.v1 import SuggestContinueAsNewReason as Reason
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from temporalio.api.failure.v1 import Failure
-from temporalio.api.history.v1 import History
 
 from perdure.core import failures
 from perdure.core.errors import NotFound
 from perdure.core.time import SECOND, Span
-from perdure.core.workflow import capacity, events, queries, task_fields, updates
-from perdure.core.workflow.run import Run
+from perdure.core.workflow import capacity, queries, updates
+from perdure.core.workflow.compact import TaskStarted
+from perdure.core.workflow.run import Run, as_unstored
 from perdure.core.workflow.state import Task, Workflow
 
 _SUGGESTED_BYTES = 4 * 1024 * 1024
@@ -41,16 +41,15 @@ def start(run: Run, identity: str, suggested_events: int) -> bool:
     run.extend_tail()
     state.pickups += 1
     reasons = reasons_to_continue(state, state.next_event_id, suggested_events)
-    fields = task_fields.started(
-        state, task.scheduled_id, identity, state.pickups, state.history_bytes, reasons
+    request_id = f"{state.run_id[:24]}{state.pickups:012x}"
+    started_id, unstored = task.scheduled_id + 1, task.unstored
+    event = TaskStarted(
+        started_id, run.now, task.scheduled_id, identity, request_id, state.history_bytes, reasons
     )
-    unstored = task.unstored
     if unstored:
-        started_id = task.scheduled_id + 1
-        events.add(pending := History(), started_id, run.now, "workflow_task_started", fields)
-        unstored += pending.SerializeToString()
+        unstored += as_unstored(event)
     else:
-        started_id = run.write("workflow_task_started", 0, **fields).event_id
+        started_id = run.add(event)
     seconds = state.stored_bytes() // _REPLAYED_BYTES + started_id // _REPLAYED_EVENTS
     state.task = replace(
         task,

@@ -27,7 +27,7 @@ from perdure.sdk.completion import Completion
 from perdure.sdk.errors import Fail, StopReason
 from perdure.sdk.failures import to_failure
 from perdure.sdk.sync import SyncCompletion
-from perdure.sdk.worker import ahead, endings
+from perdure.sdk.worker import endings
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.endings import Ending
 
@@ -107,12 +107,12 @@ class Attempt(Context):
             self._process = None
         goes_on = self.completes_later and isinstance(ending, Payloads)
         is_settled, now = False, self._task.started_at + (time.monotonic_ns() - began) // 1000
-        if self._task.workflow and type(ending) is Payloads and not (goes_on or self.stop_reason):
-            is_settled = await ahead.run(
-                self._slots, self._task, ending, now, self.has_thread, self._free_slot
-            )
         if not (goes_on and self.holds_slot):
             self._free_slot()
+        if (owner := self._task.workflow) and type(ending) is Payloads:
+            server = None if goes_on or self.stop_reason else self._slots.server_of(owner.run_id)
+            if server is not None:
+                is_settled = await server.take_result(owner.run_id, self._task, ending, began)
         if not is_settled:
             request = self._request(ending, now)
             is_settled = request is None or await self._report(request)

@@ -8,10 +8,9 @@ import logging
 import re
 from typing import Any
 
-from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as Task
-
 from perdure.flows import compiler, contracts, reading
 from perdure.protocol.flows import GetFlow, StoredFlow
+from perdure.protocol.workflows import WorkflowTask
 from perdure.sdk.functions import Workflow
 from perdure.sdk.workflow.run import Run
 from perdure.sdk.workflow.serving import Server
@@ -55,9 +54,9 @@ class FlowServer(Server):
         self._loading = asyncio.Lock()
 
     async def _serve_task(
-        self, task: Task, run: Run | None, first_error: Exception | None = None
+        self, task: WorkflowTask, run: Run | None, first_error: Exception | None = None
     ) -> Run | None:
-        if (type := task.workflow_type.name) not in self._workflows:
+        if (type := task.type) not in self._workflows:
             try:
                 await self._load(type)
             except Exception as error:

@@ -24,7 +24,6 @@ class Poller:
         self.asked = 0  # slots that open polls may fill
         self._is_due = False
         self.is_stopped = False
-        self.has_backlog = False  # the last poll got all that it asked for
 
     def poll_soon(self, delay: float = 0) -> None:
         """Deferred, so that slots freed in one pass of the loop share one poll."""
@@ -53,9 +52,7 @@ class Poller:
         self.asked -= request.most
         error = reply.exception()
         if error is None:
-            tasks = reply.result().tasks
-            self.has_backlog = len(tasks) == request.most
-            for task in tasks:
+            for task in reply.result().tasks:
                 self._take(task)
         elif not isinstance(error, NotFound | Unavailable):  # the lease reports those
             self._lease.connection.warn(Poller, "cannot poll queue %r: %s", self._queue, error)

@@ -4,12 +4,9 @@ import asyncio
 import contextvars
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
 
 from perdure.core.errors import Refusal
 from perdure.protocol import messages
-from perdure.sdk.functions import Function
-from perdure.sdk.worker import namesakes
 from perdure.sdk.worker.attempt import Attempt, needs_thread
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.heartbeats import Heartbeats
@@ -30,7 +27,7 @@ class Slots:
         processes: int,
         servers: dict[str, Server],
     ) -> None:
-        self.servers = servers  # of the worker's workflows
+        self._servers = servers  # of the worker's workflows
         self.lease = lease
         self.activities = activities
         self.loop = asyncio.get_running_loop()
@@ -59,14 +56,11 @@ class Slots:
         room = min(self._free, self.free_threads)
         return min(room, self.processes.free) if self._has_processes else room
 
-    def would_take(self, function: Function[..., Any], has_thread: bool) -> bool:
-        """Whether a slot should wait for that task. It should not while the queue has a backlog."""
-        own = self.activities.get(function.name)
-        if own is None or function.scheduling.queue != self._queue or self._has_processes:
-            return False
-        if needs_thread(own) and self.free_threads <= self.poller.asked and not has_thread:
-            return False
-        return namesakes.stands_for(own, function) and not self.poller.has_backlog
+    def server_of(self, run_id: str) -> Server | None:
+        for server in self._servers.values():
+            if server.holds(run_id):
+                return server
+        return None
 
     def take(self, task: messages.Task) -> None:
         if self.poller.is_stopped:

@@ -41,9 +41,9 @@ class Worker:
     processes. At the end, running attempts get `grace` to finish, and are then stopped and retried
     elsewhere.
 
-    Up to `cache` workflow runs of each queue stay in memory, and others are replayed when they
-    wake. Workflow code that runs for `stuck_after` without waiting is stopped. `on_bug` is called
-    with the workflow's id and the exception each time a workflow is blocked.
+    About 256 MiB of each queue's workflow runs stay in memory, and at most `cache` runs. Others are
+    replayed when they wake. Workflow code that runs for `stuck_after` without waiting is stopped.
+    `on_bug` is called with the workflow's id and the exception each time a workflow is blocked.
 
     With `flows`, it also runs the flows that are published, then or later.
     """
@@ -57,7 +57,7 @@ class Worker:
         grace: Duration = 30,
         processes: int | None = None,
         identity: str | None = None,
-        cache: int = 1000,
+        cache: int | None = None,
         stuck_after: Duration | None = STUCK_AFTER_SECONDS,
         on_bug: Callable[[str, Exception], object] | None = None,
         flows: bool = False,
@@ -73,7 +73,7 @@ class Worker:
         for name, count in counts.items():
             if type(count) is not int or count < 1:
                 raise InvalidArgument(f"{name} is a whole number from 1 up, not {count!r}")
-        if type(cache) is not int or cache < 0:
+        if cache is not None and (type(cache) is not int or cache < 0):
             raise InvalidArgument(f"cache is a whole number from 0 up, not {cache!r}")
         self._connection = client._connection
         self._catalogue = catalogue.read(functions, may_be_empty=flows)
@@ -129,7 +129,7 @@ class Worker:
         watchdog.start()
         connection, instance = self._connection, str(self._lease.key)
         sticky = f"sticky{instance}-{len(self._servers)}"
-        about = connection, queue, sticky, self._workflows[queue], self._settings
+        about = connection, sticky, self._workflows[queue], self._settings, self._lease.key
         is_flows = self._runs_flows and queue == FLOW_QUEUE
         server = FlowServer(*about, names=names) if is_flows else Server(*about)
         self._servers[sticky] = server

@@ -6,16 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from temporalio.api.command.v1 import Command, ScheduleActivityTaskCommandAttributes
-from temporalio.api.common.v1 import Payload, Payloads
+from temporalio.api.common.v1 import Header, Payload, Payloads
 from temporalio.api.enums.v1 import CommandType, EventType, ParentClosePolicy, WorkflowIdReusePolicy
 from temporalio.api.failure.v1 import Failure
-from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.sdk.v1 import UserMetadata
 
 from perdure.core import failures as engine_failures
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
 from perdure.core.payloads import NAME
 from perdure.core.time import SECOND
+from perdure.core.workflow.commands.forms import ScheduleActivity
+from perdure.core.workflow.compact import ActivityScheduled, Event, attributes_of
 from perdure.sdk import failures, options, origins, values
 from perdure.sdk.functions import Function
 from perdure.sdk.workflow.loop import Stopping
@@ -26,7 +28,6 @@ from perdure.sdk.workflow.steps import Cancellation, Step
 if TYPE_CHECKING:
     from perdure.sdk.workflow.run import Run
 
-_SCHEDULE_ACTIVITY = CommandType.COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK
 _ON_PARENT_CLOSE = {
     "terminate": ParentClosePolicy.PARENT_CLOSE_POLICY_TERMINATE,
     "cancel": ParentClosePolicy.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
@@ -44,6 +45,7 @@ class Call(Step):
     is_clean_up = False  # it is awaited while the run's cancellation is being handled
     id: str
     input: Payloads
+    header: Header | None = None
     _delay: Any = None
 
     def __init__(
@@ -60,9 +62,8 @@ class Call(Step):
         self._prepare(run.next_id())
         self.size = function.signature.encode(self.input, args, kwargs)
         if "limit" in function.given and not function.given.get("local"):
-            function.add_limits(
-                self.command.schedule_activity_task_command_attributes, args, kwargs
-            )
+            self.header = Header()
+            function.add_limits(self, args, kwargs)
         run.calls[self] = None
         if delay := function.scheduling.start_delay:
             self._delay = run.loop.call_later(delay / SECOND, self._begin)
@@ -70,12 +71,10 @@ class Call(Step):
             self._begin()
 
     def _prepare(self, number: str) -> None:
-        """Set `id`, `input` and `command`."""
+        """Set `id` and `input`."""
         raise NotImplementedError
 
     def _begin(self) -> None:
-        if "summary" in self.function.given:
-            options.add_summary(self.command, self.function.given)
         self.run.outbox.add(self)
 
     def _ask_to_stop(self) -> None:
@@ -136,28 +135,16 @@ class ActivityCall(Call):
     def _prepare(self, number: str) -> None:
         self.id, self.input = self.function.given.get("id") or number, Payloads()
 
-    @functools.cached_property
-    def command(self) -> Command:  # type: ignore[override]
-        """A replay or a stride does not need it."""
-        command = Command(command_type=_SCHEDULE_ACTIVITY)
-        attributes = command.schedule_activity_task_command_attributes
-        attributes.MergeFromString(self.shared_attributes())
-        attributes.activity_id = self.id
-        attributes.input.CopyFrom(self.input)
-        return command
+    def as_command(self) -> ScheduleActivity:
+        function, metadata = self.function, None
+        shared = _shared_attributes(function.name, function.scheduling, function.origin_text())
+        if summary := function.given.get("summary"):
+            metadata = UserMetadata(summary=options.summary_payload(summary))
+        return ScheduleActivity(self.id, shared, self.input, self.header, metadata)
 
-    def shared_attributes(self) -> bytes:
-        return _shared_attributes(
-            self.function.name, self.function.scheduling, self.function.origin_text()
-        )
-
-    def fits_a_stride(self) -> bool:
-        given = self.function.given
-        return "limit" not in given and "summary" not in given
-
-    def matches(self, event: HistoryEvent) -> bool:
-        recorded = event.activity_task_scheduled_event_attributes
-        return self.is_same(recorded.activity_type.name, recorded.input)
+    def matches(self, event: Event) -> bool:
+        assert isinstance(event, ActivityScheduled)
+        return self.is_same(event.type, Payloads.FromString(event.input))
 
     def _ask_to_stop(self) -> None:
         command = Command(command_type=CommandType.COMMAND_TYPE_REQUEST_CANCEL_ACTIVITY_TASK)
@@ -203,11 +190,12 @@ class ChildCall(Call):
             command_type=CommandType.COMMAND_TYPE_START_CHILD_WORKFLOW_EXECUTION,
             start_child_workflow_execution_command_attributes=fields,
         )
+        options.add_summary(self.command, given)
         self.input = self.command.start_child_workflow_execution_command_attributes.input
         self.start = Step(self.run, self.command, 0, "")  # ends once the child exists, or cannot
 
-    def matches(self, event: HistoryEvent) -> bool:
-        recorded = event.start_child_workflow_execution_initiated_event_attributes
+    def matches(self, event: Event) -> bool:
+        recorded = attributes_of(event)
         self.id = recorded.workflow_id
         return self.is_same(recorded.workflow_type.name, recorded.input)
 

@@ -3,17 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import EventType, WorkflowTaskFailedCause
 from temporalio.api.failure.v1 import Failure
-from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import failures as engine_failures
+from perdure.core.workflow.compact import (
+    ActivityCompleted,
+    ActivityStarted,
+    Event,
+    attributes_of,
+    to_proto,
+)
 from perdure.sdk import failures
 from perdure.sdk.errors import Fail
 from perdure.sdk.workflow import markers
 from perdure.sdk.workflow.run import Run
 
-Handler = Callable[[Run, HistoryEvent], None]
+Handler = Callable[[Run, Any], None]
 HANDLERS: dict[int, Handler] = {}
 COMMAND_EVENTS = frozenset(
     EventType.Value(f"EVENT_TYPE_{name}")
@@ -37,38 +44,44 @@ COMMAND_EVENTS = frozenset(
 
 
 def _on(name: str, action: Callable[[Run, Any], object]) -> None:
-    field = f"{name}_event_attributes"
-
-    def handler(run: Run, event: HistoryEvent) -> None:
-        action(run, getattr(event, field))
+    def handler(run: Run, event: Event) -> None:
+        action(run, attributes_of(event))
 
     HANDLERS[EventType.Value(f"EVENT_TYPE_{name.upper()}")] = handler
 
 
 def _on_step(name: str, link: str, action: Callable[[Any, Any], object]) -> None:
     """For an event whose field `link` holds the id of the event that began a step."""
-    field = f"{name}_event_attributes"
 
-    def handler(run: Run, event: HistoryEvent) -> None:
-        attributes = getattr(event, field)
+    def handler(run: Run, event: Event) -> None:
+        attributes = attributes_of(event)
         action(run.outbox.open[getattr(attributes, link)], attributes)
 
     HANDLERS[EventType.Value(f"EVENT_TYPE_{name.upper()}")] = handler
 
 
-def _match(run: Run, event: HistoryEvent) -> None:
-    run.outbox.match(event)
+def _match(run: Run, event: Event) -> None:
+    run.outbox.match(event, not run.is_replaying)
 
 
-def _match_marker(run: Run, event: HistoryEvent) -> None:
-    if event.marker_recorded_event_attributes.marker_name != markers.PATCH:
-        run.outbox.match(event)
+def _match_marker(run: Run, event: Event) -> None:
+    if attributes_of(event).marker_name != markers.PATCH:
+        _match(run, event)
 
 
-def _timer_canceled(run: Run, event: HistoryEvent) -> None:
-    run.outbox.match(event)
-    if timer := run.outbox.open.get(event.timer_canceled_event_attributes.started_event_id):
+def _timer_canceled(run: Run, event: Event) -> None:
+    _match(run, event)
+    if timer := run.outbox.open.get(attributes_of(event).started_event_id):
         timer.end()
+
+
+def _activity_started(run: Run, event: ActivityStarted) -> None:
+    call: Any = run.outbox.open[event.scheduled_id]
+    call.attempt = event.attempt
+
+
+def _activity_completed(run: Run, event: ActivityCompleted) -> None:
+    run.outbox.open[event.scheduled_id].end(Payloads.FromString(event.result))
 
 
 def _task_failed(run: Run, failed: Any) -> None:
@@ -120,8 +133,10 @@ HANDLERS.update(dict.fromkeys(COMMAND_EVENTS, _match))
 del HANDLERS[EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED]
 HANDLERS[EventType.EVENT_TYPE_MARKER_RECORDED] = _match_marker
 HANDLERS[EventType.EVENT_TYPE_TIMER_CANCELED] = _timer_canceled
-HANDLERS[EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED] = Run.begin
-HANDLERS[EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED] = lambda run, e: run.inbox.signal(e)
+HANDLERS[EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED] = lambda run, e: run.begin(to_proto(e))
+HANDLERS[EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED] = lambda run, e: run.inbox.signal(
+    to_proto(e)
+)
 
 _on("workflow_execution_cancel_requested", lambda run, e: run.request_cancel())
 _on("workflow_execution_update_admitted", _admitted)
@@ -129,8 +144,8 @@ _on("workflow_task_failed", _task_failed)
 _on_step("timer_fired", "started_event_id", lambda timer, e: timer.fire())
 
 _ACTIVITY, _CHILD = "scheduled_event_id", "initiated_event_id"
-_on_step("activity_task_started", _ACTIVITY, lambda step, e: setattr(step, "attempt", e.attempt))
-_on_step("activity_task_completed", _ACTIVITY, lambda step, e: step.end(e.result))
+HANDLERS[ActivityStarted.kind] = _activity_started
+HANDLERS[ActivityCompleted.kind] = _activity_completed
 _on_step("activity_task_failed", _ACTIVITY, _failed)
 _on_step("activity_task_timed_out", _ACTIVITY, _failed)
 _on_step("activity_task_canceled", _ACTIVITY, _canceled)

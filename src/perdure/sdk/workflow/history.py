@@ -12,6 +12,8 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.errors import InvalidArgument
+from perdure.core.workflow.compact import Event
+from perdure.protocol.workflows import GetEvents, WorkflowTask
 from perdure.sdk.connection import Connection
 
 
@@ -53,15 +55,16 @@ async def read(
     return [event async for page in pages(connection, execution, **fields) for event in page]
 
 
-async def for_task(
-    connection: Connection, task: api.PollWorkflowTaskQueueResponse, after: int
-) -> list[HistoryEvent]:
-    """The events that follow `after`, up to the task's own start, fetching those it lacks."""
-    execution, events = task.workflow_execution, list(task.history.events)
-    if task.next_page_token:
-        events += await read(connection, execution, next_page_token=task.next_page_token)
-    if not events or events[0].event_id > after + 1:
-        earlier = await read(connection, execution)
-        events = earlier[: events[0].event_id - 1] + events if events else earlier
-    last = task.started_event_id or events[-1].event_id
-    return [event for event in events if after < event.event_id <= last]
+async def for_task(connection: Connection, task: WorkflowTask, after: int) -> list[Event]:
+    """The events that follow `after`, up to the task's last, fetching those that it lacks."""
+    events: list[Event] = []
+    for carried in (*task.events, None):
+        until_id = task.last_id + 1 if carried is None else carried.id
+        while (from_id := after + len(events) + 1) < until_id:
+            request = GetEvents(connection.namespace, task.run_id, from_id, until_id)
+            if not (page := (await connection.call(request)).events):
+                raise LookupError(f"the history of {task.id!r} lacks event {from_id}")
+            events += page
+        if carried is not None and carried.id > after:
+            events.append(carried)
+    return events

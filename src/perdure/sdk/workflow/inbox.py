@@ -66,7 +66,7 @@ class Inbox(Signals):
 
     def offer(self, request: update.Request, message_id: str, event_id: int) -> None:
         """A new update, which the workflow may refuse."""
-        id, self.is_in_use = request.meta.update_id, True
+        id = request.meta.update_id
         try:
             decode, _, validate = _find(self.updates, "update", request.input.name)
             args = decode(request.input.args)

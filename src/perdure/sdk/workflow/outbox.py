@@ -8,6 +8,7 @@ from collections import deque
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 
+from perdure.core.workflow.compact import Event, to_proto
 from perdure.sdk.errors import MISMATCH, NonDeterministic
 from perdure.sdk.workflow import markers, sites
 from perdure.sdk.workflow.calls import show_call
@@ -39,11 +40,9 @@ class Outbox:
         if self.open.pop(step.event_id, None) is not None:
             self._room[step.lane] += 1
 
-    def only_step(self) -> Step | None:
-        """The one that `take` would give, if that is all."""
-        if len(self.queued) != 1 or self._held or self.queued[0].is_void():
-            return None
-        return self.queued[0]
+    def awaits_other_runs(self) -> bool:
+        room = self._room
+        return room["workflow"] < _MOST_OPEN["workflow"] or room["notice"] < _MOST_OPEN["notice"]
 
     def take(self, last: Step | None) -> deque[Step]:
         """The commands of one workflow task. `last` closes the run, once all else has gone."""
@@ -85,17 +84,15 @@ class Outbox:
             self._room[step.lane] -= 1
         return True
 
-    def match(self, event: HistoryEvent) -> None:
+    def match(self, event: Event, is_own: bool) -> None:
+        """An event that `is_own` is of a command that this very run has sent, so needs no check."""
         step = self.sent[0] if self.sent else None
-        if step is None or step.event_type != event.event_type or not step.matches(event):
-            raise mismatch(event, step)
-        self.take_as_matched(step, event.event_id)
-
-    def take_as_matched(self, step: Step, event_id: int) -> None:
+        if step is None or step.event_type != event.kind or not (is_own or step.matches(event)):
+            raise mismatch(to_proto(event), step)
         self.sent.popleft()
         if step.lane:
-            step.event_id = event_id
-            self.open[event_id] = step
+            step.event_id = event.id
+            self.open[event.id] = step
 
 
 def mismatch(event: HistoryEvent | None, step: Step | None) -> NonDeterministic:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from perdure.core.errors import InvalidArgument
 from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.core.workflow import compact
 from perdure.sdk.errors import NonDeterministic
 from perdure.sdk.worker import catalogue
 from perdure.sdk.worker.catalogue import AnyWorkflow
@@ -54,7 +55,7 @@ def played(
 
 def _play(run: Run, history: History) -> Exception | None:
     try:
-        deque(playback.catch_up(run, history.events), 0)
+        deque(playback.catch_up(run, list(map(compact.from_proto, history.events))), 0)
         playback.check_all_matched(run)
     except Exception as error:
         return error

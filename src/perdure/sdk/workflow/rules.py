@@ -8,8 +8,6 @@ import sys
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from temporalio.api.history.v1 import HistoryEvent
-
 ORDERED_FLAG = 1
 FIRST_PATCH_FLAG = 2**31  # flags from here up stand for retired patches
 
@@ -28,8 +26,7 @@ if sys.version_info >= (3, 12):
     BATCHED_HERE, BATCHED_ELSEWHERE = BATCHED_ELSEWHERE, BATCHED_HERE
 
 
-def flags_of(completed: HistoryEvent) -> Sequence[int]:
-    flags = completed.workflow_task_completed_event_attributes.sdk_metadata.lang_used_flags
+def checked(flags: Sequence[int]) -> Sequence[int]:
     if any(ORDERED_FLAG < flag < FIRST_PATCH_FLAG for flag in flags):
         raise RuntimeError("a later release of Perdure has advanced this run; upgrade the worker")
     return flags

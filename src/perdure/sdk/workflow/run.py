@@ -10,11 +10,11 @@ from contextlib import suppress
 from contextvars import Context
 from typing import Any, TypeVar
 
-from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.command.v1 import Command
 from temporalio.api.history.v1 import HistoryEvent
 
-from perdure.core.time import Instant, timestamp
+from perdure.core.time import SECOND, Instant
+from perdure.core.workflow.compact import Event
 from perdure.sdk.durations import to_span
 from perdure.sdk.functions import Workflow
 from perdure.sdk.workflow import endings, guard, sites, swaps, watchdog
@@ -33,18 +33,21 @@ STUCK_AFTER_SECONDS = 2
 _UNWINDING_ROUNDS = 50
 _DEFAULT_TASK_SECONDS = 10
 # Their cycles would keep a run's values in memory, and cost a short run a tenth of its time.
-_POINTING_BACK = ("loop", "inbox", "outbox", "calls", "closing", "lone_call", "generators", "_main")
+_POINTING_BACK = ("loop", "inbox", "outbox", "calls", "closing", "generators", "_main")
 
 
 class Run:
     first_event: HistoryEvent
-    task_event: HistoryEvent  # the start of the latest workflow task, which tells the time
     seed: str
-    task_id = 0  # that event's id
-    # In a task that the worker runs ahead of its events, its time, and whether the code has asked.
-    foreseen_time: Instant = 0
-    has_asked = False
-    lone_call: Call | None = None  # the activity, if that was the last task's only command
+    last_id = 0  # of the events that it has been given
+    # Of the latest workflow task: the event that started it, and what that tells the code.
+    task_id = 0
+    task_time: Instant = 0
+    is_told_to_continue = False
+    has_asked = False  # for either of those
+    engine_time: Instant = 0  # as of its last reply
+    value_bytes = 0  # of all that it has been given, and may still hold
+    trace_header: Any = None
     is_replaying = False
     has_old_tasks = False
     is_read_only = False
@@ -76,7 +79,7 @@ class Run:
         self.outbox = Outbox()
         self.inbox = Inbox(self)
         self.generators = Generators(self)
-        self.news: list[HistoryEvent] = []  # which its next task is to see
+        self.news: list[Event] = []  # which its next task is to see
         self.new_flags: list[int] = []
         self.calls: dict[Call, None] = {}  # those not over, in order
         self.local_calls: dict[str, LocalCall] = {}
@@ -125,17 +128,17 @@ class Run:
         self._random = self._random or random.Random(self.seed)
         return self._random
 
-    def now(self) -> Timestamp:
+    def now(self) -> Instant:
         self.has_asked = True
-        return timestamp(self.foreseen_time) or self.task_event.event_time
+        return self.task_time
 
     def should_continue_as_new(self) -> bool:
         self.has_asked = True
-        return self.task_event.workflow_task_started_event_attributes.suggest_continue_as_new
+        return self.is_told_to_continue
 
     def elapsed(self) -> float:
-        now, began = self.now(), self.first_event.event_time
-        return now.seconds - began.seconds + (now.nanos - began.nanos) / 1e9
+        (seconds, micros), began = divmod(self.now(), SECOND), self.first_event.event_time
+        return seconds - began.seconds + (micros * 1000 - began.nanos) / 1e9
 
     def may_be_of_another_python(self) -> bool:
         """Whether a replay that has failed is worth another, by the other old rules."""

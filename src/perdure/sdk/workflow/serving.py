@@ -1,42 +1,82 @@
-"""A worker's workflow tasks: bring the run up to date, let it go on, and report."""
+"""A worker's workflow tasks: bring the run up to date, let it go on, and report.
+
+When an activity ends on the worker that holds its run, the run goes on at once, ahead of the
+engine. The result is committed with the commands that follow from it, and no step begins before.
+"""
 
 import asyncio
 import contextvars
 import difflib
 import logging
-from collections import OrderedDict, deque
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from temporalio.api.enums.v1 import TaskQueueKind
-from temporalio.api.history.v1 import HistoryEvent
-from temporalio.api.workflowservice import v1 as api
-from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueResponse as Task
+from temporalio.api.common.v1 import Payloads
 
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.failures import headline
+from perdure.core.time import SECOND
+from perdure.core.workflow.commands.forms import Completion
+from perdure.core.workflow.compact import Event
+from perdure.protocol.messages import Task
+from perdure.protocol.workflows import Advance, Advanced, StepResult, WorkflowTask
 from perdure.sdk import failures, outcomes, tracing
 from perdure.sdk.connection import Connection
 from perdure.sdk.errors import NonDeterministic, Stuck, for_logs
 from perdure.sdk.functions import Workflow
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.workflow import history, playback, reports
+from perdure.sdk.workflow.cache import RunCache
 from perdure.sdk.workflow.local import Bench, LocalActivities
 from perdure.sdk.workflow.rules import BATCHED_ELSEWHERE, BATCHED_HERE, ORDERED_FLAG, Rules
 from perdure.sdk.workflow.run import Run
 
 log = logging.getLogger("perdure.worker")
 
-_STICKY_SECONDS = 5  # how long a task waits for this worker, before any may take it
+_STICKY_TIMEOUT = 5 * SECOND  # how long a task waits for this worker, before any may take it
 _TASKS_BETWEEN_PAUSES = 100  # of a replay, so that the application's loop gets its turns
+_FEWEST_CAUTIOUS_STEPS = 50
+_MOST_RESULTS = 200
+_MOST_RESULT_BYTES = 4 * 1024 * 1024
+
+
+class _Result(NamedTuple):
+    task: Task
+    value: Payloads
+    began: int  # by the monotonic clock, in nanoseconds
+    is_taken: "asyncio.Future[bool] | None"
+
+
+class _Mail:
+    """What waits for a run while it is being served."""
+
+    __slots__ = ("is_quick", "results", "tasks")
+
+    def __init__(self) -> None:
+        self.tasks: deque[WorkflowTask] = deque()
+        self.results: list[_Result] = []
+        self.is_quick = False  # it is only waiting for the engine, so results may wait for it
+
+    def turn_away(self) -> None:
+        """Their attempts report them in the ordinary way."""
+        _tell(self.results, False)
+        self.results = []
+
+
+def _tell(results: list[_Result], is_taken: bool) -> None:
+    for result in results:
+        if result.is_taken is not None and not result.is_taken.done():
+            result.is_taken.set_result(is_taken)
 
 
 @dataclass(frozen=True)
 class Settings:
     identity: str
-    cache: int
+    cache: int | None
     concurrency: int
     threads: int
     stuck_after: float | None
@@ -50,70 +90,67 @@ class Server:
     def __init__(
         self,
         connection: Connection,
-        queue: str,
         sticky_queue: str,
         workflows: dict[str, Workflow[..., Any]],
         settings: Settings,
+        lease: int,
     ) -> None:
         self._connection = connection
         self._workflows = workflows
         self._settings = settings
+        self._lease = lease
         self._loop = asyncio.get_running_loop()
         self._variables = contextvars.copy_context()
-        self._cache: OrderedDict[str, Run] = OrderedDict()
-        self._waiting: dict[str, deque[Task]] = {}  # has an entry while a run is being served
+        self._cache = RunCache(settings.cache)
+        self._mail: dict[str, _Mail] = {}  # has an entry while a run is being served
         self._locals: dict[Run, LocalActivities] = {}
         self._bench = Bench(settings.activities, settings.concurrency, settings.threads)
-        self.stuck_types: set[str] = set()
+        self._stuck_types: set[str] = set()
+        self._cautious_steps: dict[str, int] = {}  # how many more of a type do not run ahead
         self._is_stopping = False
         self.running: set[asyncio.Task[None]] = set()
-        completion = api.RespondWorkflowTaskCompletedRequest(
-            namespace=connection.namespace, identity=settings.identity
-        )
-        completion.sdk_metadata.lang_used_flags.append(ORDERED_FLAG)
-        self._parting_completion = completion.SerializeToString()
-        completion.return_new_workflow_task = True
-        if settings.cache:
-            sticky = completion.sticky_attributes
-            sticky.schedule_to_start_timeout.seconds = _STICKY_SECONDS
-            sticky.worker_task_queue.kind = TaskQueueKind.TASK_QUEUE_KIND_STICKY
-            sticky.worker_task_queue.name, sticky.worker_task_queue.normal_name = (
-                sticky_queue,
-                queue,
-            )
-        self._completion = completion.SerializeToString()
+        self.sticky_queue = sticky_queue
+        self.on_room: Callable[[], None] | None = None
 
-    def take(self, task: Task) -> None:
-        run_id = task.workflow_execution.run_id
-        if run_id in self._waiting:
-            self._waiting[run_id].append(task)
-        else:
-            self._waiting[run_id] = deque((task,))
-            self._serve_soon(run_id)
+    def room(self, most: int) -> int:
+        return self._cache.room(most, len(self._mail))
 
-    def lend(self, run_id: str, activity_id: str) -> Run | None:
-        """The run, if that activity is all that it waits for. Its tasks wait for `take_back`."""
-        run = self._cache.get(run_id)
-        if run is None or run_id in self._waiting or self._is_stopping:
-            return None
-        if run.workflow.name in self.stuck_types or not playback.can_run_ahead(run, activity_id):
-            return None
-        self._waiting[run_id] = deque()
-        return self._cache.pop(run_id)
+    def take(self, task: WorkflowTask) -> None:
+        if task.run_id not in self._mail:
+            self._mail[task.run_id] = _Mail()
+            self._serve_soon(task.run_id, self._cache.take(task.run_id))
+        self._mail[task.run_id].tasks.append(task)
 
-    def take_back(self, run: Run, is_fit: bool) -> None:
-        if is_fit:
-            self._cache[run.run_id] = run
-        else:
-            self._discard(run)
-        if self._waiting[run.run_id]:
-            self._serve_soon(run.run_id)
-        else:
-            del self._waiting[run.run_id]
+    def holds(self, run_id: str) -> bool:
+        return run_id in self._cache or run_id in self._mail
+
+    async def take_result(self, run_id: str, task: Task, value: Payloads, began: int) -> bool:
+        """If this gives False, the result must still be reported. A real task then follows."""
+        if (mail := self._mail.get(run_id)) is not None:
+            if not mail.is_quick:
+                return False
+            is_taken: asyncio.Future[bool] = self._loop.create_future()
+            mail.results.append(_Result(task, value, began, is_taken))
+            return await is_taken
+        run = self._cache.take(run_id)
+        assert run is not None
+        mail = self._mail[run_id] = _Mail()
+        mail.results.append(_Result(task, value, began, None))
+        try:
+            if len(run.calls) > 1:
+                mail.is_quick = True
+                await asyncio.sleep(0)  # for others that have ended at the same time
+            held, run = run, None
+            run, was_taken = await self._run_ahead(held, mail)
+        finally:
+            if mail.tasks or mail.results:
+                self._serve_soon(run_id, run)
+            else:
+                self._put_back(run_id, run)
+        return was_taken
 
     def stop(self) -> None:
         self._is_stopping = True
-        self._completion = self._parting_completion
         for local in self._locals.values():
             local.may_begin = False
 
@@ -124,34 +161,88 @@ class Server:
     def close(self) -> None:
         for task in self.running:
             task.cancel()
-        while self._cache:
-            self._discard(self._cache.popitem()[1])
+        for run in self._cache.drain():
+            self._discard(run)
         self._bench.threads.shutdown(wait=False)
 
-    def _serve_soon(self, run_id: str) -> None:
+    def _serve_soon(self, run_id: str, run: Run | None) -> None:
         variables = self._variables.copy()  # local activities must not see the caller's
-        self.running.add(self._loop.create_task(self._serve(run_id), context=variables))
+        self.running.add(self._loop.create_task(self._serve(run_id, run), context=variables))
 
-    async def _serve(self, run_id: str) -> None:
-        waiting, cache = self._waiting[run_id], self._cache
-        run = cache.pop(run_id, None)
+    async def _serve(self, run_id: str, run: Run | None) -> None:
+        mail = self._mail[run_id]
         try:
-            while waiting:
-                run = await self._serve_task(waiting.popleft(), run)
-            if run is not None:
-                cache[run_id] = run
-                if len(cache) > self._settings.cache:
-                    self._discard(cache.popitem(last=False)[1])
+            while mail.tasks or mail.results:
+                held, run, mail.is_quick = run, None, False
+                if mail.tasks or held is None:
+                    mail.turn_away()
+                    run = await self._serve_task(mail.tasks.popleft(), held) if mail.tasks else None
+                else:
+                    run, _ = await self._run_ahead(held, mail)
         finally:
-            del self._waiting[run_id]
-            self.running.discard(asyncio.current_task())
+            mail.turn_away()
+            self._put_back(run_id, run)
+            self.running.discard(asyncio.current_task(self._loop))
+
+    def _put_back(self, run_id: str, run: Run | None) -> None:
+        del self._mail[run_id]
+        if run is not None:
+            for evicted in self._cache.put(run) or ():
+                self._discard(evicted)
+        elif self.on_room is not None:
+            self.on_room()
+
+    def _may_run_ahead(self, run: Run, results: list[_Result]) -> bool:
+        name, open = run.workflow.name, run.outbox.open
+        if left := self._cautious_steps.get(name):
+            self._cautious_steps[name] = left - 1
+        if left or self._is_stopping or name in self._stuck_types:
+            return False
+        return playback.can_run_ahead(run) and all(one.task.event_id in open for one in results)
+
+    async def _run_ahead(self, run: Run, mail: _Mail) -> tuple[Run | None, bool]:
+        """Gives the run if it is fit to keep, and whether the engine has taken the first result."""
+        if mail.tasks or not self._may_run_ahead(run, mail.results):
+            mail.turn_away()
+            return run, False
+        steps, values, size = [], [], 0
+        for one in mail.results[:_MOST_RESULTS]:
+            if size < _MOST_RESULT_BYTES:
+                steps.append(StepResult(one.task.token, one.value))
+                values.append((one.task.event_id, encoded := one.value.SerializeToString()))
+                size += len(encoded)
+        results, mail.results = mail.results[: len(steps)], mail.results[len(steps) :]
+        now = results[0].task.started_at + (time.monotonic_ns() - results[0].began) // 1000
+        last_id, is_taken, is_kept, mail.is_quick = run.last_id, False, False, True
+        try:
+            playback.run_ahead(run, values, max(now, run.engine_time))
+            told = (run.task_time, run.is_told_to_continue) if run.has_asked else None
+            about = run.namespace, run.run_id, self._lease, self._completion(run)
+            reply = await self._connection.send(
+                Advance(*about, b"", last_id, steps, told), None, self._loop
+            )
+            is_taken = True
+            is_kept = self._take_reply(run, reply)
+        except Stuck:
+            self._stuck_types.add(run.workflow.name)
+        except Refusal:
+            # The code has seen things in another order than history has them, and only a replay
+            # undoes that. So many steps then wait for their tasks that replays stay a small share.
+            self._cautious_steps[run.workflow.name] = max(last_id, _FEWEST_CAUTIOUS_STEPS)
+        except Exception:
+            log.debug("the real task will meet this again, and report it", exc_info=True)
+        finally:
+            _tell(results, is_taken)
+            if not is_kept:
+                self._discard(run)
+        return run if is_kept else None, is_taken
 
     async def _serve_task(
-        self, task: Task, run: Run | None, first_error: Exception | None = None
+        self, task: WorkflowTask, run: Run | None, first_error: Exception | None = None
     ) -> Run | None:
         """Gives the run back if it is fit to keep. `first_error` is from an earlier replay."""
-        began, is_query, is_kept = self._loop.time(), task.HasField("query"), False
-        previous = task.previous_started_event_id
+        began, is_query, is_kept = self._loop.time(), task.query is not None, False
+        previous = task.previous_started_id
         # A query can be overtaken by a step that ran ahead. The later state answers it as well.
         if run is not None and (run.task_id < previous if is_query else run.task_id != previous):
             self._discard(run)
@@ -178,20 +269,18 @@ class Server:
                 self._discard(run)
         return run if is_kept else None
 
-    def _new_run(self, task: Task, old_rules: Rules) -> Run:
-        name, execution = task.workflow_type.name, task.workflow_execution
+    def _new_run(self, task: WorkflowTask, old_rules: Rules) -> Run:
+        name = task.type
         if name not in self._workflows:
             close = difflib.get_close_matches(name, self._workflows, n=1)
             advice = f"did you mean {close[0]!r}?" if close else f"it has {list(self._workflows)}"
             raise LookupError(f"this worker has no workflow {name!r}; {advice:.500}")
-        address = self._connection.namespace, execution.workflow_id, execution.run_id
+        address = self._connection.namespace, task.id, task.run_id
         return Run(self._workflows[name], *address, self._settings.stuck_after, old_rules)
 
-    async def _advance(self, task: Task, run: Run) -> None:
-        events: Sequence[HistoryEvent] = task.history.events
-        if task.next_page_token or not events or events[0].event_id != run.task_id + 1:
-            events = await history.for_task(self._connection, task, run.task_id)
-        if self.stuck_types and run.workflow.name in self.stuck_types:
+    async def _advance(self, task: WorkflowTask, run: Run) -> None:
+        events = await history.for_task(self._connection, task, run.last_id)
+        if run.workflow.name in self._stuck_types:
             # It has held up the application's loop once, and would again on each retry.
             await self._replay_aside(run, events)
             await asyncio.to_thread(playback.run_task, run, events[-1], task.messages)
@@ -201,14 +290,15 @@ class Server:
                 await asyncio.sleep(0)
         playback.run_task(run, events[-1], task.messages)
 
-    async def _replay_aside(self, run: Run, events: Sequence[HistoryEvent]) -> None:
+    async def _replay_aside(self, run: Run, events: Sequence[Event]) -> None:
         await asyncio.to_thread(deque, playback.catch_up(run, events), 0)
 
-    async def _serve_query(self, task: Task, run: Run) -> bool:
+    async def _serve_query(self, task: WorkflowTask, run: Run) -> bool:
         was_cached = bool(run.task_id)
         if not was_cached:
             events = await history.for_task(self._connection, task, 0)
             await self._replay_aside(run, playback.completed_part(events))
+        assert task.query is not None
         result = run.inbox.answer(task.query)
         with suppress(Refusal):  # the caller has gone
             await self._connection.call(reports.answer(self._connection.namespace, task, result))
@@ -220,46 +310,54 @@ class Server:
             self._locals[run].may_begin = not self._is_stopping
         return self._locals[run]
 
-    async def _complete(self, task: Task, run: Run) -> bool:
-        request = self.answer(run)
-        request.task_token = task.task_token
+    async def _complete(self, task: WorkflowTask, run: Run) -> bool:
+        completion = self._completion(run)
         for id, query in task.queries.items():
-            request.query_results[id].CopyFrom(run.inbox.answer(query))
+            completion.query_results[id] = run.inbox.answer(query)
+        self._mail[run.run_id].is_quick = True
         try:
+            request = Advance(run.namespace, run.run_id, self._lease, completion, task.token)
             reply = await self._connection.call(request)
         except Refusal as refusal:
             # Otherwise the task has timed out, or news came as the run was about to close.
             if isinstance(refusal, InvalidArgument) and str(refusal) != "UnhandledCommand":
                 raise
             return False
-        return self.take_reply(run, reply)
+        return self._take_reply(run, reply)
 
-    def answer(self, run: Run) -> api.RespondWorkflowTaskCompletedRequest:
-        request = api.RespondWorkflowTaskCompletedRequest.FromString(self._completion)
-        playback.fill(run, request)
+    def _completion(self, run: Run) -> Completion:
+        stays = not self._is_stopping
+        sticky = self.sticky_queue if stays and self._cache.is_enabled else ""
+        completion = Completion(
+            self._settings.identity, sticky, _STICKY_TIMEOUT, [], (ORDERED_FLAG,), stays
+        )
+        playback.fill(run, completion)
         if spans := tracing.spans():
-            spans.pass_on(run, request.commands)
+            spans.pass_on(run, completion.commands)
         if run.outbox.is_cut_short or (run.local_calls and not run.is_closed()):
-            request.force_create_new_workflow_task = True
-            request.return_new_workflow_task |= bool(self._locals.get(run))
-        return request
+            completion.forces_next = True
+            completion.takes_next |= bool(self._locals.get(run))
+        return completion
 
-    def take_reply(self, run: Run, reply: api.RespondWorkflowTaskCompletedResponse) -> bool:
+    def _take_reply(self, run: Run, reply: Advanced) -> bool:
         """Gives whether the run is worth keeping."""
         if run.is_closed():
             outcomes.note_close(run.workflow.name, run.id, run.first_event, run.closing)
             if spans := tracing.spans():
                 spans.note_close(run)
-        run.task_id = reply.reset_history_event_id or run.task_id
-        if reply.HasField("workflow_task"):
-            self._waiting[run.run_id].append(reply.workflow_task)
-            return bool(self._settings.cache or run.local_calls)
-        return not (run.is_closed() or run.local_calls)
+            return False
+        run.task_id, run.last_id, run.engine_time = reply.task_id, reply.last_id, reply.now
+        for event in reply.events:
+            playback.apply(run, event)
+        if reply.task is not None:
+            self._mail[run.run_id].tasks.append(reply.task)
+            return self._cache.is_enabled or bool(run.local_calls)
+        return not run.local_calls
 
-    async def _report_bug(self, task: Task, error: Exception) -> None:
-        name, id = task.workflow_type.name, task.workflow_execution.workflow_id
+    async def _report_bug(self, task: WorkflowTask, error: Exception) -> None:
+        name, id = task.type, task.id
         if isinstance(error, Stuck):
-            self.stuck_types.add(name)
+            self._stuck_types.add(name)
         failure = failures.to_failure(error)
         text = for_logs(failures.format_traceback(failure) or headline(failure))
         self._connection.warn((name, type(error)), "%s (id %s) is blocked: %s", name, id, text)
@@ -268,12 +366,12 @@ class Server:
         if self._settings.on_bug is not None:
             self._settings.on_bug(id, error)
 
-    def _report_soon(self, task: Task, error: Exception) -> None:
+    def _report_soon(self, task: WorkflowTask, error: Exception) -> None:
         with suppress(Refusal):
             sent = self._connection.send(self._failure_report(task, error))
             sent.add_done_callback(lambda reply: reply.exception())
 
-    def _failure_report(self, task: Task, error: Exception) -> Any:
+    def _failure_report(self, task: WorkflowTask, error: Exception) -> Any:
         return reports.failure(self._connection.namespace, self._settings.identity, task, error)
 
     def _discard(self, run: Run) -> None:

@@ -33,7 +33,6 @@ class Signals:
         self._run = run
         self.signals: defaultdict[str, deque[Received]] = defaultdict(deque)
         self.coming: dict[str, int] = {}  # later in the current task
-        self.is_in_use = False  # a signal or an update has come, so more may at any moment
         self._asked_for: set[str] = set()
         self._dropped: dict[str, tuple[str, list[int]]] = {}
         self._has_dropped = False  # since the last report
@@ -43,7 +42,7 @@ class Signals:
 
     def signal(self, event: HistoryEvent) -> None:
         about = event.workflow_execution_signaled_event_attributes
-        name, self.is_in_use = about.signal_name, True
+        name = about.signal_name
         if name not in self.signals:
             self._warn_if_mistyped(name)
         if left := self.coming.pop(name, 1) - 1:
@@ -105,7 +104,6 @@ class Signals:
 
     def take_over(self, header: Header) -> None:
         if UNREAD_SIGNALS in header.fields:
-            self.is_in_use = True
             for event in History.FromString(header.fields[UNREAD_SIGNALS].data).events:
                 signal = event.workflow_execution_signaled_event_attributes
                 self.signals[signal.signal_name].append(Received(0, signal.input))

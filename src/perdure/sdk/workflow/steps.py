@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from temporalio.api.command.v1 import Command
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import CommandType, EventType
-from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core.time import Span, duration
+from perdure.core.workflow.commands.forms import AnyCommand, OtherCommand
+from perdure.core.workflow.compact import Event, attributes_of
 from perdure.sdk.errors import ExecutionError
 from perdure.sdk.workflow.loop import Callback
 from perdure.sdk.workflow.sites import Site
@@ -45,7 +46,10 @@ class Step:
         """Whether the command has lost its point before it was sent."""
         return self.is_over
 
-    def matches(self, event: HistoryEvent) -> bool:
+    def as_command(self) -> AnyCommand:
+        return OtherCommand(self.command)
+
+    def matches(self, event: Event) -> bool:
         """Given an event of the right type."""
         return True
 
@@ -101,8 +105,8 @@ class Timer(Step):
     def label(self) -> str:
         return "starts a timer"
 
-    def matches(self, event: HistoryEvent) -> bool:
-        self._id = event.timer_started_event_attributes.timer_id
+    def matches(self, event: Event) -> bool:
+        self._id = attributes_of(event).timer_id
         return True
 
     def fire(self) -> None:
@@ -126,6 +130,5 @@ class Notice(Step):
     lane = "notice"
     signal = ""
 
-    def matches(self, event: HistoryEvent) -> bool:
-        recorded = event.signal_external_workflow_execution_initiated_event_attributes
-        return recorded.signal_name == self.signal
+    def matches(self, event: Event) -> bool:
+        return bool(getattr(attributes_of(event), "signal_name", "") == self.signal)

@@ -9,9 +9,11 @@ from random import Random
 from typing import Any, NoReturn, ParamSpec, TypeVar
 from uuid import UUID
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.command.v1 import Command
 from temporalio.api.enums.v1 import CommandType
 
+from perdure.core.time import time_fields
 from perdure.sdk import labels, options, origins, values
 from perdure.sdk.functions import Function, Workflow, check_function
 from perdure.sdk.workflow import markers
@@ -101,7 +103,7 @@ _run.__qualname__, _start.__qualname__ = "perdure.run", "perdure.start"
 
 def now() -> datetime:
     """The time at which the workflow last woke, in UTC. It is the same on replay."""
-    return current_run("perdure.now()").now().ToDatetime(UTC)
+    return Timestamp(**time_fields(current_run("perdure.now()").now())).ToDatetime(UTC)
 
 
 def random() -> Random:

@@ -3,19 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from temporalio.api.command import v1 as command_api
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core.errors import InvalidArgument
 from perdure.core.limits import TooLarge
 from perdure.core.workflow.commands import ending, external, own
 from perdure.core.workflow.commands.answer import Answer, BadCommand
+from perdure.core.workflow.commands.forms import AnyCommand, ScheduleActivity
 
 __all__ = ["Answer", "BadCommand", "apply"]
 
 # Each handler is named as its command's attributes are. With it goes the cause of its refusals.
 _CAUSES: dict[Callable[[Answer, Any], HistoryEvent], str] = {
-    own.schedule_activity_task: "BAD_SCHEDULE_ACTIVITY_ATTRIBUTES",
     own.request_cancel_activity_task: "BAD_REQUEST_CANCEL_ACTIVITY_ATTRIBUTES",
     own.start_timer: "BAD_START_TIMER_ATTRIBUTES",
     own.cancel_timer: "BAD_CANCEL_TIMER_ATTRIBUTES",
@@ -35,17 +34,20 @@ _CAUSES: dict[Callable[[Answer, Any], HistoryEvent], str] = {
 _HANDLERS = {f"{handler.__name__}_command_attributes": handler for handler in _CAUSES}
 
 
-def apply(answer: Answer, command: command_api.Command) -> None:
-    field = command.WhichOneof("attributes") or ""
-    handler = _HANDLERS.get(field)
-    if handler is None:
-        name = field.removesuffix("_command_attributes")
-        raise BadCommand("FEATURE_DISABLED", f"Perdure does not support the command {name!r}")
+def apply(answer: Answer, command: AnyCommand) -> None:
+    cause = "BAD_SCHEDULE_ACTIVITY_ATTRIBUTES"
     try:
-        event = handler(answer, getattr(command, field))
-    except TooLarge as error:
-        raise BadCommand(_CAUSES[handler], str(error), ends_run=True) from None
+        if isinstance(command, ScheduleActivity):
+            own.schedule_activity(answer, command)
+            return
+        proto = command.command
+        field = proto.WhichOneof("attributes") or ""
+        if (handler := _HANDLERS.get(field)) is None:
+            name = field.removesuffix("_command_attributes")
+            raise BadCommand("FEATURE_DISABLED", f"Perdure does not support the command {name!r}")
+        cause = _CAUSES[handler]
+        event = handler(answer, getattr(proto, field))
     except InvalidArgument as error:
-        raise BadCommand(_CAUSES[handler], str(error)) from None
-    if command.HasField("user_metadata"):
-        event.user_metadata.CopyFrom(command.user_metadata)
+        raise BadCommand(cause, str(error), ends_run=isinstance(error, TooLarge)) from None
+    if proto.HasField("user_metadata"):
+        event.user_metadata.CopyFrom(proto.user_metadata)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from temporalio.api.command.v1 import Command
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core.activity.state import Activity
 from perdure.core.records import Records
 from perdure.core.workflow import deferred, events
+from perdure.core.workflow.commands.forms import AnyCommand, OtherCommand
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.signals import Report
 from perdure.core.workflow.state import Timer
@@ -35,7 +35,7 @@ class Answer:
         task_id: int,
         identity: str,
         most_bytes: int,
-        commands: list[Command],
+        commands: list[AnyCommand],
         report: Report,
     ) -> None:
         self.most_bytes = most_bytes  # of an input or a result
@@ -45,6 +45,7 @@ class Answer:
         self.identity = identity
         self.report = report
         self.unseen = len(run.state.buffer)  # events that came while the worker had the task
+        self.begun: list[int] = []  # the keys of new activities
         self.eager: list[int] = []
         self.is_wide = len(commands) > deferred.MOST_AT_ONCE
         self.deferred: dict[int, int] = {}  # as in the run's record
@@ -94,9 +95,10 @@ class Answer:
     def _timers(self) -> Records:
         """With all that the commands name loaded."""
         ids = (
-            command.start_timer_command_attributes.timer_id
-            or command.cancel_timer_command_attributes.timer_id
-            for command in self._commands
+            one.command.start_timer_command_attributes.timer_id
+            or one.command.cancel_timer_command_attributes.timer_id
+            for one in self._commands
+            if isinstance(one, OtherCommand)
         )
         keys = [Timer.key_for(self.state.key, id) for id in ids if id and "\0" not in id]
         self.run.records.preload(Timer, keys)

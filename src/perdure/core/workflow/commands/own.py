@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from temporalio.api.command import v1 as command_api
 from temporalio.api.common.v1 import Memo, SearchAttributes
 from temporalio.api.history.v1 import HistoryEvent
 
@@ -10,55 +9,47 @@ from perdure.core import limits
 from perdure.core.activity.state import RUNNING, Brief, Phase
 from perdure.core.errors import InvalidArgument
 from perdure.core.time import read_span
-from perdure.core.workflow import deferred, events, kept, properties, starting, steps
+from perdure.core.workflow import compact, deferred, events, kept, properties, starting, steps
 from perdure.core.workflow.commands.answer import Answer, BadCommand
+from perdure.core.workflow.commands.forms import ScheduleActivity
+from perdure.core.workflow.compact import ActivityScheduled
 
 
-def schedule_activity_task(
-    answer: Answer, asked: command_api.ScheduleActivityTaskCommandAttributes
-) -> HistoryEvent:
-    state, id = answer.state, limits.check_name("activity id", asked.activity_id)
+def schedule_activity(answer: Answer, asked: ScheduleActivity) -> None:
+    run, state, id = answer.run, answer.state, limits.check_name("activity id", asked.id)
     input = asked.input.SerializeToString()
     limits.check_size("the activity's input", len(input), answer.most_bytes)
-    shared = command_api.ScheduleActivityTaskCommandAttributes()
-    shared.CopyFrom(asked)
-    for name in ("activity_id", "input", "header"):
-        shared.ClearField(name)
-    type, _, options, scheduled = steps.shape(
-        shared.SerializeToString(), state.run_timeout, state.priority
-    )
-    header = None
-    if asked.HasField("header"):
-        limits.check_size("the activity's header", len(header := asked.header.SerializeToString()))
-    answer.check_room(state.activities, "PENDING_ACTIVITIES_LIMIT_EXCEEDED")
-    if _is_pending(answer, id):
-        raise BadCommand("SCHEDULE_ACTIVITY_DUPLICATE_ID", f"activity {id!r} is pending")
-    event = answer.write("activity_task_scheduled", activity_id=id)
-    about = event.activity_task_scheduled_event_attributes
-    about.MergeFromString(scheduled)
-    if input:
-        about.input.MergeFromString(input)
-    if header is not None:
-        about.header.CopyFrom(asked.header)
-    answer.scheduled[id] = event_id = event.event_id
-    if state.kept:
-        if kept.answers(answer.run, event):
-            return event
-        header = about.header.SerializeToString()
+    shape = steps.shape(asked.shared, state.run_timeout, state.priority)
+    event = ActivityScheduled(0, run.now, id, shape.type, answer.task_id, shape.attributes, input)
+    header = shape.header
+    if asked.header is not None:
+        event.header = asked.header.SerializeToString()
+        limits.check_size("the activity's header", len(header := header + event.header))
+    if asked.user_metadata is not None:
+        event.rest = HistoryEvent(user_metadata=asked.user_metadata).SerializeToString()
+    if state.activities:
+        answer.check_room(state.activities, "PENDING_ACTIVITIES_LIMIT_EXCEEDED")
+        if _is_pending(answer, id):
+            raise BadCommand("SCHEDULE_ACTIVITY_DUPLICATE_ID", f"activity {id!r} is pending")
+    answer.scheduled[id] = event_id = state.next_event_id
+    if not state.kept:
+        run.add(event)
+    elif kept.answers(run, written := run.append(compact.to_proto(event))):
+        return
+    else:
+        header = written.activity_task_scheduled_event_attributes.header.SerializeToString()
     state.activities += 1
-    steps.note_id(state, id, event_id)
+    steps.note_id(state, id)
     if answer.is_wide:
         answer.deferred[event_id] = 0
-        return event
-    brief = Brief(input, header or b"")
-    key = steps.schedule(answer.run, event_id, id, type, options, brief)
-    if asked.request_eager_execution:
+        return
+    answer.begun.append(key := steps.schedule(run, event_id, id, shape, Brief(input, header)))
+    if asked.is_eager:
         answer.eager.append(key)
-    return event
 
 
 def _is_pending(answer: Answer, id: str) -> bool:
-    if not answer.state.activities or steps.number_of(id) > answer.state.highest_activity_id:
+    if steps.number_of(id) > answer.state.highest_activity_id:
         return False
     if id in answer.scheduled:
         return answer.scheduled[id] not in answer.canceled
