@@ -9,7 +9,10 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import ids
 from perdure.core.activity.state import Activity, Phase
 from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.workflow.commands import forms
+from perdure.core.workflow.commands.forms import Completion
 from perdure.protocol import messages
+from perdure.protocol.workflows import Advance, StepResult
 from tests.harness import NAMESPACE, failure, payloads, poll_request, value_of
 from tests.simulation.world import Feature
 
@@ -156,15 +159,9 @@ class _NativeWorker:
         record = world.ledger.records.get(ids.key_of(task.run_id))
         if command is None or record is None or record.id != task.id or not self._is_alive:
             return False
-        step = NAMESPACE, task.token, result
-        seen = record.generation - 2  # a real worker knows it from the run that it holds
-        if world.chance.random() < 0.2:
-            answer = api.RespondWorkflowTaskCompletedRequest(commands=[command])
-            reply = await world.send(messages.CompleteStep(*step, answer, seen))
-        else:
-            asked = command.schedule_activity_task_command_attributes
-            stride = seen, asked.SerializeToString(), asked.activity_id, Payloads()
-            reply = await self._ask_for_tasks(partial(messages.TakeStride, *step, *stride))
-            world.counts["stride"] += not isinstance(reply, Exception)
-            world.counts["activity handed over"] += len(getattr(reply, "tasks", ()))
+        answer = Completion("native", "", 0, [forms.from_proto(command)])
+        seen = record.generation  # a real worker knows it from the run that it holds
+        about = NAMESPACE, record.owner.run_id, self._lease, answer
+        reply = await world.send(Advance(*about, b"", seen, [StepResult(task.token, result)]))
+        world.counts["step run ahead"] += not isinstance(reply, Exception)
         return not isinstance(reply, Exception)

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 import perdure
-from perdure.protocol import messages
+from perdure.protocol.workflows import Advance
 from perdure.sdk.connection import Connection
 from tests.sdk.support import eventually
 from tests.workflows.support import add_one, events, go, has, run, working
@@ -22,7 +22,7 @@ def steps(monkeypatch):
 
     def spy(self, request, *options):
         reply = send(self, request, *options)
-        if isinstance(request, messages.CompleteStep | messages.TakeStride):
+        if isinstance(request, Advance) and request.results:
             reply.add_done_callback(lambda _: taken.append(reply.exception() is None))
         return reply
 
