@@ -54,9 +54,9 @@ interop: .venv/ready $(TEMPORAL)
 # The SDK depends on asyncio's and typing's details, so it is tested on the newest Python too.
 NEWEST := .tools/python-3.14
 newest-python: $(NEWEST)/ready
-	$(NEWEST)/bin/pytest -q -n 3 -k 'not postgres' tests/workflows tests/testing \
-		tests/sdk/test_values.py tests/sdk/test_round_trip.py tests/sdk/test_calling.py \
-		tests/sdk/test_errors.py tests/sdk/test_stopping.py tests/sdk/test_routing.py
+	$(NEWEST)/bin/pytest -q -n 3 -k 'not postgres' tests/sdk/workflow tests/sdk/converter \
+		tests/testing tests/sdk/client/test_calling.py tests/sdk/worker/test_stopping.py \
+		tests/sdk/worker/test_routing.py
 
 $(NEWEST)/ready: pyproject.toml constraints.txt
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(NEWEST) --channel conda-forge python=3.14 pip

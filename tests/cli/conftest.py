@@ -12,7 +12,7 @@ import pytest
 
 import perdure
 from perdure.cli import main
-from perdure.sdk import background
+from perdure.sdk.client import background
 from tests.cli import jobs
 
 

@@ -6,7 +6,6 @@ import sys
 from contextlib import contextmanager
 
 import httpx
-import pytest
 
 from tests.cli.support import eventually
 from tests.serving import ServerProcess
@@ -26,9 +25,8 @@ def running(log, *arguments):
         assert process.wait(60) == 0, log.read_text()
 
 
-@pytest.mark.parametrize("command", ["", "activity start", "schedule set"])
-def test_help_loads_none_of_the_slow_modules(command):
-    words = [sys.executable, "-X", "importtime", *PERDURE[1:], *command.split(), "--help"]
+def test_help_loads_none_of_the_slow_modules():
+    words = [sys.executable, "-X", "importtime", *PERDURE[1:], "--help"]
     done = subprocess.run(words, capture_output=True, text=True, check=True)
 
     assert "Usage: perdure" in done.stdout

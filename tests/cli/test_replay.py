@@ -16,8 +16,8 @@ from tests.sdk.conftest import (  # noqa: F401
     served_place,
     shared_server,
 )
+from tests.sdk.workflow.support import has, working
 from tests.serving import ServerProcess
-from tests.workflows.support import has, working
 
 OLD = """\
 import perdure

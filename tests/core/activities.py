@@ -7,7 +7,7 @@ from temporalio.api.failure.v1 import Failure
 
 from perdure.core import ids
 from perdure.core.activity import attempts, controls
-from perdure.core.activity.state import Activity, Brief, Cancellation, Claimant, Reset
+from perdure.core.activity.state import Activity, ActivityInput, AttemptOwner, Cancellation, Reset
 from perdure.core.options import read_options
 from perdure.core.time import SECOND
 from tests.harness import EPOCH, failure, start_request
@@ -33,7 +33,7 @@ def scheduled(**given):
         type="work",
         request_id="first",
         options=chosen,
-        brief=Brief(),
+        input=ActivityInput(),
         created_at=EPOCH,
         updated_at=EPOCH,
         due_at=EPOCH + chosen.start_delay,
@@ -41,7 +41,7 @@ def scheduled(**given):
 
 
 def pick_up(activity, now=EPOCH):
-    return attempts.pick_up(activity, Claimant("worker"), now)
+    return attempts.pick_up(activity, AttemptOwner("worker"), now)
 
 
 def started(**given):

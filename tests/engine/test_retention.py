@@ -6,8 +6,8 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core.errors import NotFound
 from perdure.core.retention import EARLIER_RUNS_KEPT
 from perdure.protocol import messages
-from tests.engine import test_schedules as schedules
 from tests.harness import NAMESPACE, QUEUE, every, payloads, seconds, start_request
+from tests.service import test_schedules as schedules
 
 HOUR = 3600
 RUN_TABLES = ("activities", "attempts", "briefs", "workflows", "history", "parts", "ready")

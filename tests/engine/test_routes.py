@@ -138,7 +138,7 @@ def test_a_workflow_and_its_queries_wait_for_a_worker_that_knows_it(engine):
     flow = Flow(engine).start()
     assert reason(engine, "order", "WorkflowId").startswith("no worker on queue 'order' knows")
     [task] = workflow_poll(engine, -2, ["order"]).reply.tasks
-    flow.complete(task, finish())
+    flow.complete(api.PollWorkflowTaskQueueResponse(task_token=task.token), finish())
     assert "task_failed" not in flow.outline()
     query = {"execution": flow.execution, "query": {"query_type": "state"}}
     engine.send(api.QueryWorkflowRequest(namespace=NAMESPACE, **query))
@@ -152,7 +152,7 @@ def test_a_worker_that_loads_flows_takes_any_version_but_no_other_name(engine):
         queue = {"namespace": NAMESPACE, "task_queue": {"name": "order"}}
         engine.call(api.StartWorkflowExecutionRequest(**start, **queue))
     tasks = workflow_poll(engine, -1, [], flow_queue="order").reply.tasks
-    assert [task.workflow_type.name for task in tasks] == ["approve@1", "approve@2"]
+    assert [task.type for task in tasks] == ["approve@1", "approve@2"]
 
 
 @pytest.mark.parametrize("is_sticky", [False, True])

@@ -130,7 +130,7 @@ async def test_a_worker_that_starts_while_its_servers_database_is_away_waits_for
 @only_sqlite
 async def test_a_burst_waits_in_its_client_and_is_sent_once(database, monkeypatch, caplog):
     monkeypatch.setattr("perdure.engine.engine._QUEUED_CALLS", 400)
-    monkeypatch.setattr("perdure.sdk.window._PLACES", 300)
+    monkeypatch.setattr("perdure.sdk.client.window._PLACES", 300)
     async with perdure.connect(database.url) as client:
         sent, send = [], client._connection.transport.send
         monkeypatch.setattr(
@@ -143,7 +143,7 @@ async def test_a_burst_waits_in_its_client_and_is_sent_once(database, monkeypatc
 
 @only_sqlite
 async def test_a_burst_that_holds_the_loop_heartbeats_for_its_activities(database, monkeypatch):
-    monkeypatch.setattr("perdure.sdk.window._PLACES", 300)
+    monkeypatch.setattr("perdure.sdk.client.window._PLACES", 300)
     has_begun = asyncio.Event()
 
     @perdure.activity(heartbeat=600)

@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 import perdure
 import perdure.testing
-from perdure.cli.working import load_module
+from perdure.cli.support.sources import load_module
 from perdure.core.errors import InvalidArgument
 from perdure.flows import compiler, contracts, reading
 from perdure.protocol import flows

@@ -17,7 +17,8 @@ from google.protobuf.json_format import ParseDict
 from temporalio.api.workflowservice import v1 as api
 
 from benchmarks.processes import HOST, free_port
-from perdure.cli import app, logs
+from perdure.cli import app
+from perdure.cli.support import logs
 from perdure.core.errors import InvalidArgument, NotFound, Unavailable
 from perdure.protocol import messages
 from tests.server.support import DEFAULT, START, ok, open_stream, own, poll, start, until_polled

@@ -14,7 +14,7 @@ import perdure
 from perdure.core.errors import PermissionDenied
 from perdure.protocol import messages
 from perdure.runtime import Embedded
-from perdure.server import CannotListen, Server, addresses, gate
+from perdure.server import CannotListen, Server, addresses, authentication
 from tests.server.support import (
     DEFAULT,
     START,
@@ -196,7 +196,7 @@ async def test_poll_that_outlasts_its_key_gets_no_task(db, http, admin):
 
 async def test_keys_are_not_trusted_while_the_database_is_silent(server, http, admin, monkeypatch):
     await asyncio.to_thread(server._transport.close)
-    monkeypatch.setattr(gate, "_TRUSTED_SECONDS", 0)
+    monkeypatch.setattr(authentication, "_TRUSTED_SECONDS", 0)
 
     assert (await http.get("/api/v1/access")).status_code == 503
 

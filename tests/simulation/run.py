@@ -7,7 +7,9 @@ from contextlib import ExitStack, closing, contextmanager
 from unittest import mock
 
 from perdure.runtime import embedded
-from perdure.store import postgres, postgres_pulse, schema
+from perdure.store import schema
+from perdure.store.postgres import change_feed
+from perdure.store.postgres import database as postgres
 from tests.simulation.activities import Activities
 from tests.simulation.inbox import Inbox
 from tests.simulation.ledger import Ledger
@@ -95,7 +97,7 @@ async def _oversee(world):
 
 def _empty(connection):
     if connection.is_optimistic:  # the last seed's sessions may not have let go of their locks yet
-        lock = f"SELECT pg_advisory_xact_lock({connection._gate})"
+        lock = f"SELECT pg_advisory_xact_lock({connection._batch_lock})"
         connection._writer.begin(f"SET LOCAL lock_timeout = 0; {lock}")
     else:
         connection.begin(True)
@@ -116,7 +118,7 @@ def _simulated_process(world):
     with (
         mock.patch.object(postgres, "time", time),
         mock.patch.object(postgres, "_IDLE_AFTER_SECONDS", math.inf),  # a watch takes real time
-        mock.patch.object(postgres_pulse, "time", time),
+        mock.patch.object(change_feed, "time", time),
         mock.patch.dict(postgres._WRITER_SETTINGS, timeouts),
         mock.patch.object(logging.getLogger("perdure.engine"), "filters", [_fail_on_traceback]),
     ):

@@ -8,8 +8,8 @@ from perdure.core.activity import attempts
 from perdure.core.activity.state import RUNNING
 from perdure.engine import leases
 from perdure.engine.committer import Committer
-from perdure.store.postgres import PostgresDatabase
-from perdure.store.sqlite import SqliteDatabase
+from perdure.store.postgres.database import PostgresDatabase
+from perdure.store.sqlite.database import SqliteDatabase
 from tests.databases import SqliteFile, only_postgres, only_sqlite
 from tests.simulation.run import SeedFailed, simulate
 

@@ -143,7 +143,7 @@ class _NativeWorker:
     async def _run(self, task):
         world, declared = self._world, self._workers.declared_limits
         unmet = [one for start in declared if task.id.startswith(start) for one in declared[start]]
-        if unmet and not task.brief.header:
+        if unmet and not task.input.header:
             world.counts["limit added by a worker"] += 1
             await world.call(messages.HandBack(NAMESPACE, task.token, unmet), NotFound)
         else:

@@ -19,7 +19,8 @@ from benchmarks.postgres_server import AS_POSTGRES
 from benchmarks.processes import HOST, free_port, serving
 from perdure.core.errors import BadDatabase, Error, Unavailable
 from perdure.core.time import SECOND
-from perdure.store import open_database, postgres, schema
+from perdure.store import open_database, schema
+from perdure.store.postgres import database as postgres
 from tests.databases import PostgresSchema, postgres_url
 from tests.faults.load import stamp
 from tests.faults.orders import approve, order, peek, receipt

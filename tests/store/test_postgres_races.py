@@ -97,7 +97,9 @@ def test_a_task_is_never_left_on_a_lease_that_has_ended(open_engine, database, r
     for point in itertools.count():
         job = claiming.start(f"job{point}", queue=f"queue{point}")
         lease = NativeWorker(claiming, -1 - point).lease
-        claiming.database._pulse._shared_until = 0  # so that it claims without locks, as when alone
+        claiming.database._change_feed._shared_until = (
+            0  # so that it claims without locks, as when alone
+        )
         poll = messages.PollTasks(NAMESPACE, f"queue{point}", "native", lease, 0, 1)
         end = messages.EndLease(NAMESPACE, lease, [])
         if raced == "claim":
@@ -137,7 +139,7 @@ def test_a_limit_holds_when_it_is_declared_during_a_claim(open_engine):
 
     for point in itertools.count():
         name = f"model{point}"
-        ours.database._pulse.has_changed, ours.database._pulse._shared_until = (
+        ours.database._change_feed.has_changed, ours.database._change_feed._shared_until = (
             True,
             0,
         )  # it reads anew, unlocked

@@ -9,7 +9,8 @@ import pytest
 import perdure
 from perdure.core.errors import BadDatabase, ShutOut
 from perdure.runtime import transfer
-from perdure.store import SqliteDatabase, sqlite_place
+from perdure.store import SqliteDatabase
+from perdure.store.sqlite import location
 from tests.sdk.support import Programs
 
 job = perdure.remote("job")
@@ -80,9 +81,9 @@ def test_a_new_client_lists_while_another_process_holds_the_write_lock(tmp_path)
 def test_a_place_that_would_lose_work_is_refused(tmp_path, point, kind, cause):
     mounts = tmp_path / "mountinfo"
     mounts.write_text(f"1 0 8:1 / / rw - ext4 /dev/a rw\n2 1 0:9 / {point} rw - {kind} b rw\n")
-    sqlite_place.check("/my data 2/a.db", mounts)
+    location.check("/my data 2/a.db", mounts)
     with pytest.raises(BadDatabase, match=cause):
-        sqlite_place.check("/my data/a.db", mounts)
+        location.check("/my data/a.db", mounts)
 
 
 def test_a_backup_clears_away_the_drafts_of_killed_ones(tmp_path):

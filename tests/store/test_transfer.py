@@ -14,7 +14,8 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core.errors import BadDatabase, InvalidArgument
 from perdure.protocol import messages
 from perdure.runtime import transfer
-from perdure.store import schema, sqlite
+from perdure.store import schema
+from perdure.store.sqlite import database as sqlite
 from tests.databases import PostgresSchema, SqliteFile, only_sqlite
 from tests.engine import test_retention as workflows
 from tests.engine.native import NativeWorker

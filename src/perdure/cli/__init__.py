@@ -1,14 +1,15 @@
-"""The `perdure` command."""
+"""The `perdure` command: one module for each noun, and `support` for what they share.
+
+A command's function is its options, its docstring is its help, and its body calls the SDK.
+"""
 
 import io
 import os
 import sys
-from typing import Literal
+from typing import Any, Literal
 
 from cyclopts import App, Parameter
 from cyclopts.config import Env
-
-from perdure.cli.commands import demo, key, serve, transfer, ui, worker
 
 
 def _version() -> str:
@@ -25,37 +26,31 @@ app = App(
     default_parameter=Parameter(negative=()),
     config=Env("PERDURE_", show=False),  # as PERDURE_ACTIVITY_START_QUEUE
 )
-# These name their variables, since Kubernetes sets PERDURE_SERVE_PORT for a service perdure-serve.
-app.command(serve.serve, config=())
-app.command(worker.worker, config=())
-app.command(
-    "perdure.cli.commands.replay:replay",
-    name="replay",
-    help="Name the open workflows that new code would break.",
-)
-app.command(
-    "perdure.cli.commands.damaged:damaged",
-    name="damaged",
-    help="List the stored records that the engine cannot process.",
-)
-app.command(ui.ui)
-app.command(key.app)
-app.command(transfer.backup)
-app.command(transfer.copy)
-app.command(transfer.migrate)
-# Loaded only when they are used, so that help is quick.
-for _name, _help in {
-    "activity": "Start, find, inspect and steer activities.",
-    "workflow": "Start, find, inspect and steer workflows.",
-    "schedule": "Start workflows and activities at set times.",
-    "flow": "Design, check, compile, publish and run flows.",
-    "queue": "See backlogs and workers, and limit a queue's rate.",
-    "limit": "See and change the limits that hold across all workers.",
-    "namespace": "Create, list and edit namespaces.",
-    "inbox": "See, retry and discard transactional starts that were refused.",
-}.items():
-    app.command(f"perdure.cli.commands.{_name}:app", name=_name, help=_help)
-app.command(demo.demo)
+# Each is loaded only when it is used, so that help is quick.
+_COMMANDS = {
+    "serve": ("serve:serve", "Serve a database to SDKs, Temporal's CLI and the console."),
+    "worker": ("worker:worker", "Run the activities and workflows of some modules."),
+    "replay": ("replay:replay", "Name the open workflows that new code would break."),
+    "damaged": ("damaged:damaged", "List the stored records that the engine cannot process."),
+    "ui": ("ui:ui", "Open the console on an application's database."),
+    "key": ("key:app", "Create, list and revoke the API keys that a server asks for."),
+    "backup": ("transfer:backup", "Save the database to a new SQLite file, while work goes on."),
+    "copy": ("transfer:copy", "Copy a whole database, open work included, to a new one."),
+    "migrate": ("transfer:migrate", "Move a database to this release's format."),
+    "activity": ("activity:app", "Start, find, inspect and steer activities."),
+    "workflow": ("workflow:app", "Start, find, inspect and steer workflows."),
+    "schedule": ("schedule:app", "Start workflows and activities at set times."),
+    "flow": ("flow:app", "Design, check, compile, publish and run flows."),
+    "queue": ("queue:app", "See backlogs and workers, and limit a queue's rate."),
+    "limit": ("limit:app", "See and change the limits that hold across all workers."),
+    "namespace": ("namespace:app", "Create, list and edit namespaces."),
+    "inbox": ("inbox:app", "See, retry and discard transactional starts that were refused."),
+    "demo": ("demo.show:run", "Run flaky jobs, kill their worker halfway, and watch them resume."),
+}
+for _name, (_target, _help) in _COMMANDS.items():
+    # Kubernetes sets PERDURE_SERVE_PORT for a service perdure-serve, so these name their variables.
+    _config: Any = {"config": ()} if _name in ("serve", "worker") else {}
+    app.command(f"perdure.cli.{_target}", name=_name, help=_help, **_config)
 
 
 @app.command
@@ -81,8 +76,8 @@ def main() -> None:
 
         if not isinstance(error, Error):
             raise
-        from perdure.cli.logs import redact
-        from perdure.cli.output import clean
+        from perdure.cli.support.logs import redact
+        from perdure.cli.support.output import clean
 
         # An error can quote an id, or another program's message.
         sys.exit(clean(f"perdure: {redact(str(error))}", keep="\n").replace("\n", "\n  "))

@@ -1,66 +1,207 @@
-"""Starting, listing and waiting for activities and workflows."""
+"""The commands that activities and workflows have in common."""
 
 import sys
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
+
+from cyclopts import App
 
 import perdure
-from perdure.cli import inputs, output, session, showing
-from perdure.cli.commands.common import Common, Kind, Selection
+from perdure.cli.support import actions, inputs, output, session, showing
+from perdure.cli.support.actions import Targets
+from perdure.cli.support.options import (
+    EVERYTHING,
+    NO_LABELS,
+    NO_OPTIONS,
+    USUAL,
+    CallOptions,
+    Common,
+    Id,
+    Ids,
+    InputFiles,
+    Kind,
+    Labels,
+    Reason,
+    RunId,
+    Selection,
+    Values,
+    Yes,
+)
+from perdure.protocol.insight import GetHealth
 from perdure.sdk import Description, Function, InvalidArgument, Status, SyncHandle
-from perdure.sdk.views import Summary
+from perdure.sdk.client.views import Summary
 
 _TIMED_OUT = 124  # as timeout(1) exits
+
+
+def add_reading(app: App, kind: Kind) -> None:
+    @app.command(name="list")
+    def list_(*, chosen: Selection = EVERYTHING, limit: int = 50, common: Common = USUAL) -> None:
+        """List them, the open ones first, with the reason why any is held up.
+
+        Parameters
+        ----------
+        limit
+            The most to list. 0 is all.
+        """
+        if limit < 0:
+            raise InvalidArgument("--limit cannot be negative")
+        filter = inputs.filter_text(kind, chosen)
+        with session.connect(common, "read") as client:
+            entries = islice(session.entries(client, kind, filter), limit + 1 if limit else None)
+            found = [
+                vars(Summary.of(entry))
+                | ({"workflow": entry.workflow.id} if entry.workflow else {})
+                for entry in entries
+            ]
+        columns = ["id", "type", "queue", "status", "scheduled_at", "closed_at", "reason"]
+        if found and "workflow" in found[0]:
+            columns.insert(0, "workflow")
+        none = f"No {kind} matches." if filter else f"There is no {kind} to list."
+        output.rows(found[: limit or None], columns, common.json, none)
+        if len(found) > limit > 0:
+            output.note(f"There are more than these {limit}; --limit 0 lists all.")
+
+    @app.command
+    def count(*, chosen: Selection = EVERYTHING, common: Common = USUAL) -> None:
+        """Print how many there are."""
+        with session.connect(common, "read") as client:
+            print(client.count(inputs.filter_text(kind, chosen), kind=kind))
+
+    @app.command
+    def errors(*, common: Common = USUAL) -> None:
+        """List the largest error groups. Other commands take one with --error."""
+        with session.connect(common, "read") as client:
+            problems = session.call(client, GetHealth(common.namespace)).problems
+        groups = [
+            {
+                "count": problem.count,
+                "state": problem.kind,
+                "type": problem.subject,
+                "in_workflow": bool(problem.examples[0].workflow_id),
+                "error": problem.error_group,
+                "example": problem.text,
+                "filter": problem.filter,
+            }
+            for problem in problems
+            if problem.filter and problem.examples[0].kind == kind
+        ]
+        columns = ["count", "state", "type", "error"]
+        if any(group["in_workflow"] for group in groups):
+            columns.insert(3, "in_workflow")
+        output.rows(groups, columns, common.json, f"No {kind} is in an error group.")
+
+    @app.command
+    def result(
+        id: Id, /, *, run_id: RunId = None, timeout: str | None = None, common: Common = USUAL
+    ) -> None:
+        """Wait for one to end and print its result as JSON. If it has none, exit with 1.
+
+        Parameters
+        ----------
+        timeout
+            Give up after this long, such as 90s, and exit with 124.
+        """
+        with session.connect(common, "wait") as client:
+            _print_result(client.handle(id, run_id=run_id, kind=kind), timeout)
+
+    @app.command
+    def watch(id: Id, /, *, run_id: RunId = None, common: Common = USUAL) -> None:
+        """Print a line at each change, until it ends. Unless it completes, exit with 1."""
+        status, said = Status.RUNNING, ""
+        with session.connect(common, "wait") as client:
+            for now in client.handle(id, run_id=run_id, kind=kind).watch():
+                status = now.status
+                if common.json:
+                    output.print_json(now, indent=None)
+                elif (line := _progress(now, showing.reason(client, now))) != said:
+                    time = f"{datetime.now(UTC).astimezone():%H:%M:%S}"
+                    print(time, output.clean(said := line), flush=True)
+        if status is not Status.COMPLETED:
+            sys.exit(1)
+
+
+def add_starting(app: App, kind: Kind) -> None:
+    @app.command
+    def start(
+        name: str,
+        /,
+        *values: Values,
+        input: InputFiles = (),
+        id: str | None = None,
+        queue: str = "default",
+        delay: str | None = None,
+        if_exists: Literal["fail", "attach", "reuse", "reuse_unless_failed"] = "fail",
+        wait: bool = False,
+        options: CallOptions = NO_OPTIONS,
+        labels: Labels = NO_LABELS,
+        common: Common = USUAL,
+    ) -> None:
+        """Start one and print its id. Its decorator's options do not apply: give them here.
+
+        Parameters
+        ----------
+        name
+            The function's name.
+        id
+            A new one by default.
+        queue
+            The queue that its worker serves.
+        delay
+            Start it only after this long, such as 10m.
+        if_exists
+            What to do if the id is in use.
+        wait
+            Wait for the result, and print that.
+        """
+        given = inputs.call_options(kind, options) | inputs.labels(kind, labels)
+        given |= {"id": id, "queue": queue, "delay": inputs.duration(delay), "if_exists": if_exists}
+        args = inputs.arguments(values, input)
+        call = function(kind, name, given)
+        with session.connect(common, "create") as client:
+            handle = client.start(call, *args)
+            if wait:
+                output.note(f"Started {handle.id}.")
+                _print_result(handle, None)
+            elif common.json:
+                output.print_json({"id": handle.id, "run_id": handle.run_id})
+            else:
+                print(output.clean(handle.id))
+
+    @app.command(name="run-again")
+    def run_again(
+        *ids: Ids, yes: Yes = False, chosen: Selection = EVERYTHING, common: Common = USUAL
+    ) -> None:
+        """Start closed ones anew under their ids, with their stored input, options and limits.
+
+        A filter that names no status takes those that failed or timed out.
+        """
+        actions.run_again(actions.Targets(common, kind, ids, chosen, yes))
+
+
+def add_stopping(app: App, kind: Kind) -> None:
+    def add(verb: Literal["cancel", "terminate", "delete"], help: str) -> None:
+        @app.command(name=verb, help=help)
+        def stop(
+            *ids: Ids,
+            run_id: RunId = None,
+            reason: Reason = "",
+            yes: Yes = False,
+            chosen: Selection = EVERYTHING,
+            common: Common = USUAL,
+        ) -> None:
+
+            Targets(common, kind, ids, chosen, yes, run_id).stop(verb, reason)
+
+    add("cancel", "Ask them to stop. They can clean up, and may yet succeed.")
+    add("terminate", "Close them now, with no cleaning up.")
+    add("delete", "Remove every trace of them, terminating those that are open.")
 
 
 def function(kind: Kind, name: str, options: dict[str, Any]) -> Function[..., Any]:
     remote = perdure.remote(name, kind="workflow") if kind == "workflow" else perdure.remote(name)
     return remote.options(**options)
-
-
-def start(
-    common: Common, kind: Kind, name: str, args: list[Any], options: dict[str, Any], wait: bool
-) -> None:
-    call = function(kind, name, options)
-    with session.connect(common, "create") as client:
-        handle = client.start(call, *args)
-        if wait:
-            output.note(f"Started {handle.id}.")
-            _print_result(handle, None)
-        elif common.json:
-            output.print_json({"id": handle.id, "run_id": handle.run_id})
-        else:
-            print(output.clean(handle.id))
-
-
-def list_(common: Common, kind: Kind, chosen: Selection, limit: int) -> None:
-    if limit < 0:
-        raise InvalidArgument("--limit cannot be negative")
-    filter = inputs.filter_text(kind, chosen)
-    with session.connect(common, "read") as client:
-        entries = islice(session.entries(client, kind, filter), limit + 1 if limit else None)
-        found = [
-            vars(Summary.of(entry)) | ({"workflow": entry.workflow.id} if entry.workflow else {})
-            for entry in entries
-        ]
-    columns = ["id", "type", "queue", "status", "scheduled_at", "closed_at", "reason"]
-    if found and "workflow" in found[0]:
-        columns.insert(0, "workflow")
-    none = f"No {kind} matches." if filter else f"There is no {kind} to list."
-    output.rows(found[: limit or None], columns, common.json, none)
-    if len(found) > limit > 0:
-        output.note(f"There are more than these {limit}; --limit 0 lists all.")
-
-
-def count(common: Common, kind: Kind, chosen: Selection) -> None:
-    with session.connect(common, "read") as client:
-        print(client.count(inputs.filter_text(kind, chosen), kind=kind))
-
-
-def result(common: Common, kind: Kind, id: str, run_id: str | None, timeout: str | None) -> None:
-    with session.connect(common, "wait") as client:
-        _print_result(client.handle(id, run_id=run_id, kind=kind), timeout)
 
 
 def _print_result(handle: SyncHandle[Any], timeout: str | None) -> None:
@@ -71,20 +212,6 @@ def _print_result(handle: SyncHandle[Any], timeout: str | None) -> None:
         output.note(f"perdure: {error}")
         sys.exit(_TIMED_OUT)
     output.print_json(value)
-
-
-def watch(common: Common, kind: Kind, id: str, run_id: str | None) -> None:
-    status, said = Status.RUNNING, ""
-    with session.connect(common, "wait") as client:
-        for now in client.handle(id, run_id=run_id, kind=kind).watch():
-            status = now.status
-            if common.json:
-                output.print_json(now, indent=None)
-            elif (line := _progress(now, showing.reason(client, now))) != said:
-                time = f"{datetime.now(UTC).astimezone():%H:%M:%S}"
-                print(time, output.clean(said := line), flush=True)
-    if status is not Status.COMPLETED:
-        sys.exit(1)
 
 
 def _progress(now: Description, reason: str | None) -> str:

@@ -5,18 +5,34 @@ import threading
 import webbrowser
 
 from perdure import runtime
-from perdure.cli import process, session
+from perdure.cli.support import logs, process, session
+from perdure.cli.support.options import ConsolePort, Database
 from perdure.core.errors import InvalidArgument
 from perdure.server import Server
 
 log = logging.getLogger("perdure.server")
 
 
-def serve_console(url: str, port: int, opens_browser: bool) -> None:
-    session.check_exists(url)
-    transport = runtime.transport_for(url)
+def ui(
+    *,
+    db: Database = "perdure.db",
+    port: ConsolePort = 8233,
+    no_browser: bool = False,
+) -> None:
+    """Open the console on an application's database, beside the running application.
+
+    Parameters
+    ----------
+    db
+        The database.
+    no_browser
+        Only print the address.
+    """
+    logs.configure("text", "info")
+    session.check_exists(db)
+    transport = runtime.transport_for(db)
     if not isinstance(transport, runtime.Embedded):
-        raise InvalidArgument(f"{url} is a server, and has its own console on its HTTP port")
+        raise InvalidArgument(f"{db} is a server, and has its own console on its HTTP port")
 
     async def main() -> None:
         stop = process.stop_signal()
@@ -24,7 +40,7 @@ def serve_console(url: str, port: int, opens_browser: bool) -> None:
             log.info(
                 "the console of %s is at %s; Ctrl-C stops it", transport.shown, server.http_url
             )
-            if opens_browser:  # on a thread, since a browser in the terminal would block the loop
+            if not no_browser:  # on a thread, since a browser in the terminal would block the loop
                 threading.Thread(
                     target=webbrowser.open, args=[server.http_url], daemon=True
                 ).start()

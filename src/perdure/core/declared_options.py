@@ -1,6 +1,6 @@
 """An activity's options as its code declares them, for starts that are made without that code."""
 
-from perdure.core.gates import Asked
+from perdure.core.limit_counters import Asked
 from perdure.core.record import Document
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from temporalio.api.common.v1 import Header
 
-from perdure.core import gates, routes
+from perdure.core import limit_counters, routes
 from perdure.core.errors import InvalidArgument
-from perdure.core.gates import Asked, Gate, Limit
+from perdure.core.limit_counters import Asked, Limit, LimitCounter
 from perdure.core.namespace import Namespace
 from perdure.core.records import Records
 
@@ -21,7 +21,7 @@ class Declared(NamedTuple):
     """What an activity's header says of its limits and its origin."""
 
     asked: Sequence[Asked] = ()
-    gates: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()
     origin: str = ""
 
 
@@ -32,16 +32,16 @@ def asked_in(header: bytes) -> Declared:
 
 def _read(header: bytes) -> Declared:
     parsed = Header.FromString(header)
-    payload = parsed.fields.get(gates.HEADER)
-    asked = [] if payload is None else gates.read_header(payload.data)
-    return Declared(asked, gates.gates_of(asked), routes.origin_in(parsed))
+    payload = parsed.fields.get(limit_counters.HEADER)
+    asked = [] if payload is None else limit_counters.read_header(payload.data)
+    return Declared(asked, limit_counters.counters_of(asked), routes.origin_in(parsed))
 
 
 _cached = functools.lru_cache(maxsize=2048)(_read)
 
 
 def declare(records: Records, name: str, declared: Declared) -> tuple[str, ...]:
-    """Note the rules that the code now gives. The result is the activity's gates."""
+    """Note the rules that the code now gives. The result is the activity's counters."""
     for one in declared.asked:
         if (namespace := records.get(Namespace, name)) is None:
             return ()
@@ -49,7 +49,7 @@ def declare(records: Records, name: str, declared: Declared) -> tuple[str, ...]:
         if limit.by_code != one.rule:
             changed = namespace.limits | {one.name: replace(limit, by_code=one.rule)}
             change_limits(records, namespace, changed)
-    return declared.gates
+    return declared.counters
 
 
 def recall(records: Records, namespace: Namespace, declared: Declared) -> None:
@@ -60,9 +60,9 @@ def recall(records: Records, namespace: Namespace, declared: Declared) -> None:
 
 def _in_use(records: Records, namespace: Namespace, limits: dict[str, Limit]) -> dict[str, Limit]:
     busy = set()
-    for gate in records.all(Gate, namespace.key):
-        name = gates.limit_and_key(gate.key[2])[0]
-        if name in limits and not gate.is_idle(limits[name].rule(), records.now):
+    for counter in records.all(LimitCounter, namespace.key):
+        name = limit_counters.limit_and_key(counter.key[2])[0]
+        if name in limits and not counter.is_idle(limits[name].rule(), records.now):
             busy.add(name)
     return {
         name: limit
@@ -81,6 +81,6 @@ def change_limits(records: Records, namespace: Namespace, limits: dict[str, Limi
     records.put(replace(namespace, limits=limits))
     old = namespace.limits
     edited = {name for name in old if old[name].rule() != limits.get(name, Limit()).rule()}
-    for gate in records.all(Gate, namespace.key) if edited else ():
-        if gate.waiting and gates.limit_and_key(gate.key[2])[0] in edited:
-            records.put(replace(gate, check_at=records.now))  # there may be room now
+    for counter in records.all(LimitCounter, namespace.key) if edited else ():
+        if counter.waiting and limit_counters.limit_and_key(counter.key[2])[0] in edited:
+            records.put(replace(counter, check_at=records.now))  # there may be room now

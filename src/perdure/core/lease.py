@@ -14,7 +14,7 @@ class Straggler(Value, frozen=True):
 
     activity: int
     pickup: int
-    gates: tuple[str, ...]  # which still count it
+    counters: tuple[str, ...]  # which still count it
 
 
 class Lease(Record, frozen=True):

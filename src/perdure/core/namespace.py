@@ -1,6 +1,6 @@
 """A namespace: its own ids, queues and search attributes."""
 
-from perdure.core.gates import Limit
+from perdure.core.limit_counters import Limit
 from perdure.core.record import Record
 from perdure.core.time import Span
 

@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 from temporalio.api.common.v1 import Header, Payload, Payloads
 
-from perdure.core import declaring, gates, ids, payloads
+from perdure.core import declaring, ids, limit_counters, payloads
 from perdure.core.activity import controls, rows
-from perdure.core.activity.state import COMPLETED, Activity, Brief
+from perdure.core.activity.state import COMPLETED, Activity, ActivityInput
 from perdure.core.errors import WrongState
 from perdure.core.namespace import Namespace
 from perdure.core.options import FIRST_KEY_HEADER
@@ -31,7 +31,7 @@ def activity(
         return latest
     _check(base, None if latest is None or latest.superseded else latest, id)
     key, now = records.new_key(), records.now
-    brief = _brief(rows.brief_of(records, base), base, input, is_same_work=id == base.id)
+    given = _input(rows.input_of(records, base), base, input, is_same_work=id == base.id)
     run_id = ids.make_run_id(key, now, records.chance)
     again = Activity(
         key,
@@ -42,12 +42,12 @@ def activity(
         base.type,
         request_id or run_id,
         replace(base.options, start_delay=0),
-        rows.keep_brief(records, key, brief),
+        rows.keep_input(records, key, given),
         created_at=now,
         updated_at=now,
         due_at=now,
         search_attributes=base.search_attributes,
-        gates=_gates(records, base.namespace, brief.header),
+        counters=_counters(records, base.namespace, given.header),
         origin=base.origin,
     )
     records.put_latest(again)
@@ -88,7 +88,9 @@ def _check(base: Activity | Workflow, latest: Any, id: str) -> None:
         raise WrongState(f"the id {id} is in use by a run that is open")
 
 
-def _brief(stored: Brief, base: Activity, input: Payloads | None, is_same_work: bool) -> Brief:
+def _input(
+    stored: ActivityInput, base: Activity, input: Payloads | None, is_same_work: bool
+) -> ActivityInput:
     header = Header.FromString(stored.header)
     if input is not None or not is_same_work or base.phase is COMPLETED:
         header.fields.pop(FIRST_KEY_HEADER, None)
@@ -97,16 +99,16 @@ def _brief(stored: Brief, base: Activity, input: Payloads | None, is_same_work: 
         first_key = Payload(metadata={"encoding": b"binary/plain"}, data=base.run_id.encode())
         header.fields[FIRST_KEY_HEADER].CopyFrom(first_key)
     if input is not None:  # keys come from the arguments, so the worker will work them out anew
-        header.fields.pop(gates.HEADER, None)
-    brief = replace(stored, header=header.SerializeToString())
+        header.fields.pop(limit_counters.HEADER, None)
+    given = replace(stored, header=header.SerializeToString())
     if input is None:
-        return brief
+        return given
     return replace(
-        brief, input=edited(Payloads.FromString(stored.input), input).SerializeToString()
+        given, payloads=edited(Payloads.FromString(stored.payloads), input).SerializeToString()
     )
 
 
-def _gates(records: Records, name: str, header: bytes) -> tuple[str, ...]:
+def _counters(records: Records, name: str, header: bytes) -> tuple[str, ...]:
     """Its limits, under today's rules: an old run must not bring back the rules of old code."""
     declared, namespace = declaring.asked_in(header), records.get(Namespace, name)
     known = namespace.limits if namespace else {}

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from perdure.core import fairness
 from perdure.core.activity.state import ACTIVITY_QUEUE, RUNNING, SCHEDULED, Activity
 from perdure.core.fairness import Shares
-from perdure.core.gates import Gate
+from perdure.core.limit_counters import LimitCounter
 from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
 from perdure.core.record import QueueKey
 from perdure.engine import timers
 from perdure.engine.batch import Batch
-from perdure.engine.gatekeeper import Gatekeeper, lacks_operators_gate
+from perdure.engine.limiter import Limiter, lacks_operators_counter
 
 _KEY, _NAMESPACE = attrgetter("key"), attrgetter("namespace")
 
@@ -27,11 +27,13 @@ def settle(batch: Batch) -> None:
     changed, deleted = _activities(batch, batch.settled)
     namespaces = (batch.get(Namespace, name) for name in set(map(_NAMESPACE, changed)))
     limited = {name for namespace in namespaces if namespace for name in namespace.limits}
-    gated = [
-        a for a in changed if a.gates or (a.type in limited and lacks_operators_gate(batch, a))
+    counted = [
+        a
+        for a in changed
+        if a.counters or (a.type in limited and lacks_operators_counter(batch, a))
     ]
-    if gated or deleted:
-        Gatekeeper(batch).settle(gated, deleted)
+    if counted or deleted:
+        Limiter(batch).settle(counted, deleted)
         changed, _ = _activities(batch, batch.settled)
     _share(batch, changed)
     batch.settled = batch.mark()
@@ -94,8 +96,8 @@ def _rank(
     return shares
 
 
-@timers.wakes(Gate)
-def _wake_gate(batch: Batch, gate: Gate) -> None:
+@timers.wakes(LimitCounter)
+def _wake_counter(batch: Batch, counter: LimitCounter) -> None:
     settle(batch)  # so that its counts are true
-    if (current := batch.get(Gate, gate.key)) is not None:
-        Gatekeeper(batch).wake(current)
+    if (current := batch.get(LimitCounter, counter.key)) is not None:
+        Limiter(batch).wake(current)

@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from perdure.core.activity import attempts, rows
-from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, Claimant
+from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, AttemptOwner
 from perdure.core.queue import Queue
 from perdure.core.record import Place, Record
 from perdure.core.workflow import tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Query, Workflow
 from perdure.engine.batch import Batch
-from perdure.engine.gatekeeper import lacks_operators_gate
+from perdure.engine.limiter import lacks_operators_counter
 
 _HISTORY_PAGE_BYTES = 2 * 1024 * 1024
 
@@ -28,7 +28,7 @@ def preload(batch: Batch, places: list[Place]) -> None:
 def hold_back(batch: Batch, place: Place) -> bool:
     """Whether a task that is next in its queue must first be looked at again."""
     record = batch.get(Activity if place[0][2] == ACTIVITY_QUEUE else Workflow, place[3])
-    if type(record) is Activity and lacks_operators_gate(batch, record):
+    if type(record) is Activity and lacks_operators_counter(batch, record):
         batch.put(record)  # it was queued before the limit was set; this has it admitted anew
         return True
     if type(record) is Activity and record.owner is not None:
@@ -39,7 +39,7 @@ def hold_back(batch: Batch, place: Place) -> bool:
     return record is not None and 0 < record.wake_at() <= batch.now
 
 
-def claim(batch: Batch, place: Place, worker: Claimant) -> tuple[Record, int]:
+def claim(batch: Batch, place: Place, worker: AttemptOwner) -> tuple[Record, int]:
     """The record once its task has started, and about how many bytes the task will carry."""
     key = place[3]
     if place[0][2] == ACTIVITY_QUEUE:
@@ -47,7 +47,7 @@ def claim(batch: Batch, place: Place, worker: Claimant) -> tuple[Record, int]:
             stored = batch.as_stored(key)
             timer = stored.wake_at() if stored is not None and stored.held_by() else 0
             batch.put(started := attempts.pick_up(activity, worker, batch.now, timer))
-            return started, rows.brief_of(batch, started).size() + len(started.heartbeat_details)
+            return started, rows.input_of(batch, started).size() + len(started.heartbeat_details)
     elif (workflow := batch.get(Workflow, key)) is not None:
         is_sticky = place[0][1] != workflow.queue
         size = len(workflow.tail) if is_sticky else min(workflow.history_bytes, _HISTORY_PAGE_BYTES)
@@ -63,7 +63,7 @@ def start_workflow_task(batch: Batch, workflow: Workflow, identity: str) -> Work
     return run.save()
 
 
-def claim_eagerly(batch: Batch, record: Record | None, worker: Claimant) -> Record | None:
+def claim_eagerly(batch: Batch, record: Record | None, worker: AttemptOwner) -> Record | None:
     """Start a task for the caller who scheduled it, if that passes no other task and no limit."""
     place = record and record.place()
     if not place or hold_back(batch, place) or not is_clear(batch, place[0], place):

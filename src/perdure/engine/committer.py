@@ -142,7 +142,7 @@ class Committer:
             except Exception as error:
                 self._store.rollback()
                 self._forget()
-                self._dispatcher.stir_all()
+                self._dispatcher.wake_all_queues()
                 self.waiting.undo()
                 self._rescan_from = rescan_from
                 lock_waits += isinstance(error, Conflict) and error.is_wait
@@ -191,7 +191,7 @@ class Committer:
             self._do_duties(batch, replies)
         else:
             self._cache.empty_queues.clear()
-            self._dispatcher.stir_all()
+            self._dispatcher.wake_all_queues()
         admission.settle(batch)
         noted = self._broken.note(batch) if with_duties and self._broken.unnoted else ()
         watchers = self.waiting.watchers
@@ -241,7 +241,7 @@ class Committer:
             self.waiting.add(operation, reply, batch.now)
         elif type(reply) is Poll:
             self.waiting.add(operation, reply, batch.now)
-            self._dispatcher.stir(reply.queue)
+            self._dispatcher.wake_queue(reply.queue)
         elif reply is not None:
             replies[operation] = reply
 
@@ -269,7 +269,7 @@ class Committer:
         self._rescan_wanted = False
         pause = self.waiting.count * SECOND // _WATCHERS_RESCANNED_PER_SECOND
         self._rescan_from = batch.now + pause
-        self._dispatcher.stir_all()
+        self._dispatcher.wake_all_queues()
         for namespace in self.waiting.namespaces_of_unary_polls():
             if departures := batch.get(Departures, Departures.key_for(namespace, "")):
                 self.waiting.note_departures(departures, batch.now)

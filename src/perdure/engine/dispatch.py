@@ -3,8 +3,8 @@
 from collections import deque
 from typing import Any
 
-from perdure.core.gates import LINE
 from perdure.core.lease import Lease
+from perdure.core.limit_counters import LINE
 from perdure.core.queue import Queue
 from perdure.core.record import Place, QueueKey, Record
 from perdure.core.routes import Served
@@ -24,17 +24,17 @@ class Dispatcher:
         self._waiting = waiting
         self._broken = broken
         # Queues that may have both a task and a poller, and from when.
-        self._stirred: dict[QueueKey, Instant] = {}
+        self._woken: dict[QueueKey, Instant] = {}
         self._bytes_left = 0
 
-    def stir(self, queue: QueueKey) -> None:
-        self._stirred[queue] = 0
+    def wake_queue(self, queue: QueueKey) -> None:
+        self._woken[queue] = 0
 
-    def stir_all(self) -> None:
-        self._stirred = dict.fromkeys(self._waiting.pollers, 0)
+    def wake_all_queues(self) -> None:
+        self._woken = dict.fromkeys(self._waiting.pollers, 0)
 
     def due_at(self) -> Instant:
-        return min(self._stirred.values(), default=NEVER)
+        return min(self._woken.values(), default=NEVER)
 
     def run(self, batch: Batch, replies: dict[Operation, Any]) -> None:
         fresh: dict[QueueKey, list[Place]] = {}
@@ -42,12 +42,12 @@ class Dispatcher:
             if (place := record.place()) and record.key not in self._broken and place[0][2] != LINE:
                 fresh.setdefault(place[0], []).append(place)
             elif type(record) is Queue:
-                self.stir(record.key)
-        due = [queue for queue, at in self._stirred.items() if at <= batch.now]
+                self.wake_queue(record.key)
+        due = [queue for queue, at in self._woken.items() if at <= batch.now]
         _note_empty_queues(batch, due)
         self._bytes_left = _MOST_BYTES
         for queue in dict.fromkeys((*due, *fresh)):
-            self._stirred.pop(queue, None)
+            self._woken.pop(queue, None)
             self._serve(batch, queue, fresh.get(queue, []), replies)
 
     def _serve(
@@ -72,7 +72,7 @@ class Dispatcher:
         dealt = [place for hand in hands.values() for place in hand]
         claims.preload(batch, dealt)
         if sum(self._hold_back(batch, place) for place in dealt):
-            self._stirred[queue] = batch.now + MILLISECOND
+            self._woken[queue] = batch.now + MILLISECOND
             batch.cache.empty_queues.discard(queue)
             return
         taken = sum(self._hand_over(batch, *hand, polls, replies) for hand in hands.items())
@@ -85,7 +85,7 @@ class Dispatcher:
         batch.cache.empty_queues.discard(queue)
         knows_none_left = is_choosy and taken == len(dealt) < room and len(polls) <= _MOST_TASKS
         if not knows_none_left and any(operation not in replies for operation in polls):
-            self._stirred[queue] = state.opens_at() if state else 0
+            self._woken[queue] = state.opens_at() if state else 0
 
     def _hold_back(self, batch: Batch, place: Place) -> bool:
         try:

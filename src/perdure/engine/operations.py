@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, cast
 
 from msgspec import Struct
 
-from perdure.core.activity.state import Claimant
+from perdure.core.activity.state import AttemptOwner
 from perdure.core.record import QueueKey, Record
 from perdure.core.time import MINUTE, Instant, Span
 from perdure.engine.batch import Batch
@@ -45,7 +45,7 @@ class Poll(Struct, gc=False):
     """Wait for up to `most` tasks. `deliver` turns them, or none, into the reply."""
 
     queue: QueueKey
-    worker: Claimant
+    worker: AttemptOwner
     instance: str  # names the worker for its shutdown
     most: int
     deliver: Callable[[Batch, list[Any]], Any]

@@ -18,7 +18,7 @@ from perdure.core.time import DAY, MILLISECOND, MINUTE, NEVER, SECOND, Instant, 
 from perdure.core.workflow.state import Workflow
 from perdure.engine.batch import Batch
 from perdure.engine.timers import wakes
-from perdure.store import leftovers
+from perdure.store import expired
 
 log = logging.getLogger("perdure.engine")
 
@@ -79,7 +79,7 @@ class _Step:
         if not sweep.remains or self._left <= 0:
             return sweep
         self._batch.flush()
-        found = leftovers.rows_of(self._database, sweep.remains, self._effort)
+        found = expired.rows_of(self._database, sweep.remains, self._effort)
         seen = removed = 0
         for record in self._load(found):
             seen += 1
@@ -95,7 +95,7 @@ class _Step:
         batch, now, kind = self._batch, self._batch.now, _KINDS[sweep.key[2]]
         cutoff, began_at = now - span, sweep.after[0]
         batch.flush()
-        found = leftovers.closed_runs(self._database, kind, sweep.key[1], sweep.after, self._effort)
+        found = expired.closed_runs(self._database, kind, sweep.key[1], sweep.after, self._effort)
         old = [(kind, at[2], size) for at, size in found if at[0] <= cutoff]
         done, gone, has_passed_over = 0, [], sweep.has_passed_over
         for run in self._load(old):
@@ -158,7 +158,7 @@ class _Step:
         if isinstance(run, Activity) or run.first_run_id == run.run_id:
             return False
         self._spend(_EFFORT_OF_A_QUERY)
-        key = leftovers.run_before(self._database, run)
+        key = expired.run_before(self._database, run)
         earlier = self._batch.get(Workflow, key) if key else None
         return earlier is not None and earlier.first_run_id == run.first_run_id
 
@@ -170,8 +170,8 @@ class _Step:
             batch.remove(record)
         else:
             try:
-                if record.brief is None:
-                    self._spend(rows.brief_of(batch, record).size() // _BYTES_PER_EFFORT)
+                if record.input is None:
+                    self._spend(rows.input_of(batch, record).size() // _BYTES_PER_EFFORT)
                 rows.delete(batch, record)
             except (msgspec.DecodeError, LookupError):
                 log.error("activity %r has a damaged row, which retention leaves", record.id)
@@ -200,7 +200,7 @@ def watch_queues(batch: Batch, namespace: str) -> None:
 @wakes(QueueSweep)
 def _sweep_queues(batch: Batch, sweep: QueueSweep) -> None:
     batch.flush()
-    keys = leftovers.queues(batch.store.database, sweep.key[1], sweep.after, _QUEUES_PER_STEP)
+    keys = expired.queues(batch.store.database, sweep.key[1], sweep.after, _QUEUES_PER_STEP)
     batch.try_preload(Queue, keys)
     any_left = sweep.has_passed_over
     for key in keys:

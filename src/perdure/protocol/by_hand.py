@@ -7,7 +7,7 @@ from temporalio.api.workflowservice.v1 import (
     StartActivityExecutionRequest,
 )
 
-from perdure.core.gates import Asked
+from perdure.core.limit_counters import Asked
 from perdure.protocol.messages import Kind, Message
 
 

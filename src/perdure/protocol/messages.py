@@ -8,8 +8,8 @@ from temporalio.api.workflowservice.v1 import (
     StartWorkflowExecutionRequest,
 )
 
-from perdure.core.activity.state import Attempt, Brief, Owner
-from perdure.core.gates import Asked
+from perdure.core.activity.state import ActivityInput, Attempt, Owner
+from perdure.core.limit_counters import Asked
 from perdure.core.options import Options
 from perdure.core.record import QueueKey
 from perdure.core.routes import Accepted
@@ -221,7 +221,7 @@ class Task(Message, array_like=True):
     run_id: str
     attempt: int
     options: Options
-    brief: Brief
+    input: ActivityInput
     created_at: Instant
     due_at: Instant
     started_at: Instant

@@ -11,17 +11,18 @@ from perdure.engine import Clock, Engine, Observer, Read
 from perdure.protocol import calls
 from perdure.protocol.calls import Call
 from perdure.runtime import forks
-from perdure.service import namespaces
-from perdure.service.methods import is_native
-from perdure.store import Store, sqlite_file
+from perdure.service.callers import is_native
+from perdure.service.namespaces import registry
+from perdure.store import Store
 from perdure.store.schema import Migrates
+from perdure.store.sqlite import file
 
 
 class Embedded:
     def __init__(self, path: str, clock: Clock | None = None) -> None:
         self.settings = Settings()  # takes effect when the engine opens
         # Resolved now, since the working directory may change before the first call.
-        is_file = path != sqlite_file.MEMORY and not path.startswith(store.POSTGRES_SCHEMES)
+        is_file = path != file.MEMORY and not path.startswith(store.POSTGRES_SCHEMES)
         self.url = os.path.abspath(os.path.expanduser(path)) if is_file else path
         self.shown = store.shown(self.url)
         self.observer: Observer | None = None  # set before the engine opens
@@ -103,7 +104,7 @@ def submit(engine: Engine, batch: list[Call]) -> None:
 
 def prepare(engine: Engine) -> None:
     """Give a new database what it has from the start. The engine's thread is not running yet."""
-    operation = namespaces.ensure(DEFAULT_NAMESPACE)
+    operation = registry.ensure(DEFAULT_NAMESPACE)
     operation.call = Call(None, calls.NOBODY, None, None)
     engine.submit([operation])
     engine.turn()

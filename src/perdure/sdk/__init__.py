@@ -15,9 +15,32 @@ from perdure.core.errors import (
 )
 from perdure.runtime import Tls
 from perdure.sdk.activity_context import Context, Info, context
-from perdure.sdk.client import Client, connect
-from perdure.sdk.codec import Codec
-from perdure.sdk.completion import Completion
+from perdure.sdk.client.client import Client, connect
+from perdure.sdk.client.codec import Codec
+from perdure.sdk.client.completion import Completion
+from perdure.sdk.client.handle import Handle
+from perdure.sdk.client.history import History
+from perdure.sdk.client.schedule import Schedule
+from perdure.sdk.client.schedule_handle import ScheduleHandle
+from perdure.sdk.client.schedule_views import ScheduleDescription, ScheduledRun, ScheduleSummary
+from perdure.sdk.client.sync import (
+    SyncClient,
+    SyncCompletion,
+    SyncHandle,
+    SyncScheduleHandle,
+    connect_sync,
+)
+from perdure.sdk.client.views import Attempt, Description, DroppedSignals, Status, Summary
+from perdure.sdk.definitions.functions import (
+    Activity,
+    Function,
+    Workflow,
+    activity,
+    remote,
+    workflow,
+)
+from perdure.sdk.definitions.limit import Limit, LimitInfo
+from perdure.sdk.definitions.options import Retry
 from perdure.sdk.errors import (
     BadValue,
     Cancelled,
@@ -31,29 +54,13 @@ from perdure.sdk.errors import (
     TimedOut,
     Unreadable,
 )
-from perdure.sdk.functions import Activity, Function, Workflow, activity, remote, workflow
-from perdure.sdk.handle import Handle
-from perdure.sdk.limit import Limit, LimitInfo
-from perdure.sdk.metrics import Metrics
-from perdure.sdk.options import Retry
-from perdure.sdk.schedule import Schedule
-from perdure.sdk.schedule_handle import ScheduleHandle
-from perdure.sdk.schedule_views import ScheduleDescription, ScheduledRun, ScheduleSummary
-from perdure.sdk.sync import (
-    SyncClient,
-    SyncCompletion,
-    SyncHandle,
-    SyncScheduleHandle,
-    connect_sync,
-)
-from perdure.sdk.views import Attempt, Description, DroppedSignals, Status, Summary
+from perdure.sdk.telemetry.metrics import Metrics
 from perdure.sdk.worker import Worker
+from perdure.sdk.worker.workflows.replay import replay
 from perdure.sdk.workflow.guard import unchecked
 from perdure.sdk.workflow.handles import External, StepHandle, external
-from perdure.sdk.workflow.history import History
 from perdure.sdk.workflow.messages import Query, Signal, Update
 from perdure.sdk.workflow.patches import patched, retire_patch
-from perdure.sdk.workflow.replay import replay
 from perdure.sdk.workflow.verbs import (
     WorkflowInfo,
     continue_as_new,

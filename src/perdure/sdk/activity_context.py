@@ -13,14 +13,15 @@ from typing import Any, TypeVar, overload
 
 from temporalio.api.common.v1 import Header, Payloads
 
-from perdure.core.activity.state import Brief
+from perdure.core.activity.state import ActivityInput
 from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.core.options import FIRST_KEY_HEADER, Options
 from perdure.core.time import SECOND
 from perdure.protocol.messages import Task
-from perdure.sdk import metrics, values
+from perdure.sdk.converter import values
 from perdure.sdk.durations import Duration, to_datetime, to_span, to_timedelta
 from perdure.sdk.errors import Stopped, StopReason
+from perdure.sdk.telemetry import metrics
 
 T = TypeVar("T")
 _UNCHANGED: Any = object()
@@ -157,8 +158,8 @@ class Context:
 
 
 def _idempotency_key(task: Task) -> str:
-    if task.brief.header and (
-        first := Header.FromString(task.brief.header).fields.get(FIRST_KEY_HEADER)
+    if task.input.header and (
+        first := Header.FromString(task.input.header).fields.get(FIRST_KEY_HEADER)
     ):
         return first.data.decode()
     return task.run_id
@@ -187,7 +188,7 @@ def call_directly(call: Callable[[], Any], name: str, options: Options) -> Any:
     if current.get() is not None:
         return call()
     now, run_id = time.time_ns() // 1000, str(uuid.uuid4())
-    task = Task(b"direct", name, run_id, run_id, 1, options, Brief(), now, now, now, b"")
+    task = Task(b"direct", name, run_id, run_id, 1, options, ActivityInput(), now, now, now, b"")
     stand_in = Context(task, DEFAULT_NAMESPACE)
     if inspect.iscoroutinefunction(call):
         return _await_within(stand_in, call)

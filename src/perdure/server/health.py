@@ -9,14 +9,14 @@ from grpc_health.v1.health_pb2 import HealthCheckResponse as Response
 from grpc_health.v1.health_pb2_grpc import HealthServicer
 
 from perdure.core.errors import Unavailable
-from perdure.server.desk import Desk
+from perdure.server.unary_handler import UnaryHandler
 
 _WATCH_SECONDS = 2
 
 
 class Health(HealthServicer):
-    def __init__(self, desk: Desk, services: Collection[str]) -> None:
-        self._desk = desk
+    def __init__(self, unary: UnaryHandler, services: Collection[str]) -> None:
+        self._unary = unary
         self._services = {"", *services}
 
     async def Check(self, request: Any, context: Any) -> Response:
@@ -35,7 +35,7 @@ class Health(HealthServicer):
         if service not in self._services:
             return Response(status=Response.SERVICE_UNKNOWN)
         try:
-            await self._desk.check_health()
+            await self._unary.check_health()
         except Unavailable:
             return Response(status=Response.NOT_SERVING)
         return Response(status=Response.SERVING)

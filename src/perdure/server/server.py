@@ -17,8 +17,7 @@ from perdure.protocol.calls import Transport
 from perdure.runtime import Embedded
 from perdure.server import addresses, stream, unary
 from perdure.server.addresses import CannotListen
-from perdure.server.desk import Desk
-from perdure.server.gate import Gate
+from perdure.server.authentication import Authenticator
 from perdure.server.health import Health
 from perdure.server.http.app import App
 from perdure.server.http.guards import Guards
@@ -26,6 +25,7 @@ from perdure.server.http.listener import Listener
 from perdure.server.http.pages import checked_prefix
 from perdure.server.metrics import Metrics
 from perdure.server.tls import ServerTls
+from perdure.server.unary_handler import UnaryHandler
 
 log = logging.getLogger("perdure.server")
 
@@ -86,7 +86,7 @@ class Server:
 
     @property
     def enforces_keys(self) -> bool:
-        return self._gate.is_enforced
+        return self._authenticator.is_enforced
 
     @property
     def address(self) -> str:
@@ -103,15 +103,15 @@ class Server:
         return f"{'https' if self._tls else 'http'}://{addresses.join(self._host, self.http_port)}"
 
     async def __aenter__(self) -> Self:
-        self._gate = Gate(self._transport, self._ignore_keys)
-        desk = Desk(self._transport, self._gate, self._metrics)
-        app = App(desk, self._guards, self._path_prefix, lambda: self._worker_url or self.url)
+        self._authenticator = Authenticator(self._transport, self._ignore_keys)
+        handler = UnaryHandler(self._transport, self._authenticator, self._metrics)
+        app = App(handler, self._guards, self._path_prefix, lambda: self._worker_url or self.url)
         self._http = Listener(app, self._tls, _DRAIN_SECONDS)
         with ExitStack() as undo:
             await asyncio.to_thread(self._transport.open)
             undo.callback(self._transport.close)
-            await self._gate.open()
-            undo.callback(self._gate.close)
+            await self._authenticator.open()
+            undo.callback(self._authenticator.close)
             self._check_exposure()
             listening = None
             if self.http_port is not None:
@@ -119,7 +119,7 @@ class Server:
                 self.http_port = undo.enter_context(listening).getsockname()[1]
             # gRPC does not say why it cannot bind.
             addresses.listen(self._host, self.port, "--port").close()
-            await self._start_grpc(desk)
+            await self._start_grpc(handler)
             if listening is not None:
                 self._http.start(listening)
             undo.pop_all()
@@ -128,7 +128,7 @@ class Server:
     def _check_exposure(self) -> None:
         if addresses.is_loopback(self._host):
             return
-        if not self._gate.is_enforced and not (self._tls and self._tls.client_ca):
+        if not self._authenticator.is_enforced and not (self._tls and self._tls.client_ca):
             database = getattr(self._transport, "shown", self._transport.url)  # with no password
             create = f"perdure key create admin --all-namespaces --db {quote(database)}"
             fix = "Drop --ignore-keys" if self._ignore_keys else "Create a key first"
@@ -140,12 +140,12 @@ class Server:
         if self._tls is None:
             log.warning("without --tls-cert, keys and payloads cross the network unencrypted")
 
-    async def _start_grpc(self, desk: Desk) -> None:
-        doors = [*unary.handlers(desk), stream.handler(desk, self._closing)]
+    async def _start_grpc(self, handler: UnaryHandler) -> None:
+        doors = [*unary.handlers(handler), stream.handler(handler, self._closing)]
         cap = "grpc.max_allowed_incoming_connections", addresses.most_connections()
         self._grpc = server = grpc.aio.server(handlers=doors, options=(*_OPTIONS, cap))
         names = [service.full_name for service in unary.SERVICES]
-        health_pb2_grpc.add_HealthServicer_to_server(Health(desk, names), server)
+        health_pb2_grpc.add_HealthServicer_to_server(Health(handler, names), server)
         reflection.enable_server_reflection(
             [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
         )
@@ -160,7 +160,7 @@ class Server:
     ) -> None:
         stopped = asyncio.gather(*([] if self.http_port is None else [self._http.stop()]))
         # Closing the engine answers every call, so that none waits for the grace period.
-        self._gate.close()
+        self._authenticator.close()
         await asyncio.to_thread(self._transport.close)
         self._closing.set()
         await asyncio.sleep(_LAST_READS_SECONDS)

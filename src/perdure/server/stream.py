@@ -12,16 +12,16 @@ from perdure.core.errors import InvalidArgument, Refusal
 from perdure.protocol import frames
 from perdure.protocol.calls import Call
 from perdure.server import access
-from perdure.server.desk import Desk
 from perdure.server.unary import Context, authorization, refuse
+from perdure.server.unary_handler import UnaryHandler
 
 # A client that does not read its replies is not read from either.
 _MOST_UNSENT_REPLIES = 10_000
 
 
-def handler(desk: Desk, closing: asyncio.Event) -> grpc.GenericRpcHandler:
+def handler(unary: UnaryHandler, closing: asyncio.Event) -> grpc.GenericRpcHandler:
     async def handle(_requests: Any, context: Context) -> None:
-        await _Session(desk, context, closing).run()
+        await _Session(unary, context, closing).run()
 
     method: Any = grpc.stream_stream_rpc_method_handler(handle)
     return grpc.method_handlers_generic_handler(
@@ -30,10 +30,10 @@ def handler(desk: Desk, closing: asyncio.Event) -> grpc.GenericRpcHandler:
 
 
 class _Session:
-    def __init__(self, desk: Desk, context: Context, closing: asyncio.Event) -> None:
-        self._transport = desk.transport
-        self._gate = desk.gate
-        self._counts = desk.metrics.calls
+    def __init__(self, unary: UnaryHandler, context: Context, closing: asyncio.Event) -> None:
+        self._transport = unary.transport
+        self._authenticator = unary.authenticator
+        self._counts = unary.metrics.calls
         self._context = context
         self._closing = closing
         self._authorization = authorization(context)
@@ -65,8 +65,8 @@ class _Session:
     async def _keep_admitted(self) -> None:
         """Ends the stream, with its long polls, once its key is no longer good."""
         while True:
-            changed = self._gate.changed
-            await self._gate.admit(self._authorization)
+            changed = self._authenticator.changed
+            await self._authenticator.admit(self._authorization)
             await changed.wait()
 
     async def _drain(self) -> None:
@@ -78,7 +78,7 @@ class _Session:
 
     async def _read(self) -> None:
         while isinstance(frame := await self._context.read(), bytes):
-            grant = await self._gate.admit(self._authorization)
+            grant = await self._authenticator.admit(self._authorization)
             try:
                 entries = frames.read_frame(frame)
             except ValueError as error:

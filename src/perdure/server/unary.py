@@ -12,7 +12,7 @@ from temporalio.api.operatorservice.v1 import service_pb2 as operator_service
 from temporalio.api.workflowservice.v1 import service_pb2 as workflow_service
 
 from perdure.core.errors import InvalidArgument, Refusal, WrongState
-from perdure.server.desk import Desk, patience_within
+from perdure.server.unary_handler import UnaryHandler, patience_within
 
 SERVICES: tuple[ServiceDescriptor, ...] = (
     workflow_service.DESCRIPTOR.services_by_name["WorkflowService"],
@@ -25,12 +25,12 @@ _ERROR_TEXT_BYTES = 1200
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
 
-def handlers(desk: Desk) -> list[grpc.GenericRpcHandler]:
+def handlers(unary: UnaryHandler) -> list[grpc.GenericRpcHandler]:
     return [
         grpc.method_handlers_generic_handler(
             service.full_name,
             {
-                method.name: grpc.unary_unary_rpc_method_handler(_handler(desk, method))
+                method.name: grpc.unary_unary_rpc_method_handler(_handler(unary, method))
                 for method in service.methods
             },
         )
@@ -38,10 +38,12 @@ def handlers(desk: Desk) -> list[grpc.GenericRpcHandler]:
     ]
 
 
-def _handler(desk: Desk, method: MethodDescriptor) -> Callable[[bytes, Any], Awaitable[bytes]]:
+def _handler(
+    unary: UnaryHandler, method: MethodDescriptor
+) -> Callable[[bytes, Any], Awaitable[bytes]]:
     request_type = message_factory.GetMessageClass(method.input_type)
     is_task_poll = method.name.startswith("Poll") and method.name.endswith("TaskQueue")
-    counts = desk.metrics.calls
+    counts = unary.metrics.calls
 
     async def handle(body: bytes, context: Context) -> bytes:
         reply: Any = None
@@ -51,7 +53,7 @@ def _handler(desk: Desk, method: MethodDescriptor) -> Callable[[bytes, Any], Awa
             except DecodeError as error:
                 raise InvalidArgument(f"malformed request: {error}") from None
             patience = _patience(context.time_remaining(), is_task_poll)
-            reply = await desk.call(request, patience, lambda: authorization(context), len(body))
+            reply = await unary.call(request, patience, lambda: authorization(context), len(body))
         except Refusal as refusal:
             reply = refusal.with_traceback(None)
             refuse(context, refusal)

@@ -1,12 +1,10 @@
-"""One function for each API method: it checks the request, and says what the engine must do."""
+"""One function for each API method, in a package for each subject. `methods` is their table.
 
-import importlib
-import pkgutil
+A method runs on the caller's thread. It checks the request and gives an `Operation`, whose step the
+engine runs inside a transaction, or a `Read`, which runs on a connection of its own. A step finds
+records, calls the rules in `core`, and builds the reply. It holds no lifecycle rules itself.
+"""
 
 from perdure.service.methods import METHODS, plan
 
 __all__ = ["METHODS", "plan"]
-
-# Each module adds its methods to the table as it is imported.
-for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)

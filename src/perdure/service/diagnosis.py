@@ -5,7 +5,7 @@ import difflib
 from temporalio.api.failure.v1 import Failure
 
 from perdure import query
-from perdure.core import failures, gates, routes, trouble
+from perdure.core import failures, limit_counters, routes, trouble
 from perdure.core.activity.state import ACTIVITY_QUEUE, PAUSED, SCHEDULED, Activity
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
@@ -45,8 +45,8 @@ class Diagnosis:
                 )
             if seconds_left > 0 and not activity.pickups:
                 return Wait("delayed", f"it starts in {seconds_left:.0f} s")
-            if activity.standing and activity.tickets < len(activity.gates):
-                name, key = gates.limit_and_key(activity.gates[activity.tickets])
+            if activity.standing and activity.tickets < len(activity.counters):
+                name, key = limit_counters.limit_and_key(activity.counters[activity.tickets])
                 of_key = "" if key is None else f" for the key {key!r}"
                 return Wait("limited", f"the limit {name!r} is reached{of_key}")
             queue = (activity.namespace, activity.options.queue, ACTIVITY_QUEUE)

@@ -17,15 +17,14 @@ from perdure.flows import checks, compiler, contracts, inputs, names, reading
 from perdure.flows.document import QUEUE, Flow, workflow_type
 from perdure.flows.problems import BadFlow, Problem
 from perdure.protocol import flows, messages
-from perdure.service import catalogue, lookup
-from perdure.service.methods import serves
-from perdure.service.workflow_start import Start
+from perdure.service import lookup
+from perdure.service.workers import catalogue
+from perdure.service.workflows.start import Start
 
 _Load = Callable[[Any, Any], Any]  # a batch's `get` or a reader's `load`
 _SUMMARY_CHARACTERS = 300
 
 
-@serves(flows.ListFlows)
 def list_flows(request: flows.ListFlows) -> Read:
     def run(reader: Reader, now: Instant) -> flows.Flows:
         lookup.read_namespace(reader, request.namespace)
@@ -35,7 +34,6 @@ def list_flows(request: flows.ListFlows) -> Read:
     return Read(run)
 
 
-@serves(flows.GetFlow)
 def get_flow(request: flows.GetFlow) -> Operation:
     def step(batch: Batch) -> flows.StoredFlow:
         lookup.namespace(batch, request.namespace)
@@ -49,7 +47,6 @@ def get_flow(request: flows.GetFlow) -> Operation:
     return Operation(step)
 
 
-@serves(flows.CheckFlow)
 def check_flow(request: flows.CheckFlow) -> Read:
     def published(reader: Reader, name: str, version: int) -> tuple[Flow, contracts.Contracts]:
         head = _head(reader.load, request.namespace, name, even_deleted=True)
@@ -82,7 +79,6 @@ def check_flow(request: flows.CheckFlow) -> Read:
     return Read(run)
 
 
-@serves(flows.SaveFlow)
 def save_flow(request: flows.SaveFlow) -> Operation:
     flow = _read(request.document)
     document = reading.write(flow)
@@ -102,7 +98,6 @@ def save_flow(request: flows.SaveFlow) -> Operation:
     return Operation(step, size=len(document))
 
 
-@serves(flows.PublishFlow)
 def publish_flow(request: flows.PublishFlow) -> Operation:
     flow = _read(request.document)
     document = reading.write(flow)
@@ -128,7 +123,6 @@ def publish_flow(request: flows.PublishFlow) -> Operation:
     return Operation(step, size=len(document))
 
 
-@serves(flows.DeleteFlow)
 def delete_flow(request: flows.DeleteFlow) -> Operation:
     def step(batch: Batch) -> messages.Done:
         lookup.namespace(batch, request.namespace)
@@ -141,7 +135,6 @@ def delete_flow(request: flows.DeleteFlow) -> Operation:
     return Operation(step)
 
 
-@serves(flows.StartFlow)
 def start_flow(request: flows.StartFlow) -> Operation:
     limits.check_size("the flow's input", len(request.inputs))
     limits.check_name("id", request.id)

@@ -12,7 +12,8 @@ from perdure.engine import Batch, Operation, inbox
 from perdure.protocol import inbox as messages
 from perdure.protocol.messages import Done
 from perdure.service import lookup
-from perdure.service.methods import is_native, plan, serves
+from perdure.service.callers import is_native
+from perdure.service.executions import plan
 
 _METHODS = ("StartActivityExecution", "StartWorkflowExecution", "SignalWithStartWorkflowExecution")
 
@@ -57,7 +58,6 @@ def _makes_do_with_existing(request: Any) -> bool:
     )
 
 
-@serves(messages.FindInbox)
 def find_inbox(request: messages.FindInbox) -> Operation:
     def step(batch: Batch) -> messages.InboxAddress:
         database = batch.store.database
@@ -74,7 +74,6 @@ def find_inbox(request: messages.FindInbox) -> Operation:
     return Operation(step)
 
 
-@serves(messages.ListInbox)
 def list_inbox(request: messages.ListInbox) -> Operation:
     name = limits.check_name("namespace", request.namespace)
     request_id = limits.check_text("request id", request.request_id)
@@ -89,7 +88,6 @@ def list_inbox(request: messages.ListInbox) -> Operation:
     return Operation(step)
 
 
-@serves(messages.ResolveInbox)
 def resolve_inbox(request: messages.ResolveInbox) -> Operation:
     name = limits.check_name("namespace", request.namespace)
     request_id = limits.check_name("request id", request.request_id)

@@ -5,25 +5,23 @@ import math
 
 from msgspec.structs import replace
 
-from perdure.core import declaring, gates
+from perdure.core import declaring, limit_counters
 from perdure.core.declared_options import DeclaredOptions
-from perdure.core.gates import Gate, Limit
+from perdure.core.limit_counters import Limit, LimitCounter
 from perdure.core.time import SECOND, Instant
 from perdure.engine import Batch, Operation, Read, Reader, admission
-from perdure.engine.gatekeeper import Gatekeeper
+from perdure.engine.limiter import Limiter
 from perdure.protocol import limits, messages
 from perdure.service import lookup
-from perdure.service.methods import serves
 
 _KEYS_SHOWN = 20
 
 
-@serves(limits.SetLimit)
 def set_limit(request: limits.SetLimit) -> Operation:
-    name, rule = gates.check_name(request.name), None
+    name, rule = limit_counters.check_name(request.name), None
     if request.concurrent is not None or request.rate is not None:
         per = round(request.per_seconds * SECOND) if math.isfinite(request.per_seconds) else 0
-        rule = gates.checked_rule(request.concurrent, request.rate, per)
+        rule = limit_counters.checked_rule(request.concurrent, request.rate, per)
 
     def step(batch: Batch) -> messages.Done:
         namespace = lookup.namespace(batch, request.namespace)
@@ -34,23 +32,22 @@ def set_limit(request: limits.SetLimit) -> Operation:
         declaring.change_limits(batch, namespace, rules)
         if rule is not None:
             admission.settle(batch)
-            (gatekeeper := Gatekeeper(batch)).count_running(namespace.key, name)
+            (gatekeeper := Limiter(batch)).count_running(namespace.key, name)
             gatekeeper.finish()
         return messages.Done()
 
     return Operation(step)
 
 
-@serves(limits.ListLimits)
 def list_limits(request: limits.ListLimits) -> Read:
     def run(reader: Reader, _: Instant) -> limits.Limits:
         known = lookup.read_namespace(reader, request.namespace).limits
         if request.with_unused:
             declared = reader.load_all(DeclaredOptions, request.namespace)
             known = {x.name: Limit(by_code=x.rule) for one in declared for x in one.limits} | known
-        by_name: dict[str, list[Gate]] = {}
-        for gate in reader.load_all(Gate, request.namespace):
-            by_name.setdefault(gates.limit_and_key(gate.key[2])[0], []).append(gate)
+        by_name: dict[str, list[LimitCounter]] = {}
+        for counter in reader.load_all(LimitCounter, request.namespace):
+            by_name.setdefault(limit_counters.limit_and_key(counter.key[2])[0], []).append(counter)
         return limits.Limits(
             [_state(name, known[name], by_name.get(name, [])) for name in sorted(known)]
         )
@@ -58,12 +55,13 @@ def list_limits(request: limits.ListLimits) -> Read:
     return Read(run)
 
 
-def _state(name: str, limit: Limit, its_gates: list[Gate]) -> limits.LimitState:
+def _state(name: str, limit: Limit, its_counters: list[LimitCounter]) -> limits.LimitState:
     rule = limit.rule()
     loads = (
-        limits.KeyLoad(key, gate.running, gate.waiting)
-        for gate in its_gates
-        if (key := gates.limit_and_key(gate.key[2])[1]) is not None and gate.running + gate.waiting
+        limits.KeyLoad(key, counter.running, counter.waiting)
+        for counter in its_counters
+        if (key := limit_counters.limit_and_key(counter.key[2])[1]) is not None
+        and counter.running + counter.waiting
     )
     return limits.LimitState(
         name,
@@ -71,7 +69,7 @@ def _state(name: str, limit: Limit, its_gates: list[Gate]) -> limits.LimitState:
         rule.rate,
         rule.per / SECOND,
         limit.by_operator is not None,
-        sum(gate.running for gate in its_gates),
-        sum(gate.waiting for gate in its_gates),
+        sum(counter.running for counter in its_counters),
+        sum(counter.waiting for counter in its_counters),
         heapq.nlargest(_KEYS_SHOWN, loads, key=lambda load: (load.waiting, load.running)),
     )

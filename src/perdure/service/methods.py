@@ -1,32 +1,106 @@
 """The table of methods, by the type of their request."""
 
-from collections.abc import Callable
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
-from perdure.core import limits
+from temporalio.api.operatorservice import v1 as operator
+from temporalio.api.workflowservice import v1 as api
+
 from perdure.core.errors import Unimplemented
 from perdure.engine import Operation, Read
+from perdure.protocol import backlogs as backlog_api
+from perdure.protocol import by_hand as by_hand_api
+from perdure.protocol import flows as flow_api
+from perdure.protocol import inbox as inbox_api
+from perdure.protocol import insight, messages, schedules
+from perdure.protocol import keys as key_api
+from perdure.protocol import limits as limit_api
+from perdure.service import executions, flows, inbox, limits
+from perdure.service.batches import jobs as batch_jobs
+from perdure.service.insight import by_hand, health, inspection, trends, visibility
+from perdure.service.namespaces import keys, registry, system
+from perdure.service.schedules import edits as schedule_edits
+from perdure.service.schedules import reads as schedule_reads
+from perdure.service.workers import backlogs, catalogue, leases, queues
 
-Method = Callable[[Any], Operation | Read]
-M = TypeVar("M", bound=Method)
-
-METHODS: dict[type, Method] = {}
-# Whether the request that is being planned came from Perdure's own SDK.
-is_native: ContextVar[bool] = ContextVar("is_native", default=False)
-
-
-def value_limit() -> int:
-    """The most bytes that the request's input or result may have."""
-    return limits.LARGE_PAYLOAD_BYTES if is_native.get() else limits.PAYLOAD_BYTES
-
-
-def serves(*requests: type) -> Callable[[M], M]:
-    def register(method: M) -> M:
-        METHODS.update(dict.fromkeys(requests, method))
-        return method
-
-    return register
+METHODS: dict[type, executions.Method] = {
+    **executions.METHODS,
+    # Schedules
+    api.CreateScheduleRequest: schedule_edits.create_schedule,
+    api.UpdateScheduleRequest: schedule_edits.update_schedule,
+    api.PatchScheduleRequest: schedule_edits.patch_schedule,
+    schedules.TriggerSchedule: schedule_edits.trigger_schedule,
+    api.DeleteScheduleRequest: schedule_edits.delete_schedule,
+    api.DescribeScheduleRequest: schedule_reads.describe_schedule,
+    api.ListScheduleMatchingTimesRequest: schedule_reads.list_matching_times,
+    api.ListSchedulesRequest: schedule_reads.list_schedules,
+    api.CountSchedulesRequest: schedule_reads.count_schedules,
+    # Batches
+    api.StartBatchOperationRequest: batch_jobs.start_batch,
+    api.StopBatchOperationRequest: batch_jobs.stop_batch,
+    api.DescribeBatchOperationRequest: batch_jobs.describe_batch,
+    api.ListBatchOperationsRequest: batch_jobs.list_batches,
+    # Limits
+    limit_api.SetLimit: limits.set_limit,
+    limit_api.ListLimits: limits.list_limits,
+    # Workers
+    backlog_api.ListBacklogs: backlogs.list_backlogs,
+    flow_api.RegisterActivities: catalogue.register_activities,
+    flow_api.GetCatalogue: catalogue.get_catalogue,
+    messages.PollTasks: leases.poll_tasks,
+    messages.RenewLease: leases.renew_lease,
+    messages.LetGo: leases.let_go,
+    messages.EndLease: leases.end_lease,
+    api.ShutdownWorkerRequest: queues.shut_down_worker,
+    api.UpdateTaskQueueConfigRequest: queues.update_queue_config,
+    api.DescribeTaskQueueRequest: queues.describe_queue,
+    # Flows
+    flow_api.ListFlows: flows.list_flows,
+    flow_api.GetFlow: flows.get_flow,
+    flow_api.CheckFlow: flows.check_flow,
+    flow_api.SaveFlow: flows.save_flow,
+    flow_api.PublishFlow: flows.publish_flow,
+    flow_api.DeleteFlow: flows.delete_flow,
+    flow_api.StartFlow: flows.start_flow,
+    # Inbox
+    inbox_api.FindInbox: inbox.find_inbox,
+    inbox_api.ListInbox: inbox.list_inbox,
+    inbox_api.ResolveInbox: inbox.resolve_inbox,
+    # Insight
+    by_hand_api.RunAgain: by_hand.run_again,
+    by_hand_api.EditInput: by_hand.edit_input,
+    by_hand_api.CheckResult: by_hand.check_result,
+    by_hand_api.DeclareOptions: by_hand.declare_options,
+    by_hand_api.GetDeclaredOptions: by_hand.get_declared_options,
+    by_hand_api.GetWholeHistory: by_hand.get_whole_history,
+    insight.GetHealth: health.get_health,
+    insight.ListDamaged: health.list_damaged,
+    insight.RetryActivity: inspection.retry_activity,
+    insight.InspectActivity: inspection.inspect_activity,
+    insight.InspectWorkflow: inspection.inspect_workflow,
+    insight.GetTrends: trends.get_trends,
+    api.ListActivityExecutionsRequest: visibility.list_activities,
+    api.ListWorkflowExecutionsRequest: visibility.list_workflows,
+    api.ListOpenWorkflowExecutionsRequest: visibility.list_open_or_closed,
+    api.ListClosedWorkflowExecutionsRequest: visibility.list_open_or_closed,
+    messages.ListExecutions: visibility.list_executions,
+    messages.CountExecutions: visibility.count_executions,
+    api.CountActivityExecutionsRequest: visibility.count_activities,
+    api.CountWorkflowExecutionsRequest: visibility.count_workflows,
+    api.GetSearchAttributesRequest: visibility.get_search_attributes,
+    # Namespaces
+    key_api.CreateKey: keys.create_key,
+    key_api.RevokeKey: keys.revoke_key,
+    key_api.ListKeys: keys.list_keys,
+    api.RegisterNamespaceRequest: registry.register_namespace,
+    api.DescribeNamespaceRequest: registry.describe_namespace,
+    api.ListNamespacesRequest: registry.list_namespaces,
+    api.UpdateNamespaceRequest: registry.update_namespace,
+    operator.AddSearchAttributesRequest: registry.add_search_attributes,
+    operator.RemoveSearchAttributesRequest: registry.remove_search_attributes,
+    operator.ListSearchAttributesRequest: registry.list_search_attributes,
+    api.GetSystemInfoRequest: system.get_system_info,
+    api.GetClusterInfoRequest: system.get_cluster_info,
+}
 
 
 def plan(request: Any) -> Operation | Read:

@@ -4,7 +4,7 @@ from typing import Any
 
 from perdure.core.errors import DATABASE_TROUBLE, Refusal
 from perdure.engine import UNFINISHED, Batch, Operation
-from perdure.service.methods import plan
+from perdure.service.executions import plan
 
 
 def perform(batch: Batch, request: Any) -> Any:

@@ -3,7 +3,7 @@
 from perdure.store.database import Database
 from perdure.store.reader import Listed, Reader
 from perdure.store.schema import Migrates
-from perdure.store.sqlite import SqliteDatabase
+from perdure.store.sqlite.database import SqliteDatabase
 from perdure.store.store import Change, Store
 
 POSTGRES_SCHEMES = ("postgresql://", "postgres://")
@@ -14,7 +14,7 @@ __all__ = ["Change", "Database", "Listed", "Reader", "SqliteDatabase", "Store"]
 def open_database(url: str, migrates: Migrates = "if unused") -> Database:
     if not url.startswith(POSTGRES_SCHEMES):
         return SqliteDatabase(url, migrates)
-    from perdure.store.postgres import PostgresDatabase  # its driver is slow to import
+    from perdure.store.postgres.database import PostgresDatabase  # its driver is slow to import
 
     return PostgresDatabase(url, migrates)
 
@@ -23,6 +23,6 @@ def shown(url: str) -> str:
     """Without any password, for logs and errors."""
     if not url.startswith(POSTGRES_SCHEMES):
         return url
-    from perdure.store.postgres_address import Address
+    from perdure.store.postgres.address import Address
 
     return Address(url).shown

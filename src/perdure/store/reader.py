@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from perdure.core.activity.state import STATUS, Activity, Phase
-from perdure.core.gates import LINE, Gate
+from perdure.core.limit_counters import LINE, LimitCounter
 from perdure.core.record import Labelled, Part, QueueKey, Record
 from perdure.core.schedule.state import Schedule
 from perdure.core.time import NEVER, Instant
@@ -17,7 +17,7 @@ from perdure.store.database import Dialect, Query
 from perdure.store.filters import STATUSES, names_ids, possible_statuses, scope, to_sql
 from perdure.store.tables import TABLE_OF, RecordTable
 
-_INDEPENDENT = (Gate, Schedule)  # a list of these is of use without one that is damaged
+_INDEPENDENT = (LimitCounter, Schedule)  # a list of these is of use without one that is damaged
 
 
 class Listed(NamedTuple):

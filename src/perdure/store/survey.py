@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from perdure.core.activity.state import PAUSED, STATUS, Activity, Attempt
-from perdure.core.gates import LINE
+from perdure.core.limit_counters import LINE
 from perdure.core.record import Record
 from perdure.core.time import NEVER, Instant, Span
 from perdure.store.reader import Reader
@@ -150,12 +150,12 @@ class Survey:
             for type, error, steps, size, paused in groups
         ]
 
-    def first_in_line(self, gate: str, most: int) -> list[Activity]:
+    def first_in_line(self, counter: str, most: int) -> list[Activity]:
         rows = self._rows(
             "SELECT state FROM activities WHERE key IN (SELECT key FROM ready"
             f" WHERE namespace = ?1 AND queue = ?2 AND type = {LINE}"
             " ORDER BY priority, due_at, key LIMIT ?3) ORDER BY key",
-            *(gate, most),
+            *(counter, most),
         )
         return [TABLE_OF[Activity].decode(state) for (state,) in rows]
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from perdure.core import search_attributes, trouble
-from perdure.core.activity.state import STATUS, Activity, Attempt, LargeBrief, Phase
+from perdure.core.activity.state import STATUS, Activity, Attempt, LargeInput, Phase
 from perdure.core.lease import Lease
 from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
@@ -140,7 +140,7 @@ _RECORD_TABLES = (
         row=_activity_row,
         changed=_activity_changes,
     ),
-    RecordTable("briefs", ("key",), record=LargeBrief, kind=5, key_row=lambda key: key[1:]),
+    RecordTable("briefs", ("key",), record=LargeInput, kind=5, key_row=lambda key: key[1:]),
     RecordTable("attempts", ("activity", "number"), record=Attempt, kind=6, key_row=tuple),
     RecordTable(
         "workflows",

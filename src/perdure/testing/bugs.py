@@ -8,8 +8,8 @@ from temporalio.api.workflowservice.v1 import RespondWorkflowTaskFailedRequest
 from perdure.core import failures
 from perdure.core.errors import WrongState
 from perdure.core.time import Instant
-from perdure.runtime.skipping import Skipping
-from perdure.sdk.connection import Connection
+from perdure.sdk.client.connection import Connection
+from perdure.testing.skipping import Skipping
 
 _BLOCKED = "a workflow is blocked by a bug"
 

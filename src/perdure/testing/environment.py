@@ -12,11 +12,12 @@ import temporalio.activity
 
 from perdure.core.errors import InvalidArgument, WrongState
 from perdure.core.time import SECOND
-from perdure.runtime.skipping import Skipping
-from perdure.sdk import Client, SyncClient, activity_context, background
+from perdure.sdk import Client, SyncClient, activity_context
+from perdure.sdk.client import background
 from perdure.sdk.durations import Duration, to_datetime, to_span
 from perdure.testing.bugs import Bugs, RaisingConnection
 from perdure.testing.lines import Callers, Line
+from perdure.testing.skipping import Skipping
 from perdure.testing.worker import Replacements, Worker
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
 
-from perdure.sdk import values
-from perdure.sdk.functions import Activity, Function
+from perdure.sdk.converter import values
+from perdure.sdk.definitions.functions import Activity, Function
 from perdure.sdk.worker.catalogue import AnyActivity
 
 

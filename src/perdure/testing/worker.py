@@ -10,12 +10,12 @@ from temporalio.api.workflowservice import v1 as api
 from perdure import sdk
 from perdure.core.errors import NotFound
 from perdure.protocol.workflows import Advance
-from perdure.runtime.skipping import Skipping
-from perdure.sdk import background
+from perdure.sdk.client import background
 from perdure.sdk.worker import catalogue
 from perdure.testing.bugs import Bugs
 from perdure.testing.lines import Callers, Line
 from perdure.testing.replacing import replaced
+from perdure.testing.skipping import Skipping
 
 Replacements = Mapping[sdk.Function[..., Any], Callable[..., Any]]
 _ANSWERS = (

@@ -20,6 +20,7 @@ _TIME_LIMIT_SECONDS = 90
 
 
 def run() -> None:
+    """Run flaky jobs, kill their worker halfway, and watch them resume."""
     console = Console(highlight=False)
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
     with (

@@ -13,7 +13,7 @@ from perdure.core.activity.state import (
     SCHEDULED,
     STARTED,
     Activity,
-    Claimant,
+    AttemptOwner,
     Phase,
 )
 from perdure.core.errors import InvalidArgument, NotFound
@@ -38,7 +38,7 @@ def check_current(activity: Activity, pickup: int) -> None:
         )
 
 
-def pick_up(activity: Activity, worker: Claimant, now: Instant, timer: Instant = 0) -> Activity:
+def pick_up(activity: Activity, worker: AttemptOwner, now: Instant, timer: Instant = 0) -> Activity:
     """`timer` is one that its row has already. If that is early enough, it stays."""
     now = max(now, activity.updated_at)
     if silence := activity.options.heartbeat:
@@ -69,9 +69,9 @@ def complete(
 ) -> Activity:
     now = max(now, activity.updated_at)
     if pickup == BY_ID and activity.phase in (SCHEDULED, PAUSED):
-        activity = pick_up(activity, Claimant(identity), now)
+        activity = pick_up(activity, AttemptOwner(identity), now)
     check_current(activity, pickup)
-    worker = activity.worker if identity == activity.worker.identity else Claimant(identity)
+    worker = activity.worker if identity == activity.worker.identity else AttemptOwner(identity)
     return activity.next(
         now, phase=COMPLETED, outcome=result, worker=worker, ended_at=now, closed_at=now
     )
@@ -89,7 +89,7 @@ def fail(
     if info.type == PAUSED_FAILURE and activity.paused_pickup == activity.pickups:
         activity = replace(activity, unspent=activity.unspent + 1)
     ended = _end_attempt(activity, failure, delay, Phase.FAILED, now)
-    return replace(ended, worker=Claimant(identity)) if ended.closed_at else ended
+    return replace(ended, worker=AttemptOwner(identity)) if ended.closed_at else ended
 
 
 def confirm_cancel(
@@ -99,14 +99,14 @@ def confirm_cancel(
     if activity.phase is not Phase.CANCEL_REQUESTED:
         raise InvalidArgument("unable to mark activity as canceled: no cancellation was requested")
     if activity.owner:  # the history names the worker that confirmed
-        activity = replace(activity, worker=Claimant(identity))
+        activity = replace(activity, worker=AttemptOwner(identity))
     return controls.close_canceled(activity, details, now)
 
 
 def leave_lease(activity: Activity, pickup: int, now: Instant) -> Activity:
     """The attempt goes on outside the worker, so the worker's death no longer ends it."""
     check_current(activity, pickup)
-    return activity.next(now, worker=Claimant(activity.worker.identity))
+    return activity.next(now, worker=AttemptOwner(activity.worker.identity))
 
 
 def hand_back(activity: Activity, now: Instant) -> Activity:

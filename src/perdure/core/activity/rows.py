@@ -1,58 +1,58 @@
-"""An activity's rows: the record, its brief and its attempt log."""
+"""An activity's rows: the record, its input and its attempt log."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 from temporalio.api.common.v1 import Header
 
-from perdure.core import declaring, gates
+from perdure.core import declaring, limit_counters
 from perdure.core.activity import stragglers
 from perdure.core.activity.state import (
     LOGGED_FIRST,
     LOGGED_LATEST,
     Activity,
+    ActivityInput,
     Attempt,
-    Brief,
-    LargeBrief,
+    LargeInput,
     Phase,
 )
-from perdure.core.gates import Asked
 from perdure.core.lease import Lease
+from perdure.core.limit_counters import Asked
 from perdure.core.records import Records
 
-_INLINE_BRIEF_BYTES = 1024
+_INLINE_INPUT_BYTES = 1024
 
 
-def keep_brief(records: Records, key: int, brief: Brief) -> Brief | None:
-    """The value for a new activity's `brief` field."""
-    if brief.size() <= _INLINE_BRIEF_BYTES:
-        return brief
-    records.put(LargeBrief(("brief", key), brief))
+def keep_input(records: Records, key: int, input: ActivityInput) -> ActivityInput | None:
+    """The value for a new activity's `input` field."""
+    if input.size() <= _INLINE_INPUT_BYTES:
+        return input
+    records.put(LargeInput(("brief", key), input))
     return None
 
 
-def brief_of(records: Records, activity: Activity) -> Brief:
-    if activity.brief is not None:
-        return activity.brief
-    large = records.get(LargeBrief, ("brief", activity.key))
+def input_of(records: Records, activity: Activity) -> ActivityInput:
+    if activity.input is not None:
+        return activity.input
+    large = records.get(LargeInput, ("brief", activity.key))
     if large is None:
         raise LookupError(f"the input of activity {activity.id!r} is missing")
-    return large.brief
+    return large.input
 
 
 def with_limits(records: Records, activity: Activity, more: Sequence[Asked]) -> Activity:
-    """Under further limits. No gate may be counting it."""
-    brief = brief_of(records, activity)
-    header = Header.FromString(brief.header)
-    gates.write_header(header, [*declaring.asked_in(brief.header).asked, *more])
-    brief = replace(brief, header=header.SerializeToString())
-    names = declaring.declare(records, activity.namespace, declaring.asked_in(brief.header))
-    drop_brief(records, activity)
-    return replace(activity, gates=names, brief=keep_brief(records, activity.key, brief))
+    """Under further limits. No counter may be counting it."""
+    input = input_of(records, activity)
+    header = Header.FromString(input.header)
+    limit_counters.write_header(header, [*declaring.asked_in(input.header).asked, *more])
+    input = replace(input, header=header.SerializeToString())
+    names = declaring.declare(records, activity.namespace, declaring.asked_in(input.header))
+    drop_input(records, activity)
+    return replace(activity, counters=names, input=keep_input(records, activity.key, input))
 
 
-def drop_brief(records: Records, activity: Activity) -> None:
-    if activity.brief is None and (large := records.get(LargeBrief, ("brief", activity.key))):
+def drop_input(records: Records, activity: Activity) -> None:
+    if activity.input is None and (large := records.get(LargeInput, ("brief", activity.key))):
         records.remove(large)
 
 
@@ -68,7 +68,7 @@ def delete(records: Records, activity: Activity) -> None:
     stragglers.leave(records, activity)
     for number in _logged_numbers(activity):
         _remove_entry(records, activity, number)
-    drop_brief(records, activity)
+    drop_input(records, activity)
     if activity.owner:
         records.remove(activity)
     else:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from temporalio.api.enums.v1 import ActivityExecutionStatus, TaskQueueType
 
 from perdure.core import ids, routes
-from perdure.core.gates import LINE
+from perdure.core.limit_counters import LINE
 from perdure.core.options import Options
 from perdure.core.record import Place, Record, Value
 from perdure.core.retry import RetryStop
@@ -61,32 +61,32 @@ STATUS_NAMES: dict[int, str] = {
 
 
 class Standing(IntEnum):
-    """How the gates of an activity's limits count it."""
+    """How the counters of an activity's limits count it."""
 
     OUTSIDE = 0
-    QUEUED = 1  # it has `tickets`, and waits at the next gate if there is one
+    QUEUED = 1  # it has `tickets`, and waits at the next counter if there is one
     RUNNING = 2
 
 
-class Brief(Value, frozen=True):
+class ActivityInput(Value, frozen=True):
     """What the caller sent, as encoded messages. The engine never looks inside."""
 
-    input: bytes = b""
+    payloads: bytes = b""
     header: bytes = b""
     user_metadata: bytes = b""
 
     def size(self) -> int:
-        return len(self.input) + len(self.header) + len(self.user_metadata)
+        return len(self.payloads) + len(self.header) + len(self.user_metadata)
 
 
-class LargeBrief(Record, frozen=True):
-    """A brief in a row of its own, so that transitions do not write it again."""
+class LargeInput(Record, frozen=True):
+    """An input in a row of its own, so that transitions do not write it again."""
 
     key: tuple[str, int]  # "brief", the activity's key
-    brief: Brief
+    input: ActivityInput
 
 
-class Claimant(Value, frozen=True):
+class AttemptOwner(Value, frozen=True):
     """Who picked an attempt up."""
 
     identity: str = ""
@@ -141,7 +141,7 @@ class Activity(Record, frozen=True):
     type: str
     request_id: str
     options: Options
-    brief: Brief | None  # None: see LargeBrief
+    input: ActivityInput | None  # None: see LargeInput
     created_at: Instant
     updated_at: Instant
     due_at: Instant  # when the next attempt may start
@@ -151,7 +151,7 @@ class Activity(Record, frozen=True):
     attempt: int = 1
     pickups: int = 0  # fences tokens; unlike `attempt`, a reset does not rewind it
     started_at: Instant = 0
-    worker: Claimant = Claimant()
+    worker: AttemptOwner = AttemptOwner()
     ended_at: Instant = 0  # of the latest attempt that ended
     closed_at: Instant = 0
     outcome: bytes = b""  # Payloads if completed, otherwise a Failure
@@ -173,7 +173,7 @@ class Activity(Record, frozen=True):
     search_attributes: bytes = b""
     links: tuple[bytes, ...] = ()
     superseded: bool = False  # a later run of this id was deleted
-    gates: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()
     standing: Standing = Standing.OUTSIDE
     tickets: int = 0
     rank: int = 0  # orders its queue in place of `due_at`, when fairness keys share it
@@ -246,11 +246,14 @@ class Activity(Record, frozen=True):
             return None
         route = routes.route(self.type, self.origin)
         queue = (self.namespace, self.options.queue, ACTIVITY_QUEUE)
-        if self.gates:
+        if self.counters:
             if self.standing is not Standing.QUEUED:
                 return None
-            if self.tickets < len(self.gates):
-                queue, route = (self.namespace, self.gates[self.tickets], LINE), routes.ANY_WORKER
+            if self.tickets < len(self.counters):
+                queue, route = (
+                    (self.namespace, self.counters[self.tickets], LINE),
+                    routes.ANY_WORKER,
+                )
         return queue, self.options.priority.level(), self.rank or self.due_at, self.key, route
 
     def waiting_since(self) -> Instant:

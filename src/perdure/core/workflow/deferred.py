@@ -10,7 +10,7 @@ from google.protobuf.duration_pb2 import Duration
 from msgspec.structs import replace
 from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes, HistoryEvent
 
-from perdure.core.activity.state import Activity, Brief
+from perdure.core.activity.state import Activity, ActivityInput
 from perdure.core.options import Options, Priority, read_options
 from perdure.core.time import MILLISECOND
 from perdure.core.workflow import events, history, queries, slices, steps
@@ -52,15 +52,15 @@ def carry_out(run: Run) -> None:
 
 def _schedule(run: Run, event: HistoryEvent) -> None:
     about = event.activity_task_scheduled_event_attributes
-    id, brief = (
+    id, input = (
         about.activity_id,
-        Brief(about.input.SerializeToString(), about.header.SerializeToString()),
+        ActivityInput(about.input.SerializeToString(), about.header.SerializeToString()),
     )
     for name in ("activity_id", "input", "header", "workflow_task_completed_event_id"):
         about.ClearField(name)
     options = _options(about.SerializeToString(), run.state.priority)
     shape = steps.Shape(about.activity_type.name, "", options, b"", b"")
-    steps.schedule(run, event.event_id, id, shape, brief)
+    steps.schedule(run, event.event_id, id, shape, input)
 
 
 @functools.lru_cache(maxsize=64)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core.activity import attempts
-from perdure.core.activity.state import Activity, Brief, Claimant, Owner, Phase
+from perdure.core.activity.state import Activity, ActivityInput, AttemptOwner, Owner, Phase
 from perdure.core.options import read_options
 from perdure.core.records import Records
 from perdure.core.workflow import compact, history
@@ -60,7 +60,7 @@ def _ended(
         scheduled.type,
         "",
         replace(options, priority=options.priority.over(workflow.priority)),
-        Brief(),
+        ActivityInput(),
         scheduled.at,
         scheduled.at,
         scheduled.at,
@@ -68,7 +68,7 @@ def _ended(
     )
     if started is not None:
         activity = replace(activity, attempt=started.attempt)
-        activity = attempts.pick_up(activity, Claimant(started.identity), started.at)
+        activity = attempts.pick_up(activity, AttemptOwner(started.identity), started.at)
     about = attributes_of(proto)
     failure = about.failure.SerializeToString() if hasattr(about, "failure") else b""
     phase = _ENDS[name_of(proto)]

@@ -16,9 +16,9 @@ from perdure.core.workflow import (
     chains,
     cleanup,
     history,
-    kept,
     reset,
     resume_point,
+    reusable_results,
     slices,
     starting,
 )
@@ -111,7 +111,9 @@ class _Resumed:
         yield from self._end_stopped_activities()
         yield from rebuilt.restore()
         calls = yield from self._later_calls()
-        yield from kept.keep(run, calls + (yield from kept.unused(self._records, self._base)))
+        yield from reusable_results.keep(
+            run, calls + (yield from reusable_results.unused(self._records, self._base))
+        )
         run.extend_tail()
 
     def children_to_resume(self) -> list[Child]:
@@ -189,18 +191,18 @@ class _Resumed:
         due_at = run.now + about.start_to_fire_timeout.ToMicroseconds()
         return Timer(Timer.key_for(run.state.key, about.timer_id), began.event_id, due_at)
 
-    def _later_calls(self) -> Sliced[list[kept.Entry]]:
+    def _later_calls(self) -> Sliced[list[reusable_results.Entry]]:
         calls = []
         for event in self._point.later:
             is_activity = name_of(event) == "activity_task_scheduled"
             if is_activity or name_of(event) == "start_child_workflow_execution_initiated":
                 news = self._news[event.event_id]
                 if news and name_of(news[-1]).endswith("_completed"):
-                    calls.append(kept.entry(event, news))
+                    calls.append(reusable_results.entry(event, news))
                 elif is_activity:
                     self._note_key(event)
                     slim = HistoryEvent(event_type=event.event_type)
                     attributes_of(slim).header.CopyFrom(attributes_of(event).header)
-                    calls.append(kept.entry(event, [slim]))
+                    calls.append(reusable_results.entry(event, [slim]))
             yield slices.effort_of(event)
         return calls

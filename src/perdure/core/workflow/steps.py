@@ -13,7 +13,14 @@ from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes
 
 from perdure.core import declaring, failures, ids, limits, routes
 from perdure.core.activity import controls, rows, stragglers
-from perdure.core.activity.state import COMPLETED, Activity, Brief, Cancellation, Owner, Phase
+from perdure.core.activity.state import (
+    COMPLETED,
+    Activity,
+    ActivityInput,
+    Cancellation,
+    Owner,
+    Phase,
+)
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options, Priority, read_options
 from perdure.core.time import Span
@@ -22,7 +29,7 @@ from perdure.core.workflow.compact import NORMAL, ActivityCompleted, ActivitySta
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
 
-_NO_BRIEF = Brief()
+_NO_INPUT = ActivityInput()
 _EVENTS = {
     Phase.FAILED: "activity_task_failed",
     Phase.TIMED_OUT: "activity_task_timed_out",
@@ -77,15 +84,15 @@ def number_of(id: str) -> int:
     return int(id) if id.isdecimal() and len(id) < 18 else 0
 
 
-def schedule(run: Run, event_id: int, id: str, shape: Shape, brief: Brief) -> int:
+def schedule(run: Run, event_id: int, id: str, shape: Shape, input: ActivityInput) -> int:
     state, records = run.state, run.records
     # With the key of one that has just gone, the store updates a row and moves no lease or timer.
     key = heapq.heappop(run.spare_keys) if run.spare_keys else records.new_key()
     run_id = ids.make_run_id(key, records.now, records.chance)
     owner = Owner(state.key, state.id, state.run_id, state.type)
-    kept = rows.keep_brief(records, key, brief)
+    kept = rows.keep_input(records, key, input)
     now = run.now
-    declared = declaring.asked_in(brief.header) if brief.header else None
+    declared = declaring.asked_in(input.header) if input.header else None
     records.put(
         Activity(
             key,
@@ -101,7 +108,7 @@ def schedule(run: Run, event_id: int, id: str, shape: Shape, brief: Brief) -> in
             now,
             now,
             owner,
-            gates=declaring.declare(records, state.namespace, declared) if declared else (),
+            counters=declaring.declare(records, state.namespace, declared) if declared else (),
             origin=(declared and declared.origin) or shape.origin,
         )
     )
@@ -168,8 +175,8 @@ def abandon(run: Run, activities: list[Activity]) -> None:
 
 def _retire(run: Run, before: Activity, after: Activity) -> None:
     """The history has the payloads. The row stays only if it has more to tell, as of attempts."""
-    if after.brief is None:
-        rows.drop_brief(run.records, after)
+    if after.input is None:
+        rows.drop_input(run.records, after)
     is_steered = after.original_options or after.pause or after.last_requests
     if after.phase is COMPLETED and not (after.failures or is_steered or run.state.closed_at):
         run.records.remove(before)
@@ -178,5 +185,5 @@ def _retire(run: Run, before: Activity, after: Activity) -> None:
     outcome = b""
     if after.phase is not Phase.COMPLETED:
         outcome = failures.shortened(Failure.FromString(after.outcome)).SerializeToString()
-    slim = replace(after, brief=_NO_BRIEF, outcome=outcome, heartbeat_details=b"")
+    slim = replace(after, input=_NO_INPUT, outcome=outcome, heartbeat_details=b"")
     rows.store(run.records, before, slim)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from perdure.core.limits import PAYLOAD_BYTES
 from perdure.flows import fields
-from perdure.sdk import values
+from perdure.sdk.converter import values
 from perdure.sdk.flow import functions, trace
 from perdure.sdk.flow.budget import refuse
 

@@ -10,11 +10,11 @@ from typing import Any, ParamSpec, TypeVar
 
 import msgspec
 
-from perdure.sdk import values
+from perdure.sdk.converter import values
 from perdure.sdk.errors import Fail, Failed, TimedOut
 from perdure.sdk.flow.budget import Budget
-from perdure.sdk.workflow.loop import current_run
 from perdure.sdk.workflow.messages import Query
+from perdure.sdk.workflow.run import current_run
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -16,24 +16,26 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import declaring, gates
+from perdure.core import declaring, limit_counters
 from perdure.core.errors import NotFound, Refusal
-from perdure.core.gates import Asked
+from perdure.core.limit_counters import Asked
 from perdure.core.time import Instant
 from perdure.protocol import messages
-from perdure.sdk import activity_context, limit, outcomes, tracing
+from perdure.sdk import activity_context
 from perdure.sdk.activity_context import Context
-from perdure.sdk.completion import Completion
+from perdure.sdk.client.completion import Completion
+from perdure.sdk.client.sync import SyncCompletion
+from perdure.sdk.converter.failures import to_failure
+from perdure.sdk.definitions import limit
 from perdure.sdk.errors import Fail, StopReason
-from perdure.sdk.failures import to_failure
-from perdure.sdk.sync import SyncCompletion
+from perdure.sdk.telemetry import outcomes, tracing
 from perdure.sdk.worker import endings
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.endings import Ending
+from perdure.sdk.worker.executors import Executors
 
 if TYPE_CHECKING:
     from perdure.sdk.worker.processes import Process
-    from perdure.sdk.worker.slots import Slots
 
 log = logging.getLogger("perdure.worker")
 
@@ -46,12 +48,12 @@ _STOP_FAILURES = {
 
 def _unmet_limits(activity: AnyActivity, task: messages.Task) -> list[Asked]:
     """Only this code can work out a limit's key, so a task that was started by name has none."""
-    name, met = activity.name, {one.name for one in declaring.asked_in(task.brief.header).asked}
+    name, met = activity.name, {one.name for one in declaring.asked_in(task.input.header).asked}
     unmet = [one for one in limit.listed(activity.given) if one.named_for(name) not in met]
     if not unmet:
         return []
-    args, kwargs = activity.signature.with_defaults(*activity.signature.decode(task.brief.input))
-    return gates.read_header(msgspec.json.encode(limit.asked(name, unmet, args, kwargs)))
+    args, kwargs = activity.signature.with_defaults(*activity.signature.decode(task.input.payloads))
+    return limit_counters.read_header(msgspec.json.encode(limit.asked(name, unmet, args, kwargs)))
 
 
 def _as_paused(failure: Failure) -> Failure:
@@ -76,20 +78,20 @@ class Attempt(Context):
     _is_reported = False
     _unmet: Sequence[Asked] = ()  # limits that its caller did not know of
 
-    def __init__(self, task: messages.Task, slots: "Slots") -> None:
+    def __init__(self, task: messages.Task, executors: Executors) -> None:
         self._task = task
-        self._slots = slots
-        self._namespace = slots.lease.connection.namespace
-        self._activity = slots.activities.get(task.type)
+        self._executors = executors
+        self._namespace = executors.lease.connection.namespace
+        self._activity = executors.activities.get(task.type)
         self.has_thread = self._activity is not None and needs_thread(self._activity)
         if self._activity is not None and self._activity.given.get("executor") == "process":
-            self._process = slots.processes.take()
+            self._process = executors.processes.take()
 
     async def _run(self) -> None:
         activity_context.current.set(self)
         if spans := tracing.spans():
             span = spans.begin_attempt(self._task)
-        began, this = time.monotonic_ns(), asyncio.current_task(self._slots.loop)
+        began, this = time.monotonic_ns(), asyncio.current_task(self._executors.loop)
         try:
             activity = self._activity or self._unknown()
             if "limit" in activity.given:
@@ -103,14 +105,18 @@ class Attempt(Context):
             spans.end(span, ending)
         self._coroutine_task = None
         if self._process is not None:
-            self._slots.processes.give_back(self._process)
+            self._executors.processes.give_back(self._process)
             self._process = None
         goes_on = self.completes_later and isinstance(ending, Payloads)
         is_settled, now = False, self._task.started_at + (time.monotonic_ns() - began) // 1000
+        if type(ending) is Payloads and not goes_on:
+            self._executors.heartbeats.forget(self._task.token)
         if not (goes_on and self.holds_slot):
             self._free_slot()
         if (owner := self._task.workflow) and type(ending) is Payloads:
-            server = None if goes_on or self.stop_reason else self._slots.server_of(owner.run_id)
+            server = (
+                None if goes_on or self.stop_reason else self._executors.server_of(owner.run_id)
+            )
             if server is not None:
                 is_settled = await server.take_result(owner.run_id, self._task, ending, began)
         if not is_settled:
@@ -126,14 +132,14 @@ class Attempt(Context):
         if self._process is not None:
             ending: Ending = await self._in_thread(self._process.run, [activity, self], {})
             return ending
-        args, kwargs = activity.signature.decode(self._task.brief.input)
+        args, kwargs = activity.signature.decode(self._task.input.payloads)
         if activity.is_async:
             value = activity.function(*args, **kwargs)
         else:
             value = await self._in_thread(activity.function, args, kwargs)
         # A plain function returns a coroutine when it is a decorator around an async one.
         if activity.is_async or inspect.iscoroutine(value):
-            task = self._coroutine_task = asyncio.current_task(self._slots.loop)
+            task = self._coroutine_task = asyncio.current_task(self._executors.loop)
             if task is not None and self.stop_reason is not None and not activity.is_async:
                 self._coroutine_task = None
                 task.cancel()
@@ -144,7 +150,7 @@ class Attempt(Context):
         variables = contextvars.copy_context()
         call = functools.partial(endings.call_in_thread, variables, function, args, kwargs)
         try:
-            value, error = await self._slots.loop.run_in_executor(self._slots.threads, call)
+            value, error = await self._executors.loop.run_in_executor(self._executors.threads, call)
         except asyncio.CancelledError:
             # The drain was cut short, and Python would wait for the thread at exit.
             self._stop(self.stop_reason or "shutdown")
@@ -156,13 +162,17 @@ class Attempt(Context):
         return value
 
     def _unknown(self) -> AnyActivity:
-        name, known = self._task.type, self._slots.activities
+        name, known = self._task.type, self._executors.activities
         close = difflib.get_close_matches(name, known, n=1)
         advice = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(known):.500}"
         raise Fail(f"this worker has no activity {name!r}; {advice}", type="UnknownActivity")
 
     def _request(self, ending: Ending, now: Instant) -> Any:
-        namespace, token, identity = self._namespace, self._task.token, self._slots.lease.identity
+        namespace, token, identity = (
+            self._namespace,
+            self._task.token,
+            self._executors.lease.identity,
+        )
         if self._unmet:
             return messages.HandBack(namespace, token, list(self._unmet))
         if isinstance(ending, Payloads):
@@ -194,7 +204,7 @@ class Attempt(Context):
 
     async def _report(self, request: Any) -> bool:
         try:
-            await self._slots.lease.connection.call(request, persist=True)
+            await self._executors.lease.connection.call(request, persist=True)
         except NotFound:
             self._is_over = True
         except Refusal as refusal:
@@ -205,11 +215,11 @@ class Attempt(Context):
     def _free_slot(self) -> None:
         if self._has_slot:
             self._has_slot = False
-            self._slots.release(self.has_thread)
+            self._executors.free_slot(self.has_thread)
 
     def _let_go(self) -> None:
         self._free_slot()
-        lease, token = self._slots.lease, self._task.token
+        lease, token = self._executors.lease, self._task.token
         if lease.held.pop(token, None) and self._is_over:
             with suppress(Refusal):  # the next renewal tells the engine too
                 sent = lease.connection.send(messages.LetGo(self._namespace, lease.key, token))
@@ -238,7 +248,7 @@ class Attempt(Context):
 
     def _on_loop(self, callback: Any, *args: Any) -> None:
         with suppress(RuntimeError):  # the loop has closed
-            self._slots.loop.call_soon_threadsafe(callback, *args)
+            self._executors.loop.call_soon_threadsafe(callback, *args)
 
     def _repeat_heartbeat(self) -> None:
         if self._task.options.heartbeat and not self.has_thread:
@@ -247,11 +257,11 @@ class Attempt(Context):
             )
 
     def _send_heartbeat(self, details: Payloads) -> None:
-        self._slots.heartbeats.note(self._task.token, details, self._task.options.heartbeat)
+        self._executors.heartbeats.note(self._task.token, details, self._task.options.heartbeat)
 
     def _completion(self, blocking: bool) -> Any:
         completion = Completion(
-            self._slots.lease.connection,
+            self._executors.lease.connection,
             self._task.token,
             on_use=lambda: self._on_loop(self._after_stop, False, True),
         )

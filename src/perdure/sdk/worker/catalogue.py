@@ -7,7 +7,13 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 from perdure.core.errors import InvalidArgument
-from perdure.sdk.functions import Activity, Function, Workflow, decorator_advice, wrapped_function
+from perdure.sdk.definitions.functions import (
+    Activity,
+    Function,
+    Workflow,
+    decorator_advice,
+    wrapped_function,
+)
 
 log = logging.getLogger("perdure.worker")
 

@@ -19,12 +19,13 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 
 from perdure.protocol.messages import Task
-from perdure.sdk import activity_context, metrics
+from perdure.sdk import activity_context
 from perdure.sdk.activity_context import Context
-from perdure.sdk.codec import find_codec
+from perdure.sdk.client.codec import find_codec
+from perdure.sdk.client.sync import SyncClient, connect_sync
+from perdure.sdk.definitions.functions import Activity
 from perdure.sdk.errors import Fail, StopReason
-from perdure.sdk.functions import Activity
-from perdure.sdk.sync import SyncClient, connect_sync
+from perdure.sdk.telemetry import metrics
 from perdure.sdk.worker import django_hooks, endings
 
 
@@ -157,7 +158,7 @@ class _Attempt(Context):
         return found if isinstance(found, Activity) else Activity(found, {})
 
     def _invoke(self, activity: Activity[..., Any, Any]) -> Any:
-        args, kwargs = activity.signature.decode(self._task.brief.input)
+        args, kwargs = activity.signature.decode(self._task.input.payloads)
         django_hooks.close_old_connections()
         try:
             self._interruptible = True

@@ -10,14 +10,15 @@ import msgspec
 from temporalio.api.workflowservice.v1 import StartActivityExecutionRequest
 
 from perdure.core.errors import InvalidArgument, Unimplemented
-from perdure.core.gates import Asked
+from perdure.core.limit_counters import Asked
 from perdure.core.time import SECOND
 from perdure.flows.contracts import MOST_BYTES, Contract, Parameter
 from perdure.protocol.by_hand import DeclareOptions
 from perdure.protocol.flows import RegisterActivities
-from perdure.sdk import limit, starting
-from perdure.sdk.connection import Connection
+from perdure.sdk.client import starting
+from perdure.sdk.client.connection import Connection
 from perdure.sdk.converter import annotations, conversions
+from perdure.sdk.definitions import limit
 from perdure.sdk.worker.catalogue import AnyActivity
 
 log = logging.getLogger("perdure.worker")

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 
-from perdure.sdk import failures
 from perdure.sdk.activity_context import Context
-from perdure.sdk.signature import Signature
+from perdure.sdk.converter import failures
+from perdure.sdk.definitions.signature import Signature
 from perdure.sdk.worker import django_hooks
 
 # A result, a failure, or None when the function stopped because it was asked to.

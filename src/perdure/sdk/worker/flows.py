@@ -11,9 +11,9 @@ from typing import Any
 from perdure.flows import compiler, contracts, reading
 from perdure.protocol.flows import GetFlow, StoredFlow
 from perdure.protocol.workflows import WorkflowTask
-from perdure.sdk.functions import Workflow
+from perdure.sdk.definitions.functions import Workflow
+from perdure.sdk.worker.workflows.serving import Server
 from perdure.sdk.workflow.run import Run
-from perdure.sdk.workflow.serving import Server
 
 log = logging.getLogger("perdure.worker")
 

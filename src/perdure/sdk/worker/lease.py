@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 from perdure.core.errors import Refusal
 from perdure.protocol import messages
-from perdure.sdk.background import Background
-from perdure.sdk.connection import Connection
+from perdure.sdk.client.background import Background
+from perdure.sdk.client.connection import Connection
 from perdure.sdk.errors import StopReason
 from perdure.sdk.worker.namesakes import Namesakes
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from perdure.sdk.origins import Origin
+from perdure.sdk.definitions.origins import Origin
 
 
 def is_same_function(own: Origin, name: str, origin: str) -> bool:

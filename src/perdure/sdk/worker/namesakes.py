@@ -8,7 +8,7 @@ from perdure.core.activity.state import ACTIVITY_QUEUE
 from perdure.core.record import QueueKey
 from perdure.core.routes import Accepted
 from perdure.core.workflow.state import WORKFLOW_QUEUE
-from perdure.sdk.functions import Function
+from perdure.sdk.definitions.functions import Function
 from perdure.sdk.worker import moves
 from perdure.sdk.worker.catalogue import Catalogue
 

@@ -13,10 +13,10 @@ from multiprocessing.process import BaseProcess
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 
-from perdure.sdk import metrics
 from perdure.sdk.activity_context import Context
-from perdure.sdk.connection import Connection
+from perdure.sdk.client.connection import Connection
 from perdure.sdk.errors import Fail, StopReason
+from perdure.sdk.telemetry import metrics
 from perdure.sdk.worker import child
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.endings import Ending

@@ -1,4 +1,4 @@
-"""A worker's slots for one queue, and what its attempts run on."""
+"""A worker's slots for one queue. It polls for as many tasks as it has room for."""
 
 import asyncio
 import contextvars
@@ -9,11 +9,12 @@ from perdure.core.errors import Refusal
 from perdure.protocol import messages
 from perdure.sdk.worker.attempt import Attempt, needs_thread
 from perdure.sdk.worker.catalogue import AnyActivity
+from perdure.sdk.worker.executors import Executors
 from perdure.sdk.worker.heartbeats import Heartbeats
 from perdure.sdk.worker.lease import Lease
 from perdure.sdk.worker.polling import Poller
 from perdure.sdk.worker.processes import Processes
-from perdure.sdk.workflow.serving import Server
+from perdure.sdk.worker.workflows.serving import Server
 
 
 class Slots:
@@ -27,13 +28,17 @@ class Slots:
         processes: int,
         servers: dict[str, Server],
     ) -> None:
-        self._servers = servers  # of the worker's workflows
         self.lease = lease
-        self.activities = activities
-        self.loop = asyncio.get_running_loop()
-        self.heartbeats = Heartbeats(lease)
-        self.threads = ThreadPoolExecutor(threads + processes, f"perdure-{queue}")
-        self.processes = Processes(processes, lease.connection)
+        self._executors = Executors(
+            lease,
+            activities,
+            asyncio.get_running_loop(),
+            ThreadPoolExecutor(threads + processes, f"perdure-{queue}"),
+            Processes(processes, lease.connection),
+            Heartbeats(lease),
+            servers,
+            self._release,
+        )
         self.running: set[asyncio.Task[None]] = set()
         self.poller = Poller(lease, queue, self._room, self.take)
         self._queue = queue
@@ -46,31 +51,27 @@ class Slots:
 
     def on_long_turn(self) -> None:
         """A burst of calls keeps the loop from its activities, which is no fault of theirs."""
-        if asyncio.get_running_loop() is self.loop:
+        if asyncio.get_running_loop() is self._executors.loop:
             for attempt in list(self.lease.held.values()):
-                if isinstance(attempt, Attempt) and attempt._slots is self:
+                if isinstance(attempt, Attempt) and attempt._executors is self._executors:
                     attempt._repeat_heartbeat()
 
     def _room(self) -> int:
         # Any task may need a thread or a process, and would use up its timeout waiting for one.
         room = min(self._free, self.free_threads)
-        return min(room, self.processes.free) if self._has_processes else room
-
-    def server_of(self, run_id: str) -> Server | None:
-        for server in self._servers.values():
-            if server.holds(run_id):
-                return server
-        return None
+        return min(room, self._executors.processes.free) if self._has_processes else room
 
     def take(self, task: messages.Task) -> None:
         if self.poller.is_stopped:
             work = self._hand_back(task)
         else:
             self._free -= 1
-            attempt = self.lease.held[task.token] = Attempt(task, self)
+            attempt = self.lease.held[task.token] = Attempt(task, self._executors)
             self.free_threads -= attempt.has_thread
             work = attempt._run()
-        self.running.add(running := self.loop.create_task(work, context=self._variables.copy()))
+        self.running.add(
+            running := self._executors.loop.create_task(work, context=self._variables.copy())
+        )
         running.add_done_callback(self.running.discard)
 
     async def _hand_back(self, task: messages.Task) -> None:
@@ -78,7 +79,7 @@ class Slots:
         with suppress(Refusal):  # ending the lease hands it back too
             await connection.send(messages.HandBack(connection.namespace, task.token))
 
-    def release(self, has_thread: bool) -> None:
+    def _release(self, has_thread: bool) -> None:
         self._free += 1
         self.free_threads += has_thread
         self.poller.poll_soon()
@@ -86,5 +87,5 @@ class Slots:
     def close(self) -> None:
         for task in self.running:
             task.cancel()
-        self.processes.close()
-        self.threads.shutdown(wait=False)
+        self._executors.processes.close()
+        self._executors.threads.shutdown(wait=False)

@@ -12,17 +12,17 @@ from temporalio.api.workflowservice.v1 import ShutdownWorkerRequest
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.time import SECOND
 from perdure.flows.document import QUEUE as FLOW_QUEUE
-from perdure.sdk.client import Client
+from perdure.sdk.client.client import Client
 from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.worker import catalogue, contracts, cpus
 from perdure.sdk.worker.flows import FlowServer
 from perdure.sdk.worker.lease import Lease
 from perdure.sdk.worker.namesakes import Namesakes
 from perdure.sdk.worker.slots import Slots
+from perdure.sdk.worker.workflows.polling import Poller
+from perdure.sdk.worker.workflows.serving import Server, Settings
 from perdure.sdk.workflow import watchdog
-from perdure.sdk.workflow.polling import Poller
 from perdure.sdk.workflow.run import STUCK_AFTER_SECONDS
-from perdure.sdk.workflow.serving import Server, Settings
 
 log = logging.getLogger("perdure.worker")
 

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from temporalio.api.command.v1 import Command, ScheduleActivityTaskCommandAttributes
 from temporalio.api.common.v1 import Header, Payload, Payloads
@@ -18,15 +18,13 @@ from perdure.core.payloads import NAME
 from perdure.core.time import SECOND
 from perdure.core.workflow.commands.forms import ScheduleActivity
 from perdure.core.workflow.compact import ActivityScheduled, Event, attributes_of
-from perdure.sdk import failures, options, origins, values
-from perdure.sdk.functions import Function
-from perdure.sdk.workflow.loop import Stopping
-from perdure.sdk.workflow.rules import Rules
-from perdure.sdk.workflow.sites import Site
-from perdure.sdk.workflow.steps import Cancellation, Step
-
-if TYPE_CHECKING:
-    from perdure.sdk.workflow.run import Run
+from perdure.sdk.converter import failures, values
+from perdure.sdk.definitions import options, origins
+from perdure.sdk.definitions.functions import Function
+from perdure.sdk.event_loop.loop import Stopping
+from perdure.sdk.event_loop.rules import Rules
+from perdure.sdk.event_loop.sites import Site
+from perdure.sdk.workflow.steps import Cancellation, Owner, Step
 
 _ON_PARENT_CLOSE = {
     "terminate": ParentClosePolicy.PARENT_CLOSE_POLICY_TERMINATE,
@@ -39,7 +37,17 @@ _CHILD_IF_EXISTS = {
 }
 
 
+class Caller(Owner, Protocol):
+    """What a call needs of its run."""
+
+    namespace: str
+    seed: str
+    rules: Rules
+    calls: "dict[Call, None]"
+
+
 class Call(Step):
+    run: Caller
     attempt = 1
     is_cancelling = False
     is_clean_up = False  # it is awaited while the run's cancellation is being handled
@@ -50,7 +58,7 @@ class Call(Step):
 
     def __init__(
         self,
-        run: "Run",
+        run: Caller,
         function: Function[..., Any],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],

@@ -2,20 +2,17 @@
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from temporalio.api.command.v1 import Command
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import CommandType, EventType
 from temporalio.api.failure.v1 import Failure
 
-from perdure.sdk import failures
-from perdure.sdk.errors import BadValue, Cancelled, ExecutionError, Fail
-from perdure.sdk.workflow.rules import Rules
+from perdure.sdk.converter import failures
+from perdure.sdk.errors import Cancelled, ExecutionError, Fail
+from perdure.sdk.workflow.state import RunState
 from perdure.sdk.workflow.steps import Step
-
-if TYPE_CHECKING:
-    from perdure.sdk.workflow.run import Run
 
 log = logging.getLogger("perdure.workflow")
 
@@ -25,38 +22,24 @@ class ContinueAsNew(BaseException):
         self.command = command
 
 
-async def main(run: "Run", input: Payloads) -> None:
-    workflow = run.workflow
-    assert workflow.function is not None
-    try:
-        args, kwargs = workflow.signature.decode(input.SerializeToString())
-    except BadValue as error:  # the caller's mistake, which no redeploy would mend
-        return _fail(run, to_failure(run, error))
-    try:
-        try:
-            result = await workflow.function(*args, **kwargs)
-        finally:
-            run.is_ending = True
-            if run.generators.begun and run.rules is Rules.ORDERED and not run.loop.is_unwinding:
-                await run.generators.close_all()
-        _complete(run, workflow.signature.encode_result(result))
-    except BaseException as error:
-        if run.cancel_requested and _all(error, (asyncio.CancelledError, Cancelled)):
-            await _cancel(run)
-        elif is_outcome(run, error):
-            _fail(run, to_failure(run, error))
-        else:
-            raised(run, error)
+async def end_by(run: RunState, error: BaseException) -> None:
+    """The workflow's function has raised this."""
+    if run.cancel_requested and _all(error, (asyncio.CancelledError, Cancelled)):
+        await _cancel(run)
+    elif is_outcome(run, error):
+        fail(run, error)
+    else:
+        raised(run, error)
 
 
-def is_outcome(run: "Run", error: BaseException) -> bool:
+def is_outcome(run: RunState, error: BaseException) -> bool:
     """An outcome fails the run. Anything else may be a bug, which a redeploy can mend."""
     chosen = run.workflow.given.get("fails_on", ())
     kinds = (Fail, ExecutionError, TimeoutError, *chosen)
     return run.loop.bug is None and _all(error, kinds)
 
 
-def raised(run: "Run", error: BaseException) -> None:
+def raised(run: RunState, error: BaseException) -> None:
     """For what is not an outcome."""
     if isinstance(error, KeyboardInterrupt):
         raise error
@@ -70,7 +53,7 @@ def raised(run: "Run", error: BaseException) -> None:
         run.loop.bug = error
 
 
-def task_failed(run: "Run", task: "asyncio.Task[Any]") -> None:
+def task_failed(run: RunState, task: "asyncio.Task[Any]") -> None:
     """Nothing may ever await it, and then the workflow would wait in silence."""
     if not task._log_traceback or run.closing is not None or run.loop.bug is not None:
         return
@@ -84,7 +67,7 @@ def task_failed(run: "Run", task: "asyncio.Task[Any]") -> None:
         log.error("a task of %s raised, and nothing awaits it yet", run.id, exc_info=error)
 
 
-def to_failure(run: "Run", error: BaseException) -> Failure:
+def to_failure(run: RunState, error: BaseException) -> Failure:
     retry = run.workflow.given.get("retry")
     return failures.to_failure(_first(error), retry.policy().non_retryable if retry else ())
 
@@ -99,22 +82,21 @@ def _first(error: BaseException) -> Any:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-def _complete(run: "Run", result: Payloads) -> None:
-    if unread := run.inbox.unread():
-        log.warning("%s returned with unread signals: %s", run.id, ", ".join(unread))
+def complete(run: RunState, result: Payloads) -> None:
     command = Command(command_type=CommandType.COMMAND_TYPE_COMPLETE_WORKFLOW_EXECUTION)
     command.complete_workflow_execution_command_attributes.result.CopyFrom(result)
     _close(run, command, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED, "returns")
 
 
-def _fail(run: "Run", failure: Failure) -> None:
+def fail(run: RunState, error: BaseException) -> None:
+    failure = to_failure(run, error)
     command = Command(command_type=CommandType.COMMAND_TYPE_FAIL_WORKFLOW_EXECUTION)
     command.fail_workflow_execution_command_attributes.failure.CopyFrom(failure)
     label = f"fails ({failure.message:.200})"
     _close(run, command, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED, label)
 
 
-async def _cancel(run: "Run") -> None:
+async def _cancel(run: RunState) -> None:
     """The cancellation also reaches what was started and is not being awaited."""
     open_calls = [c for c in run.calls if c.function.given.get("on_parent_close") != "abandon"]
     await asyncio.gather(*(call.give_up() for call in open_calls))
@@ -123,7 +105,7 @@ async def _cancel(run: "Run") -> None:
     _close(run, command, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED, "ends as cancelled")
 
 
-def _close(run: "Run", command: Command, event_type: int, label: str) -> None:
+def _close(run: RunState, command: Command, event_type: int, label: str) -> None:
     if run.closing is None:
         run.closing = Step(run, command, event_type, label)
         run.closing.size = command.ByteSize()

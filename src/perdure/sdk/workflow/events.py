@@ -15,7 +15,7 @@ from perdure.core.workflow.compact import (
     attributes_of,
     to_proto,
 )
-from perdure.sdk import failures
+from perdure.sdk.converter import failures
 from perdure.sdk.errors import Fail
 from perdure.sdk.workflow import markers
 from perdure.sdk.workflow.run import Run

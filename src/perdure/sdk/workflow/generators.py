@@ -13,13 +13,11 @@ from collections import Counter
 from collections.abc import AsyncGenerator
 from contextvars import Context, copy_context
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from perdure.sdk.event_loop.loop import running
 from perdure.sdk.workflow import endings, markers
-from perdure.sdk.workflow.loop import running
-
-if TYPE_CHECKING:
-    from perdure.sdk.workflow.run import Run
+from perdure.sdk.workflow.state import RunState
 
 log = logging.getLogger("perdure.workflow")
 
@@ -41,7 +39,7 @@ class _Entry:
 
 
 class Generators:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: RunState) -> None:
         self._run = run
         self._counts: Counter[str] | None = None
         # By address, since a weak reference is already dead when the finalizer is called.

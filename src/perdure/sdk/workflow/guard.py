@@ -27,8 +27,9 @@ from datetime import date, datetime
 from types import FrameType
 from typing import Any, NamedTuple
 
-from perdure.sdk.workflow import portable, references, sites, swaps, unawaited
-from perdure.sdk.workflow.loop import MOVE_IT, running
+from perdure.sdk.event_loop import sites
+from perdure.sdk.event_loop.loop import MOVE_IT, running
+from perdure.sdk.workflow import portable, references, swaps, unawaited
 
 
 class _Slip(NamedTuple):

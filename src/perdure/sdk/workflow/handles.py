@@ -8,10 +8,10 @@ from temporalio.api.command.v1 import Command
 from temporalio.api.enums.v1 import CommandType, EventType
 
 from perdure.core import limits
-from perdure.sdk.workflow import sites
+from perdure.sdk.event_loop import sites
 from perdure.sdk.workflow.calls import CANCEL_INITIATED, Call, ChildCall, cancel_command
-from perdure.sdk.workflow.loop import current_run
 from perdure.sdk.workflow.messages import Signal
+from perdure.sdk.workflow.run import current_run
 from perdure.sdk.workflow.steps import Notice
 from perdure.sdk.workflow.waiting import mute
 
@@ -92,7 +92,7 @@ class External:
 
 
 async def _deliver(notice: Notice) -> None:
-    if notice.run.is_replaying:
+    if notice.run.loop.run.is_replaying:
         notice.site = sites.caller()
     notice.run.outbox.add(notice)
     await notice.ended()

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from contextvars import Context
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.protobuf.message import Message as Proto
 from temporalio.api.command.v1 import Command
@@ -15,15 +15,14 @@ from temporalio.api.query.v1 import WorkflowQuery, WorkflowQueryResult
 from temporalio.api.update import v1 as update
 
 from perdure.core.failures import headline
-from perdure.sdk import failures, values
+from perdure.sdk.converter import failures, values
+from perdure.sdk.definitions.signature import Signature
 from perdure.sdk.errors import Fail
-from perdure.sdk.signature import Signature
-from perdure.sdk.workflow import endings, sites
+from perdure.sdk.event_loop import sites
+from perdure.sdk.workflow import endings
 from perdure.sdk.workflow.signals import Signals
+from perdure.sdk.workflow.state import RunState
 from perdure.sdk.workflow.steps import Step
-
-if TYPE_CHECKING:
-    from perdure.sdk.workflow.run import Run
 
 _STACK_TRACE = "__stack_trace"  # the query behind `temporal workflow stack`
 
@@ -32,7 +31,7 @@ UpdateHandler = tuple[Callable[[Payloads], list[Any]], Callable[..., Any], Any]
 
 
 class Inbox(Signals):
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: RunState) -> None:
         super().__init__(run)
         self.queries: dict[str, Callable[..., Any]] = {}
         self.updates: dict[str, UpdateHandler] = {}
@@ -41,11 +40,7 @@ class Inbox(Signals):
         self.running_updates = 0
 
     def answer(self, query: WorkflowQuery) -> WorkflowQueryResult:
-        try:
-            answer = self._run.enter(self._read_only, self._answer, query)
-        except Exception as error:
-            self._run.loop.bug = None  # it changed nothing, so it fails alone
-            return failed_query(error)
+        answer = self._read_only(self._answer, query)
         answered = QueryResultType.QUERY_RESULT_TYPE_ANSWERED
         return WorkflowQueryResult(result_type=answered, answer=answer)
 

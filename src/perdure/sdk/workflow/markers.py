@@ -1,7 +1,8 @@
 """What a workflow notes in its own history: local activities' outcomes, and patches."""
 
+from collections import deque
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from temporalio.api.command.v1 import Command
 from temporalio.api.common.v1 import Payloads
@@ -9,12 +10,10 @@ from temporalio.api.enums.v1 import CommandType, EventType
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import MarkerRecordedEventAttributes as Marker
 
-from perdure.sdk import options, values
-from perdure.sdk.workflow.calls import Call, show_call
-from perdure.sdk.workflow.steps import Step
-
-if TYPE_CHECKING:
-    from perdure.sdk.workflow.run import Run
+from perdure.sdk.converter import values
+from perdure.sdk.definitions import options
+from perdure.sdk.workflow.calls import Call, Caller, show_call
+from perdure.sdk.workflow.steps import Owner, Step
 
 LOCAL_ACTIVITY = "perdure_local_activity"
 PATCH = "perdure_patch"
@@ -28,9 +27,15 @@ class LocalOutcome:
     stop: int = 0
 
 
+class LocalCaller(Caller, Protocol):
+    local_calls: "dict[str, LocalCall]"
+    local_news: "deque[LocalCall]"
+
+
 class LocalCall(Call):
     """It has no command until it ends. The worker finds it in `run.local_calls`."""
 
+    run: LocalCaller
     lane = "local activity"
 
     def _prepare(self, number: str) -> None:
@@ -87,7 +92,7 @@ def patch(name: str) -> Command:
     return _marker(PATCH, name)
 
 
-def closed_generators(run: "Run", names: list[str]) -> Step:
+def closed_generators(run: Owner, names: list[str]) -> Step:
     recorded = EventType.EVENT_TYPE_MARKER_RECORDED
     step = Step(run, _marker(GENERATORS, names), recorded, "closes a generator")
     step.size = sum(map(len, names))

@@ -1,64 +1,25 @@
 """Signals, queries and updates: typed objects that a workflow and its callers share."""
 
-import functools
 import inspect
-import typing
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from temporalio.api.common.v1 import Payloads
 
-from perdure.core import limits
-from perdure.sdk import values
+from perdure.sdk.converter import values
+from perdure.sdk.definitions.messages import Message, SignalDefinition
 from perdure.sdk.durations import Duration
 from perdure.sdk.errors import BadValue, Unreadable
-from perdure.sdk.workflow.loop import current_run
-from perdure.sdk.workflow.rules import Rules
+from perdure.sdk.event_loop.rules import Rules
+from perdure.sdk.workflow.run import Run, current_run
 from perdure.sdk.workflow.waiting import until
-
-if TYPE_CHECKING:
-    from perdure.sdk.workflow.run import Run
-
 
 T = TypeVar("T")
 In = TypeVar("In")
 Out = TypeVar("Out")
 
 
-class Message:
-    def __init__(self, name: str) -> None:
-        self.name = limits.check_name(f"the {type(self).__name__.lower()}'s name", name)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__.lower()} {self.name}>"
-
-    @classmethod
-    def _checked(cls, given: object) -> Self:
-        if not isinstance(given, cls):
-            name = repr(given) if isinstance(given, str) else "name"
-            raise TypeError(f"this takes a perdure.{cls.__name__}({name}), not {given!r}")
-        return given
-
-    # Python notes the types in brackets only after __init__.
-    @functools.cached_property
-    def _types(self) -> tuple[Any, ...]:
-        return typing.get_args(getattr(self, "__orig_class__", None)) or (Any, Any)
-
-    @functools.cached_property
-    def _input(self) -> values.Converter:
-        return values.Converter(self._types[0], f"the value of {self!r}", "function")
-
-    @functools.cached_property
-    def _result(self) -> values.Converter:
-        return values.Converter(self._types[-1], f"the result of {self!r}", "function", True)
-
-    def _encode(self, value: Any) -> Payloads:
-        """A wrong value fails at its sender. None is no payload, as other SDKs' handlers expect."""
-        payloads = self._input.encode(value)
-        return Payloads() if value is None else payloads
-
-
-class Signal(Message, Generic[T]):
+class Signal(SignalDefinition[T]):
     """Signals of one name wait in order until the workflow receives them."""
 
     async def receive(self, timeout: Duration | None = None) -> T:
@@ -72,7 +33,7 @@ class Signal(Message, Generic[T]):
         value: T = self._input.decode(values.first(waiting.popleft().input))
         return value
 
-    def _is_ready(self, run: "Run") -> bool:
+    def _is_ready(self, run: Run) -> bool:
         if run.closing is not None and run.rules is Rules.ORDERED:
             return False  # the run's outcome is settled, so it would be lost
         waiting = run.inbox.signals[self.name]

@@ -10,7 +10,8 @@ from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core.workflow.compact import Event, to_proto
 from perdure.sdk.errors import MISMATCH, NonDeterministic
-from perdure.sdk.workflow import markers, sites
+from perdure.sdk.event_loop import sites
+from perdure.sdk.workflow import markers
 from perdure.sdk.workflow.calls import show_call
 from perdure.sdk.workflow.steps import Step
 

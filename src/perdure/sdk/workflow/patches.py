@@ -7,10 +7,9 @@ from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import limits
 from perdure.sdk.errors import MISMATCH, NonDeterministic
+from perdure.sdk.event_loop.rules import FIRST_PATCH_FLAG
 from perdure.sdk.workflow import markers
-from perdure.sdk.workflow.loop import current_run
-from perdure.sdk.workflow.rules import FIRST_PATCH_FLAG
-from perdure.sdk.workflow.run import Run
+from perdure.sdk.workflow.run import Run, current_run
 
 
 def patched(name: str) -> bool:

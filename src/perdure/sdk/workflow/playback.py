@@ -24,10 +24,11 @@ from perdure.core.workflow.compact import (
     attributes_of,
     to_proto,
 )
-from perdure.sdk.workflow import markers, patches, rules
+from perdure.sdk.event_loop import rules
+from perdure.sdk.event_loop.rules import ORDERED_FLAG, Rules
+from perdure.sdk.workflow import markers, patches
 from perdure.sdk.workflow.events import COMMAND_EVENTS, HANDLERS
 from perdure.sdk.workflow.outbox import mismatch
-from perdure.sdk.workflow.rules import ORDERED_FLAG, Rules
 from perdure.sdk.workflow.run import Run
 
 _SIGNALED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Awaitable
 from typing import Any, Self
 
+from perdure.sdk.event_loop.loop import Stopping, running
+from perdure.sdk.event_loop.rules import BATCHED_HERE, Rules
 from perdure.sdk.workflow import swaps
-from perdure.sdk.workflow.loop import Stopping, running
-from perdure.sdk.workflow.rules import BATCHED_HERE, Rules
 
 log = logging.getLogger("perdure.workflow")
 

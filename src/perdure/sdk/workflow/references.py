@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from types import CodeType, FunctionType, MethodType
 
-from perdure.sdk.workflow import sites
+from perdure.sdk.event_loop import sites
 
 _MOST_OBJECTS = 5000
 _MOST_ITEMS = 100  # of one collection: enough for a table of handlers

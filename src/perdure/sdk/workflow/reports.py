@@ -7,7 +7,7 @@ from temporalio.api.query.v1 import WorkflowQueryResult
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.protocol.workflows import WorkflowTask
-from perdure.sdk import failures
+from perdure.sdk.converter import failures
 from perdure.sdk.errors import NonDeterministic
 from perdure.sdk.workflow.inbox import failed_query
 

@@ -1,64 +1,39 @@
 """One run of a workflow function, held in memory between its workflow tasks."""
 
 import asyncio
-import random
+import logging
 import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from temporalio.api.command.v1 import Command
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.query.v1 import WorkflowQuery, WorkflowQueryResult
 
-from perdure.core.time import SECOND, Instant
-from perdure.core.workflow.compact import Event
-from perdure.sdk.durations import to_span
-from perdure.sdk.functions import Workflow
-from perdure.sdk.workflow import endings, guard, sites, swaps, watchdog
-from perdure.sdk.workflow.calls import Call
+from perdure.sdk.definitions.functions import Workflow
+from perdure.sdk.errors import BadValue
+from perdure.sdk.event_loop.loop import Loop
+from perdure.sdk.event_loop.rules import BATCHED_HERE, Rules
+from perdure.sdk.workflow import endings, guard, swaps, watchdog
 from perdure.sdk.workflow.generators import Generators
-from perdure.sdk.workflow.inbox import Inbox
-from perdure.sdk.workflow.loop import Callback, Loop
-from perdure.sdk.workflow.markers import LocalCall
-from perdure.sdk.workflow.outbox import Outbox
-from perdure.sdk.workflow.rules import BATCHED_HERE, Rules
-from perdure.sdk.workflow.steps import Step, Timer
+from perdure.sdk.workflow.inbox import Inbox, failed_query
+from perdure.sdk.workflow.state import RunState
+
+log = logging.getLogger("perdure.workflow")
 
 T = TypeVar("T")
 
 STUCK_AFTER_SECONDS = 2
 _UNWINDING_ROUNDS = 50
-_DEFAULT_TASK_SECONDS = 10
 # Their cycles would keep a run's values in memory, and cost a short run a tenth of its time.
 _POINTING_BACK = ("loop", "inbox", "outbox", "calls", "closing", "generators", "_main")
 
 
-class Run:
-    first_event: HistoryEvent
-    seed: str
-    last_id = 0  # of the events that it has been given
-    # Of the latest workflow task: the event that started it, and what that tells the code.
-    task_id = 0
-    task_time: Instant = 0
-    is_told_to_continue = False
-    has_asked = False  # for either of those
-    engine_time: Instant = 0  # as of its last reply
-    value_bytes = 0  # of all that it has been given, and may still hold
-    trace_header: Any = None
-    is_replaying = False
-    has_old_tasks = False
-    is_read_only = False
-    cancel_requested = False
-    is_cancel_due = False
-    is_ending = False  # its function has returned or raised
-    recorded_patches: Container[int] = ()  # by the task that is being replayed
-    closing: Step | None = None
+class Run(RunState):
     _main: "asyncio.Task[None]"
-    _random: random.Random | None = None
-    _last_id = 0
 
     def __init__(
         self,
@@ -70,24 +45,9 @@ class Run:
         old_rules: Rules = BATCHED_HERE,
     ) -> None:
         """`old_rules` are for the tasks that name none."""
-        self.rules = self.old_rules = old_rules
-        self.workflow = workflow
-        self.namespace = namespace
-        self.id = id
-        self.run_id = run_id
-        self.loop = Loop(self)  # type: ignore[abstract]
-        self.outbox = Outbox()
+        super().__init__(workflow, namespace, id, run_id, old_rules)
         self.inbox = Inbox(self)
         self.generators = Generators(self)
-        self.news: list[Event] = []  # which its next task is to see
-        self.new_flags: list[int] = []
-        self.calls: dict[Call, None] = {}  # those not over, in order
-        self.local_calls: dict[str, LocalCall] = {}
-        self.local_news: deque[LocalCall] = deque()  # to begin or to cancel
-        self.conditions: dict[asyncio.Future[None], Callable[[], object]] = {}
-        self.patches: dict[str, bool] = {}
-        # Patches and acceptances, which replay reads from history and does not compare.
-        self.notes: list[Command] = []
         self._stuck_after = stuck_after
         assert workflow.function is not None
         self._watch = guard.watch_for(workflow.function)
@@ -97,7 +57,34 @@ class Run:
         started = event.workflow_execution_started_event_attributes
         self.seed = started.original_execution_run_id or self.run_id
         self.inbox.take_over(started.header)
-        self._main = self.loop.create_task(endings.main(self, started.input), context=Context())
+        self._main = self.loop.create_task(self._call(started.input), context=Context())
+
+    async def _call(self, input: Payloads) -> None:
+        workflow, generators = self.workflow, self.generators
+        assert workflow.function is not None
+        try:
+            args, kwargs = workflow.signature.decode(input.SerializeToString())
+        except BadValue as error:  # the caller's mistake, which no redeploy would mend
+            return endings.fail(self, error)
+        try:
+            try:
+                result = await workflow.function(*args, **kwargs)
+            finally:
+                self.is_ending = True
+                if generators.begun and self.rules is Rules.ORDERED and not self.loop.is_unwinding:
+                    await generators.close_all()
+            endings.complete(self, workflow.signature.encode_result(result))
+            if unread := self.inbox.unread():
+                log.warning("%s returned with unread signals: %s", self.id, ", ".join(unread))
+        except BaseException as error:
+            await endings.end_by(self, error)
+
+    def answer(self, query: WorkflowQuery) -> WorkflowQueryResult:
+        try:
+            return self.enter(self.inbox.answer, query)
+        except Exception as error:
+            self.loop.bug = None  # it changed nothing, so it fails alone
+            return failed_query(error)
 
     def request_cancel(self) -> None:
         self.cancel_requested = True
@@ -113,55 +100,6 @@ class Run:
         if not self.is_ending and not any(call.is_clean_up for call in self.calls):
             self.is_cancel_due = False
             self._main.cancel()
-
-    def task_timeout(self) -> float:
-        started = self.first_event.workflow_execution_started_event_attributes
-        return started.workflow_task_timeout.ToTimedelta().total_seconds() or _DEFAULT_TASK_SECONDS
-
-    def reseed(self, seed: str) -> None:
-        self.seed = seed
-        if self._random is not None:
-            self._random.seed(seed)
-
-    def random(self) -> random.Random:
-        self.check_writable()
-        self._random = self._random or random.Random(self.seed)
-        return self._random
-
-    def now(self) -> Instant:
-        self.has_asked = True
-        return self.task_time
-
-    def should_continue_as_new(self) -> bool:
-        self.has_asked = True
-        return self.is_told_to_continue
-
-    def elapsed(self) -> float:
-        (seconds, micros), began = divmod(self.now(), SECOND), self.first_event.event_time
-        return seconds - began.seconds + (micros * 1000 - began.nanos) / 1e9
-
-    def may_be_of_another_python(self) -> bool:
-        """Whether a replay that has failed is worth another, by the other old rules."""
-        return self.has_old_tasks and self.old_rules is BATCHED_HERE
-
-    def is_closed(self) -> bool:
-        return self.closing is not None and self.closing.is_sent
-
-    def check_writable(self) -> None:
-        if self.is_read_only:
-            raise RuntimeError("a query or a validator can only read the workflow's state")
-
-    def next_id(self) -> str:
-        self.check_writable()
-        self._last_id += 1
-        return str(self._last_id)
-
-    def start_timer(self, seconds: float, callback: Callback) -> Timer:
-        timer = Timer(self, to_span(seconds, "the delay") or 1, callback)
-        if self.is_replaying:
-            timer.site = sites.caller()
-        self.outbox.add(timer)
-        return timer
 
     def settle(self) -> None:
         """Run until everything waits. Call it through `enter`."""
@@ -242,3 +180,10 @@ class Run:
         for task in list(loop.tasks):
             with suppress(Exception):
                 task.get_coro().close()
+
+
+def current_run(what: str, advice: str = "") -> Run:
+    loop = asyncio._get_running_loop()
+    if type(loop) is not Loop:
+        raise RuntimeError(f"{what} works only inside a workflow. {advice}".strip())
+    return cast(Run, loop.run)

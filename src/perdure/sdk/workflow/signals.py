@@ -3,7 +3,7 @@
 import difflib
 import logging
 from collections import Counter, defaultdict, deque
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from temporalio.api.command.v1 import Command
 from temporalio.api.common.v1 import Header, Payloads
@@ -11,9 +11,7 @@ from temporalio.api.history.v1 import History, HistoryEvent
 
 from perdure.core.workflow.signals import Report
 from perdure.core.workflow.state import Dropped
-
-if TYPE_CHECKING:
-    from perdure.sdk.workflow.run import Run
+from perdure.sdk.workflow.state import RunState
 
 log = logging.getLogger("perdure.workflow")
 
@@ -29,7 +27,7 @@ class Received(NamedTuple):
 
 
 class Signals:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: RunState) -> None:
         self._run = run
         self.signals: defaultdict[str, deque[Received]] = defaultdict(deque)
         self.coming: dict[str, int] = {}  # later in the current task

@@ -1,7 +1,7 @@
 """What a workflow asks for. A step is a command, then an event, and then perhaps an outcome."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from temporalio.api.command.v1 import Command
 from temporalio.api.common.v1 import Payloads
@@ -11,11 +11,26 @@ from perdure.core.time import Span, duration
 from perdure.core.workflow.commands.forms import AnyCommand, OtherCommand
 from perdure.core.workflow.compact import Event, attributes_of
 from perdure.sdk.errors import ExecutionError
-from perdure.sdk.workflow.loop import Callback
-from perdure.sdk.workflow.sites import Site
+from perdure.sdk.event_loop.callbacks import Callback
+from perdure.sdk.event_loop.loop import Loop
+from perdure.sdk.event_loop.sites import Site
 
-if TYPE_CHECKING:
-    from perdure.sdk.workflow.run import Run
+
+class Sender(Protocol):
+    def add(self, step: "Step") -> None: ...
+
+    def forget(self, step: "Step") -> None: ...
+
+
+class Owner(Protocol):
+    """What a step needs of its run."""
+
+    loop: Loop
+
+    @property
+    def outbox(self) -> Sender: ...
+
+    def next_id(self) -> str: ...
 
 
 class Step:
@@ -33,7 +48,7 @@ class Step:
     error: ExecutionError | None = None
     _waiters: "list[asyncio.Future[None]] | None" = None
 
-    def __init__(self, run: "Run", command: Command, event_type: int, label: str) -> None:
+    def __init__(self, run: Owner, command: Command, event_type: int, label: str) -> None:
         self.run = run
         self.command = command
         self.event_type = event_type
@@ -93,7 +108,7 @@ class Timer(Step):
     lane = "timer"
     event_type = EventType.EVENT_TYPE_TIMER_STARTED
 
-    def __init__(self, run: "Run", span: Span, callback: Callback) -> None:
+    def __init__(self, run: Owner, span: Span, callback: Callback) -> None:
         self.run = run
         self._callback = callback
         self._id = run.next_id()

@@ -10,8 +10,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from perdure.sdk.workflow import sites
-from perdure.sdk.workflow.loop import running
+from perdure.sdk.event_loop import sites
+from perdure.sdk.event_loop.loop import running
 
 
 class _Swap(NamedTuple):

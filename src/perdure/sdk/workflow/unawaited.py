@@ -6,8 +6,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from perdure.sdk.workflow import sites
-from perdure.sdk.workflow.loop import running
+from perdure.sdk.event_loop import sites
+from perdure.sdk.event_loop.loop import running
 
 # CPython calls this function of `warnings` as it frees a coroutine that never began.
 HOOK = "_warn_unawaited_coroutine"

@@ -14,15 +14,15 @@ from temporalio.api.command.v1 import Command
 from temporalio.api.enums.v1 import CommandType
 
 from perdure.core.time import time_fields
-from perdure.sdk import labels, options, origins, values
-from perdure.sdk.functions import Function, Workflow, check_function
+from perdure.sdk.converter import values
+from perdure.sdk.definitions import labels, options, origins
+from perdure.sdk.definitions.functions import Function, Workflow, check_function
+from perdure.sdk.event_loop.sites import Site
 from perdure.sdk.workflow import markers
 from perdure.sdk.workflow.calls import ActivityCall, Call, ChildCall
 from perdure.sdk.workflow.endings import ContinueAsNew
 from perdure.sdk.workflow.handles import StepHandle
-from perdure.sdk.workflow.loop import current_run
-from perdure.sdk.workflow.run import Run
-from perdure.sdk.workflow.sites import Site
+from perdure.sdk.workflow.run import Run, current_run
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from perdure.core.time import SECOND
 from perdure.sdk.durations import Duration, to_span
-from perdure.sdk.workflow.loop import current_run
+from perdure.sdk.workflow.run import current_run
 
 T = TypeVar("T")
 A = TypeVar("A", bound=Awaitable[Any])

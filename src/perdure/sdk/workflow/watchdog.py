@@ -13,8 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from perdure.sdk.errors import Stuck
-from perdure.sdk.workflow import sites
-from perdure.sdk.workflow.loop import Loop
+from perdure.sdk.event_loop import sites
+from perdure.sdk.event_loop.loop import Loop
 
 _TICK_SECONDS = 0.1
 _BLOCKED_SHARE = 0.01  # of a tick; a thread that gets less CPU than this is taken to be blocked

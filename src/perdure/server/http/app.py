@@ -17,9 +17,9 @@ from perdure.core.errors import InvalidArgument, Refusal
 from perdure.protocol.backlogs import ListBacklogs
 from perdure.protocol.calls import as_refusal
 from perdure.runtime import health
-from perdure.server.desk import Desk, patience_within
 from perdure.server.http import guards, own_json, routes
 from perdure.server.http.pages import Pages
+from perdure.server.unary_handler import UnaryHandler, patience_within
 
 # Room for the largest input in base64, beside a header, a memo and so on.
 BODY_BYTES = 8 * 1024 * 1024
@@ -37,10 +37,14 @@ class _TooLarge(InvalidArgument):
 
 class App:
     def __init__(
-        self, desk: Desk, checks: guards.Guards, path_prefix: str, worker_url: Callable[[], str]
+        self,
+        unary: UnaryHandler,
+        checks: guards.Guards,
+        path_prefix: str,
+        worker_url: Callable[[], str],
     ) -> None:
         self._worker_url = worker_url
-        self._desk = desk
+        self._unary = unary
         self._guards = checks
         self._prefix = path_prefix
         self._pages = Pages(path_prefix)
@@ -64,9 +68,9 @@ class App:
     async def _respond(self, request: Request) -> Response:
         path = request.scope["raw_path"].decode("latin-1")
         if path in ("/health", "/live"):  # they give nothing away, whatever name a probe asks by
-            health.check_alive(self._desk.transport)
+            health.check_alive(self._unary.transport)
             if path == "/health":
-                await self._desk.check_health()
+                await self._unary.check_health()
             return _json(request, {"status": "SERVING"})
         self._guards.check_host(request.headers, allows_addresses=path == "/metrics")
         if path != "/metrics" and not path.startswith("/api/"):
@@ -83,31 +87,31 @@ class App:
             reply = refusal
             return _refuse(request, refusal.with_traceback(None))
         finally:
-            self._desk.metrics.calls[match.request_type, type(reply)] += 1
+            self._unary.metrics.calls[match.request_type, type(reply)] += 1
         if isinstance(reply, Proto) and reply.ByteSize() > _CONVERTED_IN_PLACE_BYTES:
             return await asyncio.to_thread(_json, request, reply)
         return _json(request, reply)
 
     async def _metrics(self, request: Request) -> Response:
-        backlogs = await self._desk.call(ListBacklogs(), None, _authorization(request))
+        backlogs = await self._unary.call(ListBacklogs(), None, _authorization(request))
         from perdure.server import exposition  # its library is slow to import
 
         text = await asyncio.to_thread(
-            exposition.Exposition(self._desk.metrics, backlogs.entries).text
+            exposition.Exposition(self._unary.metrics, backlogs.entries).text
         )
         return Response(text, media_type=exposition.CONTENT_TYPE)
 
     async def _access(self, request: Request) -> Response:
         """So that the console can ask for a key, and offer only what the key may do."""
-        gate = self._desk.gate
-        grant = await gate.admit(_authorization(request)())
+        authenticator = self._unary.authenticator
+        grant = await authenticator.admit(_authorization(request)())
         about = {"namespace": grant.namespace or None, "readOnly": grant.read_only}
         about["workerUrl"] = self._worker_url()
-        return _json(request, {"keysEnforced": gate.is_enforced, **about})
+        return _json(request, {"keysEnforced": authenticator.is_enforced, **about})
 
     async def _call(self, request: Request, match: routes.Match) -> Any:
         authorization = _authorization(request)
-        await self._desk.gate.admit(authorization())  # before a stranger's body is read
+        await self._unary.authenticator.admit(authorization())  # before a stranger's body is read
         body = await _read_body(request) if request.method == "POST" else b""
         query = request.query_params.multi_items()
         if len(body) < _CONVERTED_IN_PLACE_BYTES:
@@ -115,7 +119,7 @@ class App:
         else:
             message = await asyncio.to_thread(match.request, query, body)
         reply = asyncio.ensure_future(
-            self._desk.call(message, _patience(request), authorization, len(body))
+            self._unary.call(message, _patience(request), authorization, len(body))
         )
         leaving = asyncio.ensure_future(_until_gone(request))
         try:

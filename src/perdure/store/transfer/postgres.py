@@ -5,10 +5,10 @@ from contextlib import closing, contextmanager
 from operator import itemgetter
 
 from perdure.core.errors import Conflict, Unavailable
-from perdure.store import postgres_schema
 from perdure.store.database import KEYS_PER_BLOCK
-from perdure.store.postgres_address import Address
-from perdure.store.postgres_connection import Connection
+from perdure.store.postgres import migration
+from perdure.store.postgres.address import Address
+from perdure.store.postgres.connection import Connection
 from perdure.store.tables import Row
 from perdure.store.transfer.ends import PAGE_ROWS, check_source, paged
 
@@ -25,17 +25,17 @@ class _End:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._schema = f'"{connection.address.schema}"'
-        self._types = postgres_schema.column_types(connection)
+        self._types = migration.column_types(connection)
 
     def execute(self, sql: str) -> list[Row]:
         return self._connection.fetch(sql)
 
     def version(self) -> int:
-        return postgres_schema.format_version(self._connection)
+        return migration.format_version(self._connection)
 
     def run_migrations(self, start: int, end: int) -> None:
-        postgres_schema.run_migrations(self._connection, start, end)
-        self._types = postgres_schema.column_types(self._connection)
+        migration.run_migrations(self._connection, start, end)
+        self._types = migration.column_types(self._connection)
 
     def count(self, table: str) -> int:
         return int(self.execute(f"SELECT count(*) FROM {table}")[0][0])
@@ -97,15 +97,15 @@ def snapshot(url: str) -> Iterator[_End]:
     with _connected(url) as connection:
         connection.begin("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         _use_schema(connection)
-        check_source(postgres_schema.format_version(connection), connection.address.shown)
+        check_source(migration.format_version(connection), connection.address.shown)
         yield _End(connection)
 
 
 @contextmanager
 def filling(url: str) -> Iterator[_End]:
     with _connected(url) as connection:
-        gate = postgres_schema.lock_key(connection.address.schema, "batches")
-        connection.begin(f"SELECT pg_advisory_xact_lock({gate})")
+        counter = migration.lock_key(connection.address.schema, "batches")
+        connection.begin(f"SELECT pg_advisory_xact_lock({counter})")
         _use_schema(connection)
         yield _End(connection)
         connection.end("COMMIT")

@@ -11,7 +11,8 @@ from pathlib import Path
 import apsw
 
 from perdure.core.errors import BadDatabase, InvalidArgument
-from perdure.store import sqlite_file, sqlite_place
+from perdure.store.sqlite import file as sqlite_file
+from perdure.store.sqlite import location
 from perdure.store.tables import Row
 from perdure.store.transfer.ends import check_source, paged
 
@@ -64,7 +65,7 @@ def _size(row: Row) -> int:
 def _reading(path: str) -> Iterator[apsw.Connection]:
     if not os.path.exists(path):
         raise BadDatabase(f"there is no Perdure database at {path}")
-    sqlite_place.check_name(path := os.path.realpath(path))
+    location.check_name(path := os.path.realpath(path))
     with closing(sqlite_file.connect(path)) as connection:
         check_source(sqlite_file.format_version(connection, path), path)
         yield connection

@@ -13,7 +13,7 @@ from temporalio.api.history.v1 import (
 from perdure.core import ids, limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.namespace import Namespace
-from perdure.core.workflow import deferred, events, kept, starting
+from perdure.core.workflow import deferred, events, reusable_results, starting
 from perdure.core.workflow.commands.answer import Answer
 
 _OWN = ("workflow_id", "input", "header", "memo", "search_attributes", "control")
@@ -41,7 +41,7 @@ def start_child_workflow_execution(answer: Answer, asked: Any) -> HistoryEvent:
         limits.check_size("memo", about.memo.ByteSize())
     if about.HasField("search_attributes"):
         starting.label_attributes(run.records, state.namespace, about.search_attributes)
-    if not (state.kept and kept.answers(run, event)):
+    if not (state.kept and reusable_results.answers(run, event)):
         state.children += 1
         answer.carry_out(event, deferred.start_child)
     return event

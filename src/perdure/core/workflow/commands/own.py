@@ -6,10 +6,18 @@ from temporalio.api.common.v1 import Memo, SearchAttributes
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import limits
-from perdure.core.activity.state import RUNNING, Brief, Phase
+from perdure.core.activity.state import RUNNING, ActivityInput, Phase
 from perdure.core.errors import InvalidArgument
 from perdure.core.time import read_span
-from perdure.core.workflow import compact, deferred, events, kept, properties, starting, steps
+from perdure.core.workflow import (
+    compact,
+    deferred,
+    events,
+    properties,
+    reusable_results,
+    starting,
+    steps,
+)
 from perdure.core.workflow.commands.answer import Answer, BadCommand
 from perdure.core.workflow.commands.forms import ScheduleActivity
 from perdure.core.workflow.compact import ActivityScheduled
@@ -34,7 +42,7 @@ def schedule_activity(answer: Answer, asked: ScheduleActivity) -> None:
     answer.scheduled[id] = event_id = state.next_event_id
     if not state.kept:
         run.add(event)
-    elif kept.answers(run, written := run.append(compact.to_proto(event))):
+    elif reusable_results.answers(run, written := run.append(compact.to_proto(event))):
         return
     else:
         header = written.activity_task_scheduled_event_attributes.header.SerializeToString()
@@ -43,7 +51,9 @@ def schedule_activity(answer: Answer, asked: ScheduleActivity) -> None:
     if answer.is_wide:
         answer.deferred[event_id] = 0
         return
-    answer.begun.append(key := steps.schedule(run, event_id, id, shape, Brief(input, header)))
+    answer.begun.append(
+        key := steps.schedule(run, event_id, id, shape, ActivityInput(input, header))
+    )
     if asked.is_eager:
         answer.eager.append(key)
 

@@ -1,0 +1,292 @@
+"""The client: start work, find it, and manage where it runs."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.api.workflowservice import v1 as api
+
+from perdure import runtime
+from perdure.core.errors import AlreadyExists, Unavailable
+from perdure.core.limits import check_name
+from perdure.core.namespace import DEFAULT_NAMESPACE
+from perdure.core.time import SECOND
+from perdure.protocol import messages
+from perdure.protocol.calls import Transport
+from perdure.protocol.limits import ListLimits, SetLimit
+from perdure.protocol.messages import Kind
+from perdure.sdk.client import starting
+from perdure.sdk.client.codec import Codec, find_codec
+from perdure.sdk.client.codec_connection import CodecConnection
+from perdure.sdk.client.completion import Completion
+from perdure.sdk.client.connection import FIRST_WAIT_SECONDS, Connection
+from perdure.sdk.client.handle import Handle
+from perdure.sdk.client.schedule import Schedule, action_for
+from perdure.sdk.client.schedule_handle import ScheduleHandle, list_schedules
+from perdure.sdk.client.schedule_views import ScheduleSummary
+from perdure.sdk.client.transactions import Transaction
+from perdure.sdk.client.views import Summary
+from perdure.sdk.converter import values
+from perdure.sdk.definitions import labels, options
+from perdure.sdk.definitions.functions import Function, check_function
+from perdure.sdk.definitions.limit import LimitInfo
+from perdure.sdk.definitions.options import DEFAULT_QUEUE
+from perdure.sdk.durations import Duration, to_span
+from perdure.sdk.event_loop.loop import refuse_client
+from perdure.sdk.telemetry import tracing
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def connect(
+    url: str | os.PathLike[str] | None = None,
+    *,
+    namespace: str = DEFAULT_NAMESPACE,
+    retry_for: Duration = 60,
+    api_key: str | None = None,
+    tls: runtime.Tls | None = None,
+    codec: Codec | str | None = None,
+) -> "Client":
+    """A client of a SQLite file, `postgresql://...` or `grpc://host:port`, for `async with`.
+
+    The URL defaults to `PERDURE_URL`, then `perdure.db`. While the server is away, a call is sent
+    again for `retry_for`; waits for a result go on until it returns. `api_key` defaults to
+    `PERDURE_API_KEY`, and `tls` names the certificates for a `grpcs://` URL. `codec` encrypts
+    values; it can be named as `module:attribute`, and defaults to `PERDURE_CODEC`.
+    """
+    url = runtime.default_url() if url is None else url
+    transport = runtime.transport_for(url, api_key=api_key, tls=tls)
+    return Client(transport, namespace=namespace, retry_for=retry_for, codec=find_codec(codec))
+
+
+class Client:
+    def __init__(
+        self,
+        transport: Transport,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        retry_for: Duration = 60,
+        codec: Codec | None = None,
+    ) -> None:
+        seconds = to_span(retry_for, "retry_for", zero_ok=True) / SECOND
+        self._connection = (
+            Connection(transport, namespace, seconds)
+            if codec is None
+            else CodecConnection(transport, namespace, seconds, codec)
+        )
+        self.namespace = namespace
+
+    async def __aenter__(self) -> Self:
+        await self._connection.open()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        await asyncio.to_thread(self._connection.close)
+
+    if not TYPE_CHECKING:  # so that type checkers still report the mistake
+
+        def __enter__(self, *_):
+            raise TypeError("write `async with perdure.connect()`, or use perdure.connect_sync()")
+
+        __exit__ = __enter__
+
+    async def run(self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Start it and wait for its result. It goes on even if this caller does not."""
+        if "signal" in getattr(function, "given", ()):
+            return await (await self.start(function, *args, **kwargs))
+        request, handle = self._prepare("run", function, args, kwargs)
+        run = messages.RunWorkflow if function.kind == "workflow" else messages.RunActivity
+        try:
+            outcome = await self._connection.call(run(request), FIRST_WAIT_SECONDS)
+        except (AlreadyExists, Unavailable) as refusal:
+            handle.run_id = _existing_run(function, handle.id, refusal)
+            return await handle.result()
+        return await handle._result_after(outcome)
+
+    async def start(
+        self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Handle[R]:
+        """Start it. Once this returns, it is on disk and will run."""
+        request, handle = self._prepare("start", function, args, kwargs)
+        is_new = False
+        try:
+            reply = await self._connection.call(request)
+            handle.run_id, is_new = reply.run_id, reply.started
+        except (AlreadyExists, Unavailable) as refusal:
+            handle.run_id = _existing_run(function, handle.id, refusal)
+        if function.kind == "workflow":
+            handle._first_run_id = handle.run_id if is_new else ""
+        return handle
+
+    def within(self, connection: Any) -> Transaction:
+        """For starts that are part of the transaction on the application's own async connection.
+
+        That is one of asyncpg, psycopg or SQLAlchemy, to the database that Perdure is in.
+        """
+        return Transaction(self, connection)
+
+    def _prepare(
+        self, verb: str, function: Function[..., R], args: Any, kwargs: Any
+    ) -> tuple[Any, Handle[R]]:
+        refuse_client()
+        check_function(function, verb)
+        request: Any
+        if function.kind == "workflow":
+            request = starting.workflow_start(self._connection, function, args, kwargs)
+            id = request.workflow_id
+        else:
+            request = starting.activity_start(self.namespace, function, args, kwargs)
+            id = request.activity_id
+        if (spans := tracing.spans()) and verb != "schedule":
+            spans.note_start(request.header, function.kind, function.name, id)
+        return request, Handle(self._connection, id, None, function.signature.result, function.kind)
+
+    @overload
+    def handle(
+        self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: type[R]
+    ) -> Handle[R]: ...
+    @overload
+    def handle(
+        self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: Any = Any
+    ) -> Handle[Any]: ...
+    def handle(
+        self, id: str, *, run_id: str | None = None, kind: Kind | None = None, returns: Any = Any
+    ) -> Handle[Any]:
+        """Work that was started earlier, by any program. `kind` is for an id that both have."""
+        decode = values.decoder(returns, f"the result of {check_name('the id', id)}")
+        return Handle(self._connection, id, run_id, decode, _checked(kind))
+
+    def completion(
+        self,
+        token: bytes | str | None = None,
+        *,
+        id: str | None = None,
+        workflow_id: str | None = None,
+    ) -> Completion:
+        """One attempt by its task token, or whichever attempt of an id is running.
+
+        With `workflow_id`, the id is that of one of the workflow's activities.
+        """
+        if (token is None) == (id is None):
+            raise TypeError("completion() takes either a task token or id=...")
+        if workflow_id is not None:
+            if id is None:
+                raise TypeError("workflow_id goes with id=..., since a token names its workflow")
+            check_name("workflow id", workflow_id)  # an empty one would mean a standalone activity
+        raw = token.encode() if isinstance(token, str) else token
+        return Completion(self._connection, raw, id or "", workflow_id=workflow_id or "")
+
+    async def list(self, filter: str = "", *, kind: Kind | None = None) -> AsyncIterator[Summary]:
+        """Open executions first, newest first; then closed ones, latest first."""
+        refuse_client()
+        token = b""
+        while True:
+            request = messages.ListExecutions(self.namespace, filter, token, kind=_checked(kind))
+            page: messages.Executions = await self._connection.call(request)
+            for entry in page.entries:
+                yield Summary.of(entry)
+            if not (token := page.next_page_token):
+                return
+
+    async def count(self, filter: str = "", *, kind: Kind | None = None) -> int:
+        refuse_client()
+        request = messages.CountExecutions(self.namespace, filter, _checked(kind))
+        counts: messages.Counts = await self._connection.call(request)
+        return sum(counts.by_status.values())
+
+    async def schedule(
+        self, when: Schedule, function: Function[P, Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> ScheduleHandle:
+        """Start it at the schedule's times. This replaces a schedule that has the same id."""
+        if not isinstance(when, Schedule):
+            raise TypeError('schedule() takes a Schedule first: schedule(Schedule("id", ...), f)')
+        request, _ = self._prepare("schedule", function, args, kwargs)
+        handle = self.schedule_handle(when.id)
+        await handle._define(when, action_for(request, function.given.get("id") or when.id))
+        return handle
+
+    def schedule_handle(self, id: str) -> ScheduleHandle:
+        return ScheduleHandle(self._connection, check_name("the schedule's id", id))
+
+    def schedules(self, filter: str = "") -> AsyncIterator[ScheduleSummary]:
+        return list_schedules(self._connection, filter)
+
+    async def limit_queue(self, queue: str = DEFAULT_QUEUE, *, per_second: float | None) -> None:
+        """Limit how many attempts a second start from a queue, over all workers. None lifts it."""
+        request = api.UpdateTaskQueueConfigRequest(
+            namespace=self.namespace,
+            identity=self._connection.identity,
+            task_queue=queue,
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+        )
+        request.update_queue_rate_limit.SetInParent()
+        if per_second is not None:
+            request.update_queue_rate_limit.rate_limit.requests_per_second = per_second
+        await self._connection.call(request)
+
+    async def set_retention(self, period: Duration | None) -> None:
+        """Remove this namespace's executions that long after they close. None keeps them."""
+        request = api.UpdateNamespaceRequest(namespace=self.namespace)
+        span = 0 if period is None else to_span(period, "period")
+        request.config.workflow_execution_retention_ttl.FromMicroseconds(span)
+        await self._connection.call(request)
+
+    async def limits(self) -> Sequence[LimitInfo]:
+        reply = await self._connection.call(ListLimits(self.namespace))
+        return [LimitInfo.of(state) for state in reply.entries]
+
+    async def set_limit(
+        self,
+        name: str,
+        *,
+        concurrent: int | None = None,
+        rate: int | None = None,
+        per: Duration = 1,
+    ) -> None:
+        """Override the code's limit of this name, or limit the activity type of this name."""
+        if concurrent is None and rate is None:
+            raise TypeError("set_limit() needs concurrent=, rate= or both; see also clear_limit()")
+        seconds = to_span(per, "per") / SECOND
+        await self._connection.call(SetLimit(self.namespace, name, concurrent, rate, seconds))
+
+    async def clear_limit(self, name: str) -> None:
+        """Undo `set_limit`, so that the code's limit applies again, if it has one."""
+        await self._connection.call(SetLimit(self.namespace, name))
+
+    async def add_search_attribute(self, name: str, type: labels.AttributeType) -> None:
+        """Define one, unless this namespace has it, for starts to carry and filters to test."""
+        defined = {name: labels.indexed_type(type)}
+        await self._connection.call(
+            AddSearchAttributesRequest(namespace=self.namespace, search_attributes=defined)
+        )
+
+    async def create_namespace(self) -> None:
+        """Create this client's namespace, unless it exists."""
+        try:
+            await self._connection.call(api.RegisterNamespaceRequest(namespace=self.namespace))
+        except AlreadyExists:
+            return
+
+
+def _checked(kind: Kind | None) -> Kind | None:
+    if kind is not None:
+        options.check({"kind": kind}, ["kind"])
+    return kind
+
+
+def _existing_run(function: Function[..., Any], id: str, refusal: Exception) -> str:
+    """The run that a refused start makes do with. If there is none, this raises the refusal."""
+    if not isinstance(refusal, AlreadyExists):
+        refusal.add_note(f"{function.name} may have started all the same, with the id {id}.")
+    elif function.given.get("if_exists", "fail") == "fail":
+        refusal.add_note('To wait for that run instead, pass the option if_exists="attach".')
+    else:
+        return str(getattr(refusal.detail, "run_id", ""))
+    raise refusal

@@ -1,0 +1,145 @@
+"""What each kind of batch operation does to one execution: the request that it stands for."""
+
+import uuid
+from typing import Any, NamedTuple
+
+from temporalio.api.enums.v1 import BatchOperationType, EventType, ExecutionType, ResetType
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.core import limits
+from perdure.core.errors import InvalidArgument, Unimplemented, WrongState
+from perdure.core.workflow import events, history, starting
+from perdure.engine import Batch
+from perdure.service import lookup
+from perdure.service.executions import plan
+from perdure.service.listing import ACTIVITIES, WORKFLOWS
+from perdure.service.nested import perform
+
+_MOST_LISTED = 10_000
+
+
+class _Kind(NamedTuple):
+    type: str  # the end of its BatchOperationType's name
+    request: Any
+    only_open: bool = True
+
+
+_OF_WORKFLOWS = {
+    "termination_operation": _Kind("TERMINATE", api.TerminateWorkflowExecutionRequest),
+    "cancellation_operation": _Kind("CANCEL", api.RequestCancelWorkflowExecutionRequest),
+    "signal_operation": _Kind("SIGNAL", api.SignalWorkflowExecutionRequest),
+    "deletion_operation": _Kind("DELETE", api.DeleteWorkflowExecutionRequest, False),
+    "reset_operation": _Kind("RESET", api.ResetWorkflowExecutionRequest, False),
+    "unpause_activities_operation": _Kind("UNPAUSE_ACTIVITY", api.UnpauseActivityRequest),
+    "reset_activities_operation": _Kind("RESET_ACTIVITY", api.ResetActivityRequest),
+    "update_activity_options_operation": _Kind(
+        "UPDATE_ACTIVITY_OPTIONS", api.UpdateActivityOptionsRequest
+    ),
+}
+_OF_ACTIVITIES = {
+    "terminate_activities_operation": _Kind(
+        "TERMINATE_ACTIVITY", api.TerminateActivityExecutionRequest
+    ),
+    "cancel_activities_operation": _Kind(
+        "CANCEL_ACTIVITY", api.RequestCancelActivityExecutionRequest
+    ),
+    "delete_activities_operation": _Kind(
+        "DELETE_ACTIVITY", api.DeleteActivityExecutionRequest, False
+    ),
+}
+_RENAMED = {"signal_name": "signal", "unpause_all": "match_all"}
+
+
+class Action:
+    def __init__(self, order: api.StartBatchOperationRequest) -> None:
+        name = order.WhichOneof("operation")
+        if name is None:
+            raise InvalidArgument("a batch needs an operation")
+        kind = _OF_WORKFLOWS.get(name) or _OF_ACTIVITIES.get(name)
+        if kind is None:
+            raise Unimplemented(f"Perdure does not implement a batch's {name}")
+        self.order, self._operation, self._request = order, getattr(order, name), kind.request
+        self.type = BatchOperationType.Value(f"BATCH_OPERATION_TYPE_{kind.type}")
+        self.only_open = kind.only_open
+        self.listing = WORKFLOWS if name in _OF_WORKFLOWS else ACTIVITIES
+        self.execution_type = ExecutionType.Value(f"EXECUTION_TYPE_{self.listing.kind.upper()}")
+        self.identity: str = getattr(self._operation, "identity", "")
+        self._resets = name == "reset_operation"
+
+    def listed(self) -> list[tuple[str, str]]:
+        """The ids and run ids that the order names, each once."""
+        named = [(run.workflow_id, run.run_id) for run in self.order.executions]
+        named += [(run.business_id, run.run_id) for run in self.order.target_executions]
+        return list(dict.fromkeys(named))
+
+    def check(self) -> None:
+        order, listed = self.order, self.listed()
+        if bool(order.visibility_query.strip()) == bool(listed):
+            raise InvalidArgument("a batch takes either a query or a list of executions")
+        if len(listed) > _MOST_LISTED:
+            raise InvalidArgument(f"a batch can list {_MOST_LISTED:,} executions; use a query")
+        if any(run.type not in (0, self.execution_type) for run in order.target_executions):
+            raise InvalidArgument(f"this operation applies only to a {self.listing.kind}")
+        address = lookup.RunAddress if self.listing is WORKFLOWS else lookup.ById
+        for id, run_id in listed:
+            address(order.namespace, id, run_id)
+        limits.check_text("identity", self.identity)
+        plan(self._request_for("any", ""))
+        if self._resets:
+            self._reset_target()
+
+    def apply(self, batch: Batch, id: str, run_id: str) -> None:
+        request = self._request_for(id, run_id)
+        if self._resets:
+            # A filter can match several runs of an id, and those that the reset itself ends.
+            current = starting.current(batch, self.order.namespace, id)
+            if current is not None and current.reset_request_id == request.request_id:
+                return
+            request.workflow_task_finish_event_id = self._reset_point(batch, id, run_id)
+        perform(batch, request)
+
+    def _request_for(self, id: str, run_id: str) -> Any:
+        order, operation = self.order, self._operation
+        execution = {"workflow_id": id, "run_id": run_id}
+        fields: dict[str, Any] = {
+            "namespace": order.namespace,
+            "reason": order.reason,
+            "request_id": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{order.job_id}\0{id}")),
+            "workflow_execution": execution,
+            "execution": execution,
+            "activity_id": id,
+            "run_id": run_id,
+        }
+        for source in (operation, operation.options) if self._resets else (operation,):
+            fields |= events.pick(source, *(field.name for field, _ in source.ListFields()))
+        fields |= {new: fields[old] for new, old in _RENAMED.items() if old in fields}
+        wanted = self._request.DESCRIPTOR.fields_by_name
+        return self._request(**{name: value for name, value in fields.items() if name in wanted})
+
+    def _reset_target(self) -> str:
+        operation = self._operation
+        target: str | None = operation.options.WhichOneof("target")
+        if target == "build_id":
+            raise Unimplemented("Perdure does not implement resetting to a build id")
+        if target is None and operation.reset_type in ResetType.values()[1:]:
+            target = ResetType.Name(operation.reset_type).removeprefix("RESET_TYPE_").lower()
+        if target is None:
+            raise InvalidArgument("a reset needs the workflow task to go back to")
+        return target
+
+    def _reset_point(self, batch: Batch, id: str, run_id: str) -> int:
+        target = self._reset_target()
+        if target == "workflow_task_id":
+            return int(self._operation.options.workflow_task_id)
+        point = 0
+        workflow = lookup.RunAddress(self.order.namespace, id, run_id).find(batch)
+        for event in history.walk(batch, workflow):
+            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
+                point = event.event_id
+                if target == "first_workflow_task":
+                    break
+            elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED:
+                point = point or event.event_id + 1
+        if not point:
+            raise WrongState("the workflow has had no task to go back to")
+        return point

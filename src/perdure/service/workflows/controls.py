@@ -1,0 +1,170 @@
+"""Signal, cancel, terminate, reset and delete a workflow."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from temporalio.api.enums.v1 import ResetReapplyExcludeType, ResetReapplyType
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.core import limits
+from perdure.core.errors import Unimplemented
+from perdure.core.records import Records
+from perdure.core.workflow import cleanup, closing, events, outside, reset, starting, tasks
+from perdure.core.workflow.run import Run
+from perdure.core.workflow.slices import EFFORT_OF_A_SLICE, Sliced, Staging
+from perdure.core.workflow.state import Workflow
+from perdure.engine import Batch, Operation, Step, retention
+from perdure.service.activities.start import check_links
+from perdure.service.lookup import RunAddress
+from perdure.service.workflows.slicing import InSlices
+
+
+def signal_fields(request: Any, input_field: str) -> dict[str, Any]:
+    limits.check_name("signal name", request.signal_name)
+    limits.check_text("identity", request.identity)
+    limits.check_text("request id", request.request_id)
+    check_links(request.links)
+    input = getattr(request, input_field) if request.HasField(input_field) else None
+    limits.check_size("the signal's input", input.ByteSize() if input else 0)
+    limits.check_size("the signal's header", request.header.ByteSize())
+    return {"input": input, **events.pick(request, "signal_name", "identity", "header", "links")}
+
+
+def signal_workflow(request: api.SignalWorkflowExecutionRequest) -> Operation:
+    fields = signal_fields(request, "input")
+    return _change(
+        request,
+        RunAddress.of(request.namespace, request.workflow_execution),
+        lambda run: outside.signal(run, request.request_id, **fields),
+        api.SignalWorkflowExecutionResponse(),
+    )
+
+
+def cancel_workflow(request: api.RequestCancelWorkflowExecutionRequest) -> Operation:
+    fields = {"cause": request.reason, "identity": request.identity, "links": request.links}
+    request_id = limits.check_text("request id", request.request_id)
+    return _change(
+        request,
+        _chain_address(request),
+        lambda run: outside.request_cancel(run, request_id, **fields),
+        api.RequestCancelWorkflowExecutionResponse(),
+    )
+
+
+def terminate_workflow(request: api.TerminateWorkflowExecutionRequest) -> Operation:
+    def terminate(run: Run) -> None:
+        outside.check_open(run.state)
+        details = request.details if request.HasField("details") else None
+        reason = request.reason or "terminated by user via frontend"
+        event = closing.terminate(run, reason, request.identity or "frontend-service", details)
+        event.links.extend(request.links)
+
+    reply = api.TerminateWorkflowExecutionResponse()
+    return _change(request, _chain_address(request), terminate, reply)
+
+
+def reset_sticky_queue(request: api.ResetStickyTaskQueueRequest) -> Operation:
+    address = RunAddress.of(request.namespace, request.execution)
+    return _change(request, address, tasks.leave_sticky_queue, api.ResetStickyTaskQueueResponse())
+
+
+def _chain_address(request: Any) -> RunAddress:
+    limits.check_text("identity", request.identity)
+    limits.check_size("the request", request.ByteSize())
+    check_links(request.links)
+    execution = request.workflow_execution
+    return RunAddress.of(request.namespace, execution, request.first_execution_run_id)
+
+
+def _change(
+    request: Any, address: RunAddress, rule: Callable[[Run], None], reply: Any
+) -> Operation:
+    def step(batch: Batch) -> Any:
+        before = address.find(batch)
+        rule(run := Run(batch, before))
+        if run.state != before:
+            outside.save(run)
+        return reply
+
+    return Operation(step, address.target, request.ByteSize())
+
+
+def reset_workflow(request: api.ResetWorkflowExecutionRequest) -> Operation:
+    address = RunAddress.of(request.namespace, request.workflow_execution)
+    request_id = limits.check_name("request id", request.request_id)
+    limits.check_size("reason", len(request.reason.encode()))
+    if request.post_reset_operations:
+        raise Unimplemented("Perdure does not implement operations after a reset")
+    excluded = {
+        ResetReapplyExcludeType.Name(kind).rpartition("_")[2].lower()
+        for kind in request.reset_reapply_exclude_types
+        if kind in ResetReapplyExcludeType.values()
+    }
+    if request.reset_reapply_type == ResetReapplyType.RESET_REAPPLY_TYPE_NONE:
+        excluded |= {"signal", "update"}
+    elif request.reset_reapply_type == ResetReapplyType.RESET_REAPPLY_TYPE_SIGNAL:
+        excluded.add("update")
+
+    finish_id = request.workflow_task_finish_event_id
+    return replacing(
+        address,
+        request_id,
+        lambda staging, base: reset.reset(
+            staging, base, finish_id, request.reason, request_id, excluded
+        ),
+        lambda run_id: api.ResetWorkflowExecutionResponse(run_id=run_id),
+    )
+
+
+def replacing(
+    address: RunAddress,
+    request_id: str,
+    prepare: Callable[[Staging, Workflow], Sliced[reset.Launch]],
+    reply: Callable[[str], Any],
+) -> Operation:
+    """A call that builds a new run from an old one, once for each request id."""
+
+    def made(records: Records) -> Workflow | None:
+        run = starting.current(records, address.namespace, address.id)
+        return run if run and request_id and run.reset_request_id == request_id else None
+
+    def work(staging: Staging) -> Sliced[Step]:
+        base = address.find(cast(Batch, staging))
+        if run := made(staging):
+            return lambda _: reply(run.run_id)
+        launch = yield from prepare(staging, base)
+
+        def end(batch: Batch) -> Any:
+            if run := made(batch):  # the same call was sent twice, and the other has finished
+                batch.put(retention.remains_of(batch, staging.drafts, batch.now))
+            return reply((run or launch(batch)).run_id)
+
+        return end
+
+    return Operation(InSlices(work), address.target)
+
+
+def delete_workflow(request: api.DeleteWorkflowExecutionRequest) -> Operation:
+    address = RunAddress.of(request.namespace, request.workflow_execution)
+
+    def work(staging: Staging) -> Sliced[Step]:
+        key = address.find(cast(Batch, staging)).key
+
+        def close(records: Records) -> None:
+            if (workflow := records.get(Workflow, key)) and not workflow.closed_at:
+                closing.terminate(run := Run(records, workflow), "Delete workflow execution")
+                run.save()
+
+        def remove(records: Records) -> None:
+            if workflow := records.get(Workflow, key):
+                records.remove_run(workflow)
+
+        staging.do(close)
+        yield from cleanup.finish(staging, key)
+        staging.do(remove)
+        staging.drafts.add(key)
+        while staging.do(lambda batch: retention.remove_some_rows(cast(Batch, batch), key)):
+            yield EFFORT_OF_A_SLICE
+        return lambda _: api.DeleteWorkflowExecutionResponse()
+
+    return Operation(InSlices(work), address.target)

@@ -1,0 +1,3 @@
+from tests.harness import clock, engine, open_engine
+
+__all__ = ["clock", "engine", "open_engine"]
