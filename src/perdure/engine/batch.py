@@ -113,10 +113,14 @@ class Batch:
         """The id's run of the highest generation."""
         name = (kind, namespace, id)
         if name not in self._latest:
-            self.flush()
-            self.preload_latest(kind, namespace, [id])
+            self.expect_latest(kind, namespace, [id])
         key = self._latest[name]
         return self.get(kind, key) if key else None
+
+    def expect_latest(self, kind: type[Record], namespace: str, ids: list[str]) -> None:
+        """One query for ids that `latest` will be asked about."""
+        self.flush()
+        self.preload_latest(kind, namespace, ids)
 
     def preload_latest(self, kind: type[Record], namespace: str, ids: list[str]) -> None:
         found: dict[str, int] = dict(self.store.latest_runs(kind, namespace, ids))

@@ -1,8 +1,10 @@
 """Fires the timers that are due."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
+from msgspec import DecodeError
 from msgspec.structs import replace
 
 from perdure.core.activity import attempts
@@ -46,6 +48,9 @@ def fire(batch: Batch, broken: Broken) -> None:
     due = [t for t in store.timers(now, _MOST_PER_BATCH + len(broken)) if t[1] not in broken]
     for wanted in {kind for kind, _ in due}:
         batch.try_preload(wanted, [key for kind, key in due if kind is wanted])
+    caused = (batch.peek(Effect, key) for kind, key in due[: MOST_CHANGES // 2] if kind is Effect)
+    with suppress(DecodeError):  # it shows when the damaged one is read alone
+        effects.preload(batch, list(filter(None, caused)))
     enough = batch.mark() + MOST_CHANGES
     for kind, key in due:
         if batch.mark() >= enough:

@@ -36,6 +36,6 @@ def test_research(programs):
 
 
 def test_workflows_are_typed_end_to_end(programs):
-    paths = ["tests/workflows/typed_sample.py", *map(str, ROOT.glob("examples/**/*.py"))]
+    paths = ["tests/sdk/workflow/typed_sample.py", *map(str, ROOT.glob("examples/**/*.py"))]
     status, output = programs.run("-m", "mypy", "--strict", *paths, cwd=ROOT)
     assert status == 0, output

@@ -20,6 +20,20 @@ _ALREADY_EXISTS = _NOT_FOUND = 1
 _TOO_MANY_SIGNALS = 3
 
 
+def preload(records: Records, due: list[Effect]) -> None:
+    """What starts of children, and their closes, would otherwise read one at a time."""
+    starts = [one for one in due if not (one.event or one.child or one.parent)]
+    links = [one.source for one in starts] + [one.parent for one in due if one.parent]
+    records.preload(Workflow, {link.key for link in links})
+    records.preload(Child, [Child.key_for(link.key, link.initiated_id) for link in links])
+    ids: dict[str, list[str]] = {}
+    for one in starts:
+        if child := records.get(Child, Child.key_for(one.source.key, one.source.initiated_id)):
+            ids.setdefault(one.namespace, []).append(child.id)
+    for namespace, some in ids.items():
+        records.expect_latest(Workflow, namespace, some)
+
+
 def apply(records: Records, effect: Effect) -> None:
     records.remove(effect)
     event = HistoryEvent.FromString(effect.event)

@@ -190,7 +190,9 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
         return queue, self.priority.level(), task.due_at, self.key, route
 
     def is_hot(self) -> bool:
-        is_busy = self.activities or (self.task is not None and self.task.started_at)
+        is_busy = (
+            self.activities or self.children or (self.task is not None and self.task.started_at)
+        )
         buffered = sum(map(len, self.buffer)) if self.buffer else 0
         return bool(is_busy) and len(self.memo) + buffered < _HOT_BYTES
 

@@ -30,8 +30,8 @@ _HOLDERS = (Payload, Payloads, any_pb2.Any)
 _OWN_MARKERS = (markers.LOCAL_ACTIVITY, markers.PATCH, markers.GENERATORS)
 _OWN_MEMOS = "perdure."
 # The fields of Perdure's own messages that hold an encoded proto.
-_EMBEDDED: dict[tuple[type, str], Any] = {
-    (ActivityInput, "input"): Payloads,
+_EMBEDDED: dict[tuple[type[msgspec.Struct], str], Any] = {
+    (ActivityInput, "payloads"): Payloads,
     (messages.Task, "heartbeat_details"): Payloads,
     (messages.Outcome, "value"): Failure,  # unless it completed
     (Attempt, "failure"): Failure,
@@ -40,6 +40,7 @@ _EMBEDDED: dict[tuple[type, str], Any] = {
     (compact.ActivityCompleted, "result"): Payloads,
     (insight.WorkflowInspection, "failure"): Failure,
 }
+assert all(name in kind.__struct_fields__ for kind, name in _EMBEDDED)
 
 
 class Codec(Protocol):
