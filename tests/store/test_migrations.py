@@ -12,6 +12,8 @@ from pathlib import Path
 import apsw
 import psycopg
 import pytest
+from google.protobuf.json_format import MessageToDict
+from msgspec.structs import replace
 
 from perdure.core.errors import EngineStopped
 from perdure.protocol import messages
@@ -48,25 +50,36 @@ def leave_work(engine):
     engine.start("queued", queue="elsewhere")
 
 
+def without_sizes(flow):
+    """A history that is stored compactly is smaller."""
+    history, description = flow.history(), flow.describe()
+    for event in history:
+        if event.HasField("workflow_task_started_event_attributes"):
+            event.workflow_task_started_event_attributes.ClearField("history_size_bytes")
+    description.workflow_execution_info.ClearField("history_size_bytes")
+    return history, description
+
+
 def what_readers_see(engine):
     flows = [Flow(engine, id) for id in ("closed", "open")]
     jobs = [engine.job(id) for id in ("done", "queued")]
+    step_attempts = engine.call(messages.GetAttempts(NAMESPACE, "1", workflow_id="closed"))
     return (
-        [(flow.history(), flow.describe()) for flow in flows],
+        [without_sizes(flow) for flow in flows],
         [(job.describe(), job.attempts()) for job in jobs],
-        engine.call(messages.GetAttempts(NAMESPACE, "1", workflow_id="closed")),
+        [replace(attempt, key=None) for attempt in step_attempts.entries],
         engine.list(),
     )
 
 
-def load(database, version, monkeypatch):
+def load(database, version, monkeypatch, name=None):
     with monkeypatch.context() as patch:
         patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:version])
         patch.setattr(schema, "FORMAT_VERSION", version)
         opened = database.open()
         opened.begin(True)
     with closing(opened):
-        for table, rows in json.loads(rows_file(version).read_text("utf-8")).items():
+        for table, rows in json.loads(rows_file(name or version).read_text("utf-8")).items():
             for row in rows:
                 values = [bytes.fromhex(v[0]) if isinstance(v, list) else v for v in row.values()]
                 marks = ", ".join(f"?{number}" for number in range(1, len(row) + 1))
@@ -95,6 +108,23 @@ def test_what_a_release_stored_opens_whole(database, open_engine, clock, monkeyp
     flow.step(finish())
     assert flow.last("activity_task_completed").result == payloads("again")
     assert (flow.last("timer_fired").timer_id, flow.status) == ("nap", "COMPLETED")
+
+
+def test_format_2s_strides_become_the_events_that_it_showed(
+    database, open_engine, clock, monkeypatch
+):
+    load(database, 2, monkeypatch, "2_strides")
+    shown = json.loads(rows_file("2_strides_events").read_text("utf-8"))
+    flow = Flow(engine := open_engine())
+    assert [MessageToDict(event) for event in flow.history()] == shown
+
+    [attempt] = engine.call(messages.GetAttempts(NAMESPACE, "2", workflow_id=flow.id)).entries
+    assert attempt.ended_at - attempt.started_at == 250_000
+    clock.advance(60)
+    engine.poll().complete("last")
+    clock.advance(10)  # for which its task waits on the sticky queue
+    flow.step(finish())
+    assert (flow.outline().count("activity_task_completed"), flow.status) == (4, "COMPLETED")
 
 
 @pytest.mark.parametrize("version", range(1, schema.FORMAT_VERSION))
@@ -197,9 +227,11 @@ def test_an_engine_stops_when_the_format_changes_under_it(database, engine):
 
 KILLED_WHILE_MIGRATING = """
 import os, sys
-from perdure.store import open_database, postgres_schema, sqlite_file
+from perdure.store import open_database
+from perdure.store.postgres import migration
+from perdure.store.sqlite import file
 
-for module in (postgres_schema, sqlite_file):
+for module in (migration, file):
     def and_die(*arguments, run=module.run_migrations):
         run(*arguments)
         os.kill(os.getpid(), 9)

@@ -1,4 +1,4 @@
-// What several pages use of the API's messages. Temporal's leave out fields that are empty.
+// What several pages use of Temporal's messages, which leave out fields that are empty.
 
 export type Kind = "activity" | "workflow";
 /** Plain JSON values or, if any of them is not JSON, the long form. */
@@ -6,12 +6,6 @@ export type Payloads = unknown[] | { payloads?: unknown[] };
 
 export const valuesOf = (given?: Payloads) =>
   Array.isArray(given) ? given : (given?.payloads ?? []);
-
-/** Why an open execution is not getting on. */
-export interface Wait {
-  kind: string;
-  text: string;
-}
 
 export interface Failure {
   message?: string;
@@ -32,16 +26,33 @@ export interface RetryPolicy {
   nonRetryableErrorTypes?: string[];
 }
 
-export interface Execution {
-  kind: Kind;
-  id: string;
+export type Timeout =
+  `${"startToClose" | "scheduleToClose" | "scheduleToStart" | "heartbeat"}Timeout`;
+
+export interface ActivityInfo extends Partial<Record<Timeout, string>> {
+  activityId: string;
   runId: string;
-  type: string;
-  queue: string;
+  activityType: { name: string };
   status: string;
-  createdAt: number;
-  closedAt: number;
-  wait: Wait | null;
-  /** Of an activity that is a workflow's step. */
-  workflow: { id: string; runId: string } | null;
+  runState?: string;
+  taskQueue: string;
+  attempt: number;
+  retryPolicy?: RetryPolicy;
+  priority?: { priorityKey?: number };
+  scheduleTime: string;
+  closeTime?: string;
+  expirationTime?: string;
+  lastStartedTime?: string;
+  lastHeartbeatTime?: string;
+  nextAttemptScheduleTime?: string;
+  lastWorkerIdentity?: string;
+  heartbeatDetails?: Payloads;
+  totalHeartbeatCount?: string;
+  searchAttributes?: { indexedFields?: Record<string, unknown> };
+}
+
+export interface DescribeActivityExecutionResponse {
+  info: ActivityInfo;
+  input?: Payloads;
+  outcome?: { result?: Payloads; failure?: Failure; retryState?: string };
 }

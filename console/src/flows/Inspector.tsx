@@ -3,7 +3,7 @@
 import { CircleAlert, CircleCheck, Copy, History, Trash2, TriangleAlert } from "lucide-react";
 import { Link } from "react-router";
 import { usePerdure } from "../api/queries";
-import type { Wait } from "../api/types";
+import type { Wait } from "../api/messages";
 import { capital } from "../lib/format";
 import { quoted } from "../lib/paths";
 import { Status } from "../ui/Badge";

@@ -1,5 +1,6 @@
 // The replies of `perdure.protocol.flows`, and their addresses in the console.
 
+import type { FlowSummary } from "../api/messages";
 import { perdure } from "../api/client";
 import { parseExactly } from "../lib/json";
 import type { Flow } from "./model";
@@ -37,14 +38,7 @@ export interface Catalogue {
   hasFlowWorker: boolean;
 }
 
-export interface Summary {
-  name: string;
-  description: string;
-  revision: number;
-  version: number;
-  isChanged: boolean;
-  updatedAt: number;
-}
+export type Summary = FlowSummary;
 
 export interface Stored {
   summary: Summary;

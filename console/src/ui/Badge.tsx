@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { Wait } from "../api/types";
+import type { Wait } from "../api/messages";
 import { words } from "../lib/format";
 
 export type Tone = "gray" | "blue" | "green" | "amber" | "red" | "violet";

@@ -1,7 +1,7 @@
 import { CirclePause, Clock, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "react-router";
-import type { Wait } from "../api/types";
+import type { Wait } from "../api/messages";
 import { capital } from "../lib/format";
 import { toneOf } from "./Badge";
 import { Notice } from "./States";

@@ -1,4 +1,9 @@
-"""Runs calls in batches: one transaction each, and replies only once it is on disk."""
+"""Runs calls in batches: one transaction each, and replies only once it is on disk.
+
+Calls wait in `lanes`. In each turn the `committer` runs those that wait against one `Batch`, fires
+the `timers` that are due, passes new tasks through `admission`, and lets `dispatch` give them to
+polls. It then commits, and replies. A long poll that has no answer yet stays in `waiting`.
+"""
 
 from perdure.engine import workflows  # noqa: F401 (it registers its wakers)
 from perdure.engine.batch import Batch

@@ -1,4 +1,8 @@
-"""Opens a URL as a transport: an engine in this process, or a stream to a server."""
+"""Opens a URL as a transport: an engine in this process, or a stream to a server.
+
+`embedded` plans each call and hands it to the engine's thread. `remote` sends calls in batches on
+one gRPC `stream`. Both are a `Transport`, so nothing above can tell them apart.
+"""
 
 import os
 import re

@@ -1,4 +1,9 @@
-"""The native SDK. Its public names are those of the `perdure` package."""
+"""The native SDK. Its public names are those of the `perdure` package.
+
+From the top: a `worker` runs functions, a `client` starts and follows them, and `workflow` is what
+workflow code calls and runs in. All three read `definitions`, which the decorators make, and turn
+values into payloads with `converter`. A package imports only those beneath it.
+"""
 
 from perdure.core.errors import (
     AlreadyExists,

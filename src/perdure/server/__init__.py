@@ -1,4 +1,8 @@
-"""The doors that other processes come through."""
+"""The doors that other processes come through.
+
+`unary` serves Temporal's gRPC, `stream` the native SDK, and `http` the console and JSON API. Each
+learns who calls from `authentication`, checks that with `access`, and passes the request on.
+"""
 
 from perdure.server.addresses import CannotListen
 from perdure.server.server import Server

@@ -1,4 +1,9 @@
-"""Records in and out of the database. No lifecycle rules."""
+"""Records in and out of the database. No lifecycle rules.
+
+`tables` says which row holds a record. `store` compares each record before and after a batch, and
+writes the difference, with its rows in the timer, queue and lease indexes. `sqlite` and `postgres`
+each give it a `Database`. `reader` and `survey` answer lists and counts.
+"""
 
 from perdure.store.database import Database
 from perdure.store.reader import Listed, Reader

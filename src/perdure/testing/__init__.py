@@ -1,4 +1,8 @@
-"""Tests on the real engine, in memory and with a clock that skips idle time."""
+"""Tests on the real engine, in memory and with a clock that skips idle time.
+
+An `Environment` is a client on a `skipping` engine, whose clock jumps to the next timer whenever
+nothing can run. Its workers are real ones, which a test can crash or give stand-in functions.
+"""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -223,3 +223,39 @@ async def test_a_worker_that_stops_in_a_chain_costs_no_attempt(client):
         assert await handle == 300
     started = await events(handle, "activity_task_started")
     assert {event.activity_task_started_event_attributes.attempt for event in started} == {1}
+
+
+@perdure.activity(
+    heartbeat=30, limit=perdure.Limit(concurrent=5), retry=perdure.Retry(initial=0.01)
+)
+async def guarded(number: int) -> int:
+    perdure.context().heartbeat(number)
+    if perdure.context().info.attempt == 1:
+        raise OSError("once")
+    return number + 1
+
+
+@perdure.workflow
+async def shaped(shape: str) -> int:
+    if shape == "fan-out":
+        return sum(await asyncio.gather(*(perdure.run(add_one, 0) for _ in range(4))))
+    number = 0
+    async with asyncio.timeout(600):
+        for turn in range(4):
+            if shape == "signalled":
+                await go.receive()
+            step = guarded.options(id=f"step {turn}", summary="one more")
+            number = await perdure.run(step if shape == "guarded" else add_one, number)
+    return number
+
+
+@pytest.mark.parametrize("shape", ["fan-out", "guarded", "signalled"])
+async def test_steps_of_every_shape_run_ahead(client, steps, shape):
+    signals = 4 if shape == "signalled" else 0
+    handle = await client.start(shaped, shape)
+    for _ in range(signals):
+        await handle.signal(go)
+    async with working(client, shaped, guarded):
+        assert await handle == 4
+    assert steps == [True] * (len(steps) if shape == "fan-out" else 4) and steps
+    perdure.replay(await handle.history(), [shaped])

@@ -1,5 +1,6 @@
 import { Link, useNavigate } from "react-router";
-import type { ActivityInfo, ActivityInspection } from "../../api/insight";
+import type { ActivityInspection } from "../../api/messages";
+import type { ActivityInfo } from "../../api/types";
 import { usePerdure } from "../../api/queries";
 import { valuesOf } from "../../api/types";
 import { count, enumWords, plural, spanMillis } from "../../lib/format";

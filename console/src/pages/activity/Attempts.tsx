@@ -1,6 +1,7 @@
 import { Check, ChevronRight, Hourglass, LoaderCircle, X } from "lucide-react";
 import { Fragment, useState } from "react";
-import type { ActivityInfo, Attempt } from "../../api/insight";
+import type { Attempt } from "../../api/messages";
+import type { ActivityInfo } from "../../api/types";
 import { count, plural } from "../../lib/format";
 import { FailureView, headline } from "../../ui/Failure";
 import { Facts } from "../../ui/Page";

@@ -12,7 +12,7 @@ import {
 } from "lucide-react";
 import type { NavigateFunction } from "react-router";
 import { identity, perdure, temporal } from "../../api/client";
-import type { ActivityInspection } from "../../api/insight";
+import type { ActivityInspection } from "../../api/messages";
 import type { Action } from "../../ui/Actions";
 import { type Answers, argumentsField, reasonField } from "../../ui/Form";
 import { runAgainAction } from "../list/start";

@@ -1,6 +1,6 @@
 // The fields of "Edit options".
 
-import type { ActivityInfo, Timeout } from "../../api/insight";
+import type { ActivityInfo, Timeout } from "../../api/types";
 import { spanMillis } from "../../lib/format";
 import { exactDuration } from "../../lib/quantities";
 import { type Answers, durationField, type Fields, numberField } from "../../ui/Form";

@@ -12,7 +12,8 @@ import {
 import type { NavigateFunction } from "react-router";
 import { identity, perdure, temporal } from "../../api/client";
 import { usePerdure } from "../../api/queries";
-import type { Execution, Kind } from "../../api/types";
+import type { Execution } from "../../api/messages";
+import type { Kind } from "../../api/types";
 import { plural } from "../../lib/format";
 import type { Action } from "../../ui/Actions";
 import { Code } from "../../ui/Code";

@@ -2,7 +2,7 @@
 // page does.
 
 import { ApiError, perdure } from "../../api/client";
-import type { Execution } from "../../api/types";
+import type { Execution } from "../../api/messages";
 import { count } from "../../lib/format";
 import { toast } from "../../ui/Toasts";
 import { countOf, type Counts } from "../list/filters";

@@ -1,5 +1,5 @@
 import { Gauge } from "lucide-react";
-import type { Health } from "../../api/insight";
+import type { Health } from "../../api/messages";
 import { usePerdure } from "../../api/queries";
 import { count } from "../../lib/format";
 import { Actions } from "../../ui/Actions";

@@ -1,27 +1,14 @@
 import { Eraser, PenLine, Plus } from "lucide-react";
 import { perdure } from "../../api/client";
+import type { LimitState } from "../../api/messages";
 import { count } from "../../lib/format";
 import { exactDuration } from "../../lib/quantities";
 import type { Action } from "../../ui/Actions";
 import { type Answers, durationField, type Fields, numberField } from "../../ui/Form";
 
-export interface Load {
-  running: number;
-  waiting: number;
-}
-
-interface Rule {
-  concurrent: number | null;
-  rate: number | null;
-  perSeconds: number;
-}
-
-/** `LimitState` in perdure.protocol.limits. */
-export interface Limit extends Load, Rule {
-  name: string;
-  setByOperator: boolean;
-  busiestKeys: (Load & { key: string })[];
-}
+export type Limit = LimitState;
+export type Load = Pick<Limit, "running" | "waiting">;
+type Rule = Pick<Limit, "concurrent" | "rate" | "perSeconds">;
 
 const ruleFields = (limit?: Limit): Fields => ({
   concurrent: numberField("Most at once", limit?.concurrent, {

@@ -1,5 +1,5 @@
 import { Link } from "react-router";
-import type { Execution } from "../../api/types";
+import type { Execution } from "../../api/messages";
 import { capital } from "../../lib/format";
 import { activityPath, executionPath, quoted, typeFilter } from "../../lib/paths";
 import { Status } from "../../ui/Badge";

@@ -1,9 +1,9 @@
 import { Inbox, ListFilter, X } from "lucide-react";
 import { useRef, useState } from "react";
 import { useNavigate } from "react-router";
-import type { Health } from "../../api/insight";
+import type { Execution, Health } from "../../api/messages";
+import type { Kind } from "../../api/types";
 import { usePerdure, useStaleness, useTemporal } from "../../api/queries";
-import type { Execution, Kind } from "../../api/types";
 import { compact, plural } from "../../lib/format";
 import { useKeys } from "../../lib/keys";
 import { useParams } from "../../lib/params";

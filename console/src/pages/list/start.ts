@@ -1,7 +1,7 @@
 import { Play } from "lucide-react";
 import type { NavigateFunction } from "react-router";
 import { identity, namespace, perdure, stored, temporal } from "../../api/client";
-import type { QueueHealth } from "../../api/insight";
+import type { QueueHealth } from "../../api/messages";
 import type { Kind, Payloads, RetryPolicy } from "../../api/types";
 import { executionPath } from "../../lib/paths";
 import type { Action } from "../../ui/Actions";

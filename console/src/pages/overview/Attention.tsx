@@ -12,7 +12,7 @@ import {
   TriangleAlert,
 } from "lucide-react";
 import { Link, useNavigate } from "react-router";
-import type { Example, Problem } from "../../api/insight";
+import type { Example, Problem } from "../../api/messages";
 import { capital, count, plural } from "../../lib/format";
 import { activityPath, listPath, quoted, typeFilter, workflowPath } from "../../lib/paths";
 import { Actions } from "../../ui/Actions";

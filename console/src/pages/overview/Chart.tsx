@@ -1,6 +1,6 @@
 import { useState } from "react";
 import { Link } from "react-router";
-import type { Trend, Trends } from "../../api/insight";
+import type { Trend, Trends } from "../../api/messages";
 import type { Kind } from "../../api/types";
 import { compact, count, duration, millis } from "../../lib/format";
 import type { Tone } from "../../ui/Badge";

@@ -1,4 +1,4 @@
-import type { Health, Trends } from "../../api/insight";
+import type { Health, Trends } from "../../api/messages";
 import { usePerdure } from "../../api/queries";
 import { compact, count, plural } from "../../lib/format";
 import { useParams } from "../../lib/params";

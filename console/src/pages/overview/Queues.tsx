@@ -1,7 +1,7 @@
 import { Server } from "lucide-react";
 import { Link } from "react-router";
 import { namespace } from "../../api/client";
-import type { QueueHealth } from "../../api/insight";
+import type { QueueHealth } from "../../api/messages";
 import { useAccess } from "../../api/queries";
 import { count, plural } from "../../lib/format";
 import { listPath, quoted } from "../../lib/paths";

@@ -1,6 +1,6 @@
 import { CalendarClock } from "lucide-react";
 import { Link, useNavigate } from "react-router";
-import type { Health } from "../../api/insight";
+import type { Health } from "../../api/messages";
 import { usePerdure, useTemporal } from "../../api/queries";
 import { useParams } from "../../lib/params";
 import { schedulePath } from "../../lib/paths";

@@ -3,7 +3,7 @@
 import { PenLine, Plus } from "lucide-react";
 import type { NavigateFunction } from "react-router";
 import { identity, stored, temporal } from "../../api/client";
-import type { QueueHealth } from "../../api/insight";
+import type { QueueHealth } from "../../api/messages";
 import type { Kind, Payloads } from "../../api/types";
 import { spanMillis } from "../../lib/format";
 import { schedulePath } from "../../lib/paths";

@@ -1,4 +1,4 @@
-import type { WorkflowInspection } from "../../api/insight";
+import type { WorkflowInspection } from "../../api/messages";
 import { capital, plural } from "../../lib/format";
 import { Notice } from "../../ui/States";
 

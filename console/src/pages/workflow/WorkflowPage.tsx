@@ -1,6 +1,6 @@
 import { useMemo } from "react";
 import { Link, Navigate, useNavigate } from "react-router";
-import type { WorkflowInspection } from "../../api/insight";
+import type { WorkflowInspection } from "../../api/messages";
 import { usePerdure, useTemporal } from "../../api/queries";
 import { count, enumWords, millis } from "../../lib/format";
 import { useParams } from "../../lib/params";

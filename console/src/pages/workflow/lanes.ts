@@ -1,6 +1,6 @@
 // From events and attempt logs to the timeline's lanes: one a step, with a segment an attempt.
 
-import type { Notes, Step, WorkflowInspection } from "../../api/insight";
+import type { Notes, Step, WorkflowInspection } from "../../api/messages";
 import { type Failure, type Payloads, valuesOf } from "../../api/types";
 import { duration, millis, spanMillis, words } from "../../lib/format";
 import { type Tone, toneOf } from "../../ui/Badge";

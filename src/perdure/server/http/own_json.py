@@ -20,7 +20,7 @@ from perdure.protocol import messages
 from perdure.server.http import proto_json
 
 # A field of bytes with one of these names holds an encoded message. Others are shown as base64.
-_ENCODED: dict[str, type[Proto]] = {
+ENCODED: dict[str, type[Proto]] = {
     "details": Payloads,
     "failure": Failure,
     "header": Header,
@@ -28,6 +28,7 @@ _ENCODED: dict[str, type[Proto]] = {
     "input": Payloads,
     "last_failure": Failure,
     "memo": Memo,
+    "payloads": Payloads,
     "result": Payloads,
     "search_attributes": SearchAttributes,
     "user_metadata": UserMetadata,
@@ -41,7 +42,7 @@ def to_json(value: Any, shorthand: bool) -> Any:
             return proto_json.to_json(value, shorthand)
         case Struct():
             return {
-                _camel(name): to_json(_decoded(value, name), shorthand)
+                camel(name): to_json(_decoded(value, name), shorthand)
                 for name in value.__struct_fields__
             }
         case Enum():
@@ -56,7 +57,7 @@ def to_json(value: Any, shorthand: bool) -> Any:
 
 
 def _decoded(owner: Struct, name: str) -> Any:
-    value, kind = getattr(owner, name), _ENCODED.get(name)
+    value, kind = getattr(owner, name), ENCODED.get(name)
     if isinstance(owner, messages.Outcome) and name == "value" and value is not None:
         return (Payloads if owner.status == "Completed" else Failure).FromString(value)
     if kind is None or not isinstance(value, bytes):
@@ -92,13 +93,13 @@ def _read_struct(kind: type[Struct], raw: Raw, parser: proto_json.Parser) -> Str
     fields, values = _fields(kind), {}
     for name, value in proto_json.read_object(raw).items():
         if (field := fields.get(name)) is None:
-            known = ", ".join(map(_camel, kind.__struct_fields__))
+            known = ", ".join(map(camel, kind.__struct_fields__))
             raise InvalidArgument(f"{kind.__name__} has no field {name[:100]!r}; it has {known}")
         if value == proto_json.NULL:
             continue
         try:
-            if field.name in _ENCODED and field.type in (bytes, bytes | None):
-                inner = from_json(_ENCODED[field.name], value, parser)
+            if field.name in ENCODED and field.type in (bytes, bytes | None):
+                inner = from_json(ENCODED[field.name], value, parser)
                 values[field.name] = inner.SerializeToString()
             else:
                 values[field.name] = from_json(field.type, value, parser)
@@ -106,16 +107,16 @@ def _read_struct(kind: type[Struct], raw: Raw, parser: proto_json.Parser) -> Str
             raise InvalidArgument(f"{name}: {error}") from None
     for field in fields.values():
         if field.required and field.name not in values:
-            raise InvalidArgument(f"{_camel(field.name)} is required")
+            raise InvalidArgument(f"{camel(field.name)} is required")
     return kind(**values)
 
 
 @functools.cache
 def _fields(kind: type[Struct]) -> dict[str, msgspec.structs.FieldInfo]:
     fields = msgspec.structs.fields(kind)
-    return {name: field for field in fields for name in (field.name, _camel(field.name))}
+    return {name: field for field in fields for name in (field.name, camel(field.name))}
 
 
 @functools.cache
-def _camel(name: str) -> str:
+def camel(name: str) -> str:
     return re.sub(r"_(.)", lambda match: match[1].upper(), name)
