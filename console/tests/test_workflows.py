@@ -70,7 +70,8 @@ def test_a_failing_step_is_found_from_the_overview_and_retried(page, client, tmp
 def test_a_blocked_workflow_shows_its_bug_and_is_terminated(page, client):
     client.start(jobs.buggy.options(id="buggy-1"))
     page.goto("/")
-    expect(card(page, "Queues").locator("tr").filter(has_text="Workflows")).to_have_count(1)
+    expect(card(page, "Queues")).to_contain_text("Workflows")
+    expect(card(page, "Queues")).not_to_contain_text("sticky")
     card(page, "Needs attention").get_by_text("KeyError: 'missing'").click()
     page.get_by_role("link", name="buggy-1").click()
     expect_status(page, "Blocked")

@@ -159,3 +159,13 @@ async def test_any_exception_fails_its_attempt_and_frees_the_slot(embedded, make
         for _ in range(2):
             with pytest.raises(perdure.Failed):
                 await embedded.run(locally if way == "local" else job)
+
+
+async def test_a_remote_traceback_has_none_of_the_sdks_frames(embedded):
+    @perdure.activity(retry=perdure.Retry(max_attempts=1))
+    async def stumble() -> None:
+        raise OSError("no")
+
+    with pytest.raises(perdure.Failed) as caught:
+        await run(embedded, stumble)
+    assert "in stumble" in caught.value.traceback and "attempt.py" not in caught.value.traceback

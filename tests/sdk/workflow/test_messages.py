@@ -173,3 +173,27 @@ async def test_the_sync_client_does_the_same(embedded_place):
 
     async with embedded_place.connect() as client, working(client, basket):
         assert await asyncio.to_thread(shop) == ((["kiwi"], 2), 1)
+
+
+async def test_a_reset_keeps_the_order_of_signals_and_updates(client, cache):
+    note, count = perdure.Signal[str]("note"), perdure.Update[str, int]("count")
+
+    @perdure.workflow
+    async def diary() -> list[str]:
+        seen = []
+        count.handle(lambda text: seen.append(text) or len(seen))
+        while (text := await note.receive()) != "stop":
+            seen.append(text)
+        return seen
+
+    async with working(client, diary, cache=cache):
+        handle = await client.start(diary)
+        for turn in "123":
+            await handle.signal(note, f"signal {turn}")
+            await handle.update(count, f"update {turn}")
+        await handle.signal(note, "stop")
+        first = await handle
+        await handle.reset()
+        again = client.handle(handle.id)
+        assert await again == first and len(first) == 6
+    perdure.replay(await again.history(), [diary])

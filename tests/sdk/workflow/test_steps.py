@@ -254,3 +254,14 @@ async def test_a_workflows_activity_can_be_operated(embedded):
         await activity.update_options(retry=AT_ONCE)
         await activity.unpause()
         assert await handle == await activity == "synced"
+
+
+async def test_a_step_id_that_is_used_twice_means_the_later_step(client):
+    @perdure.workflow
+    async def twice() -> None:
+        for number in (1, 2):
+            await perdure.run(add_one.options(id="x"), number)
+
+    async with working(client, twice):
+        await (handle := await client.start(twice))
+    assert await handle.activity("x") == 3

@@ -172,10 +172,14 @@ class Outside:
         raise NotFound(f"{self.id} has no open activity {id!r}; closed ones are in its history")
 
     async def activity_result(self, id: str) -> Payloads:
-        """From history, where it stays after the activity has closed."""
-        name, scheduled_id, attempt = "", 0, 1
-        async for page in history.pages(self._connection, self._execution, wait_new_event=True):
+        """From history, where it stays after the activity closes. An id means its latest use."""
+        name, scheduled_id, attempt, latest_id = "", 0, 1, 0
+        async for page in history.pages(self._connection, self._execution):
             for event in page:
+                if event.activity_task_scheduled_event_attributes.activity_id == id:
+                    latest_id = event.event_id
+        async for page in history.pages(self._connection, self._execution, wait_new_event=True):
+            for event in (one for one in page if one.event_id >= latest_id):
                 field = event.WhichOneof("attributes") or "event_id"
                 about = getattr(event, field)
                 if field == "activity_task_scheduled_event_attributes" and about.activity_id == id:

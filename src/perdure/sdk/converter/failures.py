@@ -1,7 +1,6 @@
 """Exceptions as Temporal's failures, and back."""
 
 import itertools
-import os
 import traceback
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -25,8 +24,8 @@ from perdure.sdk.errors import (
     TimedOut,
     Unreadable,
 )
+from perdure.sdk.event_loop import sites
 
-_SDK_FOLDER = os.path.dirname(__file__)
 _SOURCE = "PerdureSDK"
 _MOST_CAUSES = 8
 _MOST_CHARACTERS = 20_000
@@ -75,7 +74,7 @@ def to_failure(
 
 def _stack(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    lines = traceback.format_list([f for f in frames if not f.filename.startswith(_SDK_FOLDER)])
+    lines = traceback.format_list([f for f in frames if not f.filename.startswith(sites.SDK)])
     if isinstance(error, BaseExceptionGroup):
         lines += [line for inner in error.exceptions for line in traceback.format_exception(inner)]
     return "".join(lines)

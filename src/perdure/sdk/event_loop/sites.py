@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 Site: TypeAlias = tuple[str, int] | None
 
-_SDK = os.path.dirname(os.path.dirname(__file__))
-LIBRARIES = (_SDK, "<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
-_LOOP = os.path.join(_SDK, "workflow", "run.py")
+SDK = os.path.dirname(os.path.dirname(__file__))
+LIBRARIES = (SDK, "<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+_LOOP = os.path.join(SDK, "workflow", "run.py")
 
 
 def workflow_frames(frame: FrameType | None) -> list[FrameType]:
@@ -30,7 +30,7 @@ def caller(frame: FrameType | None = None) -> Site:
     frames = workflow_frames(frame or sys._getframe(1))
     own = [f for f in frames if not f.f_code.co_filename.startswith(LIBRARIES)]
     # An application can be installed among the libraries.
-    found = own or [f for f in reversed(frames) if not f.f_code.co_filename.startswith(_SDK)]
+    found = own or [f for f in reversed(frames) if not f.f_code.co_filename.startswith(SDK)]
     return (found[0].f_code.co_filename, found[0].f_lineno) if found else None
 
 
@@ -38,7 +38,7 @@ def waits_of(task: Any) -> list[tuple[FrameType, int]]:
     """From the outermost in."""
     frames, waiting = [], task.get_coro()
     while frame := getattr(waiting, "cr_frame", None):
-        if not frame.f_code.co_filename.startswith(_SDK):
+        if not frame.f_code.co_filename.startswith(SDK):
             frames.append((frame, frame.f_lineno))
         waiting = waiting.cr_await
     return frames

@@ -90,7 +90,7 @@ def _task_failed(run: Run, failed: Any) -> None:
 
 
 def _admitted(run: Run, admitted: Any) -> None:
-    run.inbox.admitted[admitted.request.meta.update_id] = admitted.request
+    run.inbox.admit(admitted.request)
 
 
 def _notice_answered(name: str, *, failed: bool) -> None:

@@ -19,6 +19,7 @@ from perdure.sdk.converter import failures, values
 from perdure.sdk.definitions.signature import Signature
 from perdure.sdk.errors import Fail
 from perdure.sdk.event_loop import sites
+from perdure.sdk.event_loop.rules import Rules
 from perdure.sdk.workflow import endings
 from perdure.sdk.workflow.signals import Signals
 from perdure.sdk.workflow.state import RunState
@@ -36,6 +37,7 @@ class Inbox(Signals):
         self.queries: dict[str, Callable[..., Any]] = {}
         self.updates: dict[str, UpdateHandler] = {}
         self.admitted: dict[str, update.Request] = {}  # by a reset, and not yet accepted
+        self.recorded_acceptances: set[str] = set()  # by the task that is being replayed
         self.messages: list[Message] = []
         self.running_updates = 0
 
@@ -58,6 +60,17 @@ class Inbox(Signals):
             return work(*args)
         finally:
             self._run.is_read_only = False
+
+    def admit(self, request: update.Request) -> None:
+        """A reset has sent it again. It keeps its place among the signals, if it has a handler."""
+        run, id = self._run, request.meta.update_id
+        if run.rules is not Rules.ORDERED or run.closing or request.input.name not in self.updates:
+            self.admitted[id] = request
+        elif not run.is_replaying:
+            self.offer(request, f"{id}/request", run.task_id - 1)
+        elif id in self.recorded_acceptances:
+            self.recorded_acceptances.remove(id)
+            self.accept(request)
 
     def offer(self, request: update.Request, message_id: str, event_id: int) -> None:
         """A new update, which the workflow may refuse."""

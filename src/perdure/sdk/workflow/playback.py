@@ -124,8 +124,9 @@ def _replay_task(run: Run, flags: Sequence[int], commands: Iterable[Event]) -> N
 
 
 def _replay_code(run: Run, accepted: list[Any], marked: list[HistoryEvent]) -> None:
+    unmet = run.inbox.recorded_acceptances = {update.protocol_instance_id for update in accepted}
     _see_news(run)
-    for update in accepted:
+    for update in (one for one in accepted if one.protocol_instance_id in unmet):
         admitted = run.inbox.admitted.get(update.protocol_instance_id)
         run.inbox.accept(admitted or update.accepted_request)
         run.settle()
