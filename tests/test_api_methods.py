@@ -20,18 +20,20 @@ The others answer `UNIMPLEMENTED`, as does a request for something in the last c
 | Service | Method | Served | Except for |
 |---|---|---|---|
 """
-_STARTS = "A versioning override; time skipping"
+_STARTS = "A one-time versioning override; time skipping"
 _SCHEDULES = "`timezone_data`; time skipping"
 EXCEPTIONS = {
     "CreateSchedule": _SCHEDULES,
     "ExecuteMultiOperation": _STARTS,
     "ResetWorkflowExecution": "Operations after the reset",
+    "SetWorkerDeploymentRampingVersion": "A ramp to unversioned workers",
     "SignalWithStartWorkflowExecution": _STARTS,
     "StartBatchOperation": "See [batch operations](command-line.md#batch-operations)",
     "StartWorkflowExecution": _STARTS,
     "UpdateNamespace": "Promoting or deprecating it",
     "UpdateSchedule": _SCHEDULES,
     "UpdateTaskQueueConfig": "Settings other than the queue's rate limit",
+    "UpdateWorkflowExecutionOptions": "Options other than the versioning override",
 }
 
 

@@ -2,7 +2,7 @@
 
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core.activity.state import ACTIVITY_QUEUE
+from perdure.core.record import ACTIVITY_QUEUE
 from perdure.protocol import messages
 from tests.harness import NAMESPACE, QUEUE
 

@@ -8,7 +8,7 @@ from temporalio.api.common.v1 import Header, Payload, Priority
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import routes
-from perdure.core.activity.state import ACTIVITY_QUEUE
+from perdure.core.record import ACTIVITY_QUEUE
 from perdure.protocol import insight, messages
 from perdure.protocol.workflows import PollWorkflows
 from perdure.store import Store

@@ -41,6 +41,8 @@ _COMMANDS = {
     "workflow": ("workflow:app", "Start, find, inspect and steer workflows."),
     "schedule": ("schedule:app", "Start workflows and activities at set times."),
     "flow": ("flow:app", "Design, check, compile, publish and run flows."),
+    "build": ("build:app", "See, promote, roll back and wait for versions of the code."),
+    "workers": ("build:workers", "List the workers that are alive."),
     "queue": ("queue:app", "See backlogs and workers, and limit a queue's rate."),
     "limit": ("limit:app", "See and change the limits that hold across all workers."),
     "namespace": ("namespace:app", "Create, list and edit namespaces."),

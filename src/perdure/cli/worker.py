@@ -20,6 +20,7 @@ log = logging.getLogger("perdure.worker")
 def worker(
     *modules: Annotated[str, Parameter(env_var="PERDURE_MODULES")],
     flows: Annotated[bool, Parameter(env_var="PERDURE_FLOWS")] = False,
+    build: Annotated[str | None, Parameter(env_var="PERDURE_BUILD")] = None,
     db: Database = "perdure.db",
     namespace: Namespace = "default",
     codec: Codec = None,
@@ -42,6 +43,8 @@ def worker(
         context manager that yields a list of functions, modules or objects.
     flows
         Also run the flows that are published, now or later.
+    build
+        A label for this version of the code, such as its commit. By default, a fingerprint.
     db
         The database, or a server: `grpc://host:port`, or `grpcs://host:port` for TLS.
     namespace
@@ -85,6 +88,7 @@ def worker(
             processes=processes,
             flows=flows,
             threads=threads,
+            build=build or None,
         )
         is_working = False
         async with AsyncExitStack() as stack:
@@ -100,10 +104,11 @@ def worker(
             is_working = True
             for queue, known in worker.queues.items():
                 log.info(
-                    "worker %s on queue %s: %s",
+                    "worker %s on queue %s: %s (build %s)",
                     worker.identity,
                     queue,
                     ", ".join(known) or "published flows",
+                    worker.build,
                 )
             await process.wait_until_stopped(client._connection.transport, stop)
             log.info("stopping; running attempts have %g s to finish", grace)

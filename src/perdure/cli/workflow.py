@@ -14,11 +14,13 @@ from perdure.cli.support.options import (
     Id,
     Ids,
     InputFile,
+    Reason,
     RunId,
     Selection,
     Value,
     Yes,
 )
+from perdure.core.errors import InvalidArgument
 
 app = App(name="workflow")
 add_starting(app, "workflow")
@@ -77,6 +79,43 @@ def resume(
     """
     targets = Targets(common, "workflow", ids, chosen, yes)
     targets.each("resume", lambda handle: handle.resume(force=force))
+
+
+@app.command
+def pause(
+    *ids: Ids, reason: Reason = "", chosen: Selection = EVERYTHING, common: Common = USUAL
+) -> None:
+    """Hold their code, and start no more attempts. Running ones finish, and signals are kept."""
+    Targets(common, "workflow", ids, chosen).each("pause", lambda handle: handle.pause(reason))
+
+
+@app.command
+def unpause(*ids: Ids, chosen: Selection = EVERYTHING, common: Common = USUAL) -> None:
+    """Let them go on."""
+    Targets(common, "workflow", ids, chosen).each("unpause", lambda handle: handle.unpause())
+
+
+@app.command
+def move(
+    *ids: Ids,
+    to: str | None = None,
+    unpin: bool = False,
+    yes: Yes = False,
+    chosen: Selection = EVERYTHING,
+    common: Common = USUAL,
+) -> None:
+    """Pin them to a build. One that the build cannot replay stays where it is.
+
+    Parameters
+    ----------
+    to
+        The build.
+    unpin
+        Undo an earlier move.
+    """
+    if (to is None) != unpin:
+        raise InvalidArgument("give either --to BUILD or --unpin")
+    Targets(common, "workflow", ids, chosen, yes).each("move", lambda handle: handle.move(to))
 
 
 @app.command

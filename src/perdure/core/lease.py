@@ -1,7 +1,7 @@
 """A native worker's proof of life. When it lapses, the worker's attempts run again elsewhere."""
 
-from perdure.core.activity.state import ACTIVITY_QUEUE
-from perdure.core.record import QueueKey, Record, Value
+from perdure.core.builds.state import Program
+from perdure.core.record import ACTIVITY_QUEUE, WORKFLOW_QUEUE, QueueKey, Record, Value
 from perdure.core.routes import Accepted, Served
 from perdure.core.time import SECOND, Instant
 
@@ -30,6 +30,18 @@ class Lease(Record, frozen=True):
     accepted: dict[int, dict[str, Accepted]] = {}  # noqa: RUF012 (by queue type and queue)
     flow_queue: str = ""
     stragglers: dict[bytes, Straggler] = {}  # noqa: RUF012 (by token)
+    build: str = ""
+    started_at: Instant = 0
+    slots: dict[str, tuple[int, int]] = {}  # noqa: RUF012 (by queue: those in use, and all)
+
+    def program(self) -> Program:
+        """Without the flows that it has loaded, which are no part of its code."""
+        workflows = {
+            queue: [name for name in names if queue != self.flow_queue or "@" not in name]
+            for queue, names in self.workflows.items()
+        }
+        names = {ACTIVITY_QUEUE: self.serves, WORKFLOW_QUEUE: workflows}
+        return Program(names, self.accepted, self.flow_queue)
 
     def names(self, queue_type: int) -> dict[str, list[str]]:
         return self.serves if queue_type == ACTIVITY_QUEUE else self.workflows

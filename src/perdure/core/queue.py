@@ -14,6 +14,7 @@ POLLER_MEMORY = 5 * MINUTE
 _SIGHTING_INTERVAL = 30 * SECOND
 _DEPARTURE_MEMORY = MINUTE
 _MOST_POLLERS = 1000
+_RATE_WINDOW = 30 * SECOND
 # Unused allowance carries over this long, so that late wake-ups do not lower the rate.
 _BURST = 100 * MILLISECOND
 
@@ -33,6 +34,21 @@ class Queue(Record, frozen=True):
     pollers: dict[str, Instant] = {}  # noqa: RUF012 (msgspec copies it)
     shares: dict[int, Shares] = {}  # noqa: RUF012 (by priority, while fairness keys wait)
     is_sticky: bool = False  # one worker's own
+    flow: tuple[tuple[Instant, int, int], ...] = ()  # from each time: tasks added, and dispatched
+
+    def counted(self, since: Instant, added: int, dispatched: int) -> "Queue":
+        recent = [entry for entry in self.flow if since - entry[0] < _RATE_WINDOW]
+        return replace(self, flow=(*recent, (since, added, dispatched)))
+
+    def rates(self, now: Instant) -> tuple[float, float]:
+        """Tasks added and dispatched in a second, of late."""
+        recent = [entry for entry in self.flow if now - entry[0] < _RATE_WINDOW]
+        if not recent:
+            return 0, 0
+        is_new = len(recent) == len(self.flow)
+        span = max(now - min(recent)[0], SECOND) if is_new else _RATE_WINDOW
+        _, added, dispatched = map(sum, zip(*recent, strict=True))
+        return added * SECOND / span, dispatched * SECOND / span
 
     def is_hot(self) -> bool:
         return True

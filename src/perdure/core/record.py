@@ -8,10 +8,13 @@ place in a queue and its lease before and after, and changes its indexes to matc
 from typing import Any, ClassVar, TypeAlias
 
 from msgspec import Struct
+from temporalio.api.enums.v1 import TaskQueueType
 
 from perdure.core.time import Instant
 
-# Namespace, name and Temporal's TaskQueueType.
+ACTIVITY_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
+WORKFLOW_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+# Namespace, name and one of those types.
 QueueKey: TypeAlias = tuple[str, str, int]
 # Where a task waits: its queue, then what orders the queue (priority, due time, record key),
 # then its route.

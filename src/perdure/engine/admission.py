@@ -8,12 +8,14 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from perdure.core import fairness
-from perdure.core.activity.state import ACTIVITY_QUEUE, RUNNING, SCHEDULED, Activity
+from perdure.core.activity.state import RUNNING, SCHEDULED, Activity
+from perdure.core.builds.rollout import share_of
 from perdure.core.fairness import Shares
 from perdure.core.limit_counters import LimitCounter
 from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
-from perdure.core.record import QueueKey
+from perdure.core.record import ACTIVITY_QUEUE, QueueKey
+from perdure.core.routes import Hold
 from perdure.engine import timers
 from perdure.engine.batch import Batch
 from perdure.engine.limiter import Limiter, lacks_operators_counter
@@ -25,7 +27,10 @@ def settle(batch: Batch) -> None:
     if batch.settled == batch.mark():
         return
     changed, deleted = _activities(batch, batch.settled)
-    namespaces = (batch.get(Namespace, name) for name in set(map(_NAMESPACE, changed)))
+    namespaces = [batch.get(Namespace, name) for name in set(map(_NAMESPACE, changed))]
+    for namespace in namespaces:
+        if namespace and any(state.percent for state in namespace.builds.values()):
+            changed = [_in_ramp(batch, namespace, activity) for activity in changed]
     limited = {name for namespace in namespaces if namespace for name in namespace.limits}
     counted = [
         a
@@ -37,6 +42,14 @@ def settle(batch: Batch) -> None:
         changed, _ = _activities(batch, batch.settled)
     _share(batch, changed)
     batch.settled = batch.mark()
+
+
+def _in_ramp(batch: Batch, namespace: Namespace, activity: Activity) -> Activity:
+    if activity.owner or activity.namespace != namespace.key or activity.phase is not SCHEDULED:
+        return activity
+    if (hold := Hold(share=share_of(namespace, activity.id)).text()) != activity.hold:
+        batch.put(activity := replace(activity, hold=hold))
+    return activity
 
 
 def _activities(batch: Batch, mark: int) -> tuple[list[Activity], list[Activity]]:

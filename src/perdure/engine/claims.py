@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from perdure.core.activity import attempts, rows
-from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, AttemptOwner
+from perdure.core.activity.state import Activity, AttemptOwner
 from perdure.core.queue import Queue
-from perdure.core.record import Place, Record
+from perdure.core.record import ACTIVITY_QUEUE, Place, Record
 from perdure.core.workflow import tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Query, Workflow

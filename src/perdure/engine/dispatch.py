@@ -3,16 +3,19 @@
 from collections import deque
 from typing import Any
 
+from perdure.core.builds.rollout import OVERFLOW_AFTER, Verdict
 from perdure.core.lease import Lease
 from perdure.core.limit_counters import LINE
+from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
 from perdure.core.record import Place, QueueKey, Record
-from perdure.core.routes import Served
 from perdure.core.time import MILLISECOND, NEVER, Instant
 from perdure.engine import claims
 from perdure.engine.batch import Batch
 from perdure.engine.isolation import Broken
 from perdure.engine.operations import Operation, Poll
+from perdure.engine.takers import Takers
+from perdure.engine.throughput import Throughput
 from perdure.engine.waiting import Waiting
 
 _MOST_TASKS = 1000
@@ -26,6 +29,7 @@ class Dispatcher:
         # Queues that may have both a task and a poller, and from when.
         self._woken: dict[QueueKey, Instant] = {}
         self._bytes_left = 0
+        self._throughput = Throughput()
 
     def wake_queue(self, queue: QueueKey) -> None:
         self._woken[queue] = 0
@@ -43,11 +47,16 @@ class Dispatcher:
                 fresh.setdefault(place[0], []).append(place)
             elif type(record) is Queue:
                 self.wake_queue(record.key)
+            elif type(record) is Namespace:  # its builds may have changed
+                self._woken |= {key: 0 for key in self._waiting.pollers if key[0] == record.key}
+        self._throughput.store_if_due(batch)
         due = [queue for queue, at in self._woken.items() if at <= batch.now]
         _note_empty_queues(batch, due)
         self._bytes_left = _MOST_BYTES
         for queue in dict.fromkeys((*due, *fresh)):
             self._woken.pop(queue, None)
+            if (new := fresh.get(queue)) and new[0][4]:  # a sticky queue's tasks have no route
+                self._throughput.note(batch.now, queue, len(new), 0)
             self._serve(batch, queue, fresh.get(queue, []), replies)
 
     def _serve(
@@ -62,8 +71,8 @@ class Dispatcher:
         polls = self._live_polls(batch, queue, most + 1, replies)  # a spare shows that some wait
         room = _room(polls, most)
         stored, is_all = self._backlog(batch, queue, room)
-        places, known = sorted(stored + fresh), _Known(batch, queue)
-        is_choosy = not known.by_all(polls, {place[4] for place in places[:room]})
+        places, known = sorted(stored + fresh), Takers(batch, queue)
+        is_choosy = not known.are_all(polls, {place[4] for place in places[:room]})
         if is_choosy:
             most = _MOST_TASKS if state is None else state.admit(_MOST_TASKS, batch.now)[1]
             polls = self._live_polls(batch, queue, _MOST_TASKS + 1, replies)
@@ -76,6 +85,8 @@ class Dispatcher:
             batch.cache.empty_queues.discard(queue)
             return
         taken = sum(self._hand_over(batch, *hand, polls, replies) for hand in hands.items())
+        if taken and dealt[0][4]:
+            self._throughput.note(batch.now, queue, 0, taken)
         if state is not None and taken and state.rate() is not None:
             state = state.admit(taken, batch.now)[0]
             batch.put(state)
@@ -86,6 +97,8 @@ class Dispatcher:
         knows_none_left = is_choosy and taken == len(dealt) < room and len(polls) <= _MOST_TASKS
         if not knows_none_left and any(operation not in replies for operation in polls):
             self._woken[queue] = state.opens_at() if state else 0
+        elif known.has_put_off:
+            self._woken[queue] = batch.now + OVERFLOW_AFTER // 4
 
     def _hold_back(self, batch: Batch, place: Place) -> bool:
         try:
@@ -100,12 +113,12 @@ class Dispatcher:
         queue: QueueKey,
         first: list[Place],
         polls: dict[Operation, Poll],
-        known: "_Known",
+        known: Takers,
     ) -> list[Place]:
         """With the first tasks of each route that some poll knows, however far back they are."""
         found = set(first)
         for route in () if queue in batch.cache.empty_queues else batch.store.routes(queue):
-            takers = {one: poll for one, poll in polls.items() if known.by(poll, route)}
+            takers = {one: poll for one, poll in polls.items() if known.verdict(poll, route)}
             found.update(self._backlog(batch, queue, _room(takers, _MOST_TASKS), route)[0])
         return sorted(found)
 
@@ -167,24 +180,6 @@ class Dispatcher:
         return len(started)
 
 
-class _Known:
-    """Which routes of a queue each poll's worker knows. Temporal's SDKs do not say, so take all."""
-
-    def __init__(self, batch: Batch, queue: QueueKey) -> None:
-        self._batch, self._queue = batch, queue
-        self._served: dict[int, Served | None] = {0: None}
-
-    def by(self, poll: Poll, route: str) -> bool:
-        if (key := poll.lease) not in self._served:
-            lease = self._batch.get(Lease, key)
-            self._served[key] = lease.served(self._queue) if lease else None
-        return (served := self._served[key]) is None or served.takes(route)
-
-    def by_all(self, polls: dict[Operation, Poll], routes: set[str]) -> bool:
-        native = {poll.lease: poll for poll in polls.values() if poll.lease}
-        return all(self.by(poll, route) for poll in native.values() for route in routes)
-
-
 def _room(polls: dict[Operation, Poll], most: int) -> int:
     return min(sum(poll.most for poll in polls.values()), most, _MOST_TASKS)
 
@@ -193,7 +188,7 @@ def _deal(
     places: list[Place],
     most: int,
     polls: dict[Operation, Poll],
-    known: _Known | None,
+    known: Takers | None,
     preferred: dict[int, int],
 ) -> dict[Operation, list[Place]]:
     """To each poll in turn, so that a burst spreads over the workers. But a workflow's step goes
@@ -208,7 +203,7 @@ def _deal(
         seat: tuple[Operation, Poll] | None = seats[0]
         lease = preferred.get(place[3])
         if known is not None or (lease and lease != seats[0][1].lease):
-            able = [one for one in seats if known is None or known.by(one[1], place[4])]
+            able = list(seats) if known is None else _keenest(seats, known, place)
             seat = next((one for one in able if one[1].lease == lease), able[0] if able else None)
         if seat is not None:
             seats.remove(seat)
@@ -217,6 +212,14 @@ def _deal(
             if len(hand) < seat[1].most:
                 seats.append(seat)
     return hands
+
+
+def _keenest(
+    seats: deque[tuple[Operation, Poll]], takers: Takers, place: Place
+) -> list[tuple[Operation, Poll]]:
+    keenness = [takers.keenness(poll, place) for _, poll in seats]
+    best = max(*keenness, Verdict.LATE)
+    return [seat for seat, keen in zip(seats, keenness, strict=True) if keen is best]
 
 
 def _note_empty_queues(batch: Batch, queues: list[QueueKey]) -> None:

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from perdure.core.activity import attempts, stragglers
 from perdure.core.activity.state import Activity
+from perdure.core.builds import registry
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
-from perdure.core.workflow.state import WORKFLOW_QUEUE
+from perdure.core.record import WORKFLOW_QUEUE
 from perdure.engine import activities
 from perdure.engine.batch import Batch
 
@@ -40,4 +41,6 @@ def end(batch: Batch, lease: Lease, begun: Collection[bytes] | None = None) -> N
     for name in lease.workflows:
         if queue := batch.get(Queue, (lease.namespace, name, WORKFLOW_QUEUE)):
             batch.put(queue.left_by(lease.identity))
+    if lease.build:
+        registry.count_worker(batch, lease.namespace, lease.build, lease.program(), -1)
     batch.remove(stragglers.release(batch, lease, lease.stragglers))

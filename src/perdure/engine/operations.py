@@ -51,6 +51,7 @@ class Poll(Struct, gc=False):
     deliver: Callable[[Batch, list[Any]], Any]
     limit: Span = MINUTE
     lease: int = 0  # a native worker's
+    version: str = ""  # the build of a worker on Temporal's SDKs
 
     def otherwise(self, batch: Batch) -> Any:
         return self.deliver(batch, [])

@@ -13,6 +13,7 @@ from perdure.core.lease import LEASE_PERIOD, Lease
 from perdure.core.record import Record
 from perdure.core.set_aside import SetAside
 from perdure.core.time import MILLISECOND, NEVER
+from perdure.core.worker_report import WorkerReport
 from perdure.core.workflow import effects, outside, queries, updates
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Effect, Query, Status, Timer, Update, Workflow
@@ -141,3 +142,4 @@ def _wake_query(batch: Batch, query: Query) -> None:
 
 wakes(Effect)(effects.apply)
 wakes(SetAside)(Batch.remove)
+wakes(WorkerReport)(Batch.remove)

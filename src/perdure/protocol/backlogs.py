@@ -13,6 +13,8 @@ class Backlog(Message):
     kind: Kind
     tasks: int
     oldest_seconds: float
+    added_per_second: float = 0
+    dispatched_per_second: float = 0
 
 
 class Backlogs(Message):

@@ -81,6 +81,8 @@ class Notes(Message):
     dropped_signals: tuple[Dropped, ...] = ()
     warning: str = ""  # it is near a limit, or at one
     wait: Wait | None = None  # only if it is blocked
+    build: str = ""  # that last advanced it
+    pinned_to: str = ""
 
 
 class GetNotes(Message):
@@ -167,6 +169,8 @@ class RenewLease(Message):
     workflows: dict[str, list[str]] = {}
     accepted: dict[int, dict[str, Accepted]] = {}  # by queue type and queue
     flow_queue: str = ""  # from which it takes any published flow
+    build: str = ""
+    slots: dict[str, tuple[int, int]] = {}  # by queue: those in use, and all
 
 
 class LeaseRenewed(Message):
@@ -174,6 +178,7 @@ class LeaseRenewed(Message):
     stop: list[tuple[bytes, str]]  # a token, and "cancel", "pause", "reset" or "ended"
     # Routes that wait under one of its names with another origin, each after its queue.
     namesakes: list[tuple[QueueKey, str]] = []
+    rollouts: int = 0  # it rises when builds come, go or are chosen
 
 
 class EndLease(Message):

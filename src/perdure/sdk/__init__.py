@@ -20,6 +20,7 @@ from perdure.core.errors import (
 )
 from perdure.runtime import Tls
 from perdure.sdk.activity_context import Context, Info, context
+from perdure.sdk.client.builds import BuildInfo, WorkerInfo
 from perdure.sdk.client.client import Client, connect
 from perdure.sdk.client.codec import Codec
 from perdure.sdk.client.completion import Completion
@@ -84,6 +85,7 @@ __all__ = [
     "Attempt",
     "BadDatabase",
     "BadValue",
+    "BuildInfo",
     "Cancelled",
     "Client",
     "Codec",
@@ -134,6 +136,7 @@ __all__ = [
     "Unreadable",
     "Update",
     "Worker",
+    "WorkerInfo",
     "Workflow",
     "WorkflowInfo",
     "WrongState",

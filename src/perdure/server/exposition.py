@@ -65,15 +65,21 @@ class Exposition:
         names = ["namespace", "queue", "kind"]
         tasks = GaugeMetricFamily("perdure_backlog_tasks", "Tasks that are due.", labels=names)
         age = GaugeMetricFamily("perdure_backlog_age_seconds", "The oldest's wait.", labels=names)
+        added, dispatched = (
+            GaugeMetricFamily(f"perdure_tasks_{how}_per_second", "Over 30 seconds.", labels=names)
+            for how in ("added", "dispatched")
+        )
         for backlog in self._backlogs:
             queue = backlog.namespace, backlog.queue, backlog.kind
             tasks.add_metric(queue, backlog.tasks)
             age.add_metric(queue, backlog.oldest_seconds)
+            added.add_metric(queue, backlog.added_per_second)
+            dispatched.add_metric(queue, backlog.dispatched_per_second)
         about = "A task, from being due to being picked up."
         waits = HistogramMetricFamily("perdure_schedule_to_start_seconds", about, labels=names)
         for labels, histogram in self._metrics.waits.copy().items():
             _add_histogram(waits, labels, histogram)
-        yield from (tasks, age, waits)
+        yield from (tasks, age, added, dispatched, waits)
 
 
 def _add_histogram(family: HistogramMetricFamily, labels: tuple[str, ...], of: Histogram) -> None:

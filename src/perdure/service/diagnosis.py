@@ -1,18 +1,22 @@
 """Why an open execution is not getting on."""
 
 import difflib
+import functools
 
 from temporalio.api.failure.v1 import Failure
 
 from perdure import query
 from perdure.core import failures, limit_counters, routes, trouble
-from perdure.core.activity.state import ACTIVITY_QUEUE, PAUSED, SCHEDULED, Activity
+from perdure.core.activity.state import PAUSED, SCHEDULED, Activity
+from perdure.core.builds.rollout import Rollout
+from perdure.core.builds.state import Build
 from perdure.core.lease import Lease
-from perdure.core.queue import Queue
-from perdure.core.record import QueueKey
+from perdure.core.namespace import Namespace
+from perdure.core.queue import POLLER_MEMORY, Queue
+from perdure.core.record import ACTIVITY_QUEUE, WORKFLOW_QUEUE, QueueKey
 from perdure.core.time import SECOND, Instant
 from perdure.core.workflow import capacity
-from perdure.core.workflow.state import WORKFLOW_QUEUE, Child, Status, Workflow
+from perdure.core.workflow.state import Child, Status, Workflow
 from perdure.engine import Batch, Reader
 from perdure.protocol.messages import Notes, Wait
 
@@ -21,7 +25,9 @@ _OTHER_KIND = {
     ACTIVITY_QUEUE: (WORKFLOW_QUEUE, "activities", "a workflow"),
     WORKFLOW_QUEUE: (ACTIVITY_QUEUE, "workflows", "an activity"),
 }
-_IS_OPEN = query.Comparison(query.Field("ExecutionStatus", "Keyword"), "=", (Status.RUNNING.value,))
+_IS_OPEN = query.Comparison(
+    query.Field("ExecutionStatus", "Keyword"), "in", (Status.RUNNING.value, Status.PAUSED.value)
+)
 
 
 class Diagnosis:
@@ -29,6 +35,8 @@ class Diagnosis:
         self._reader = reader
         self._leases = [lease for lease in reader.load_all(Lease) if lease.expires_at > now]
         self._now = now
+        self._load, self._load_all = functools.cache(reader.load), functools.cache(reader.load_all)
+        self._by_route: dict[tuple[QueueKey, str], Wait | None] = {}
         self._by_name: dict[tuple[QueueKey, str, str], Wait | None] = {}
 
     def of(self, activity: Activity) -> Wait | None:
@@ -38,6 +46,8 @@ class Diagnosis:
             return Wait("paused", "it is paused")
         seconds_left = (activity.due_at - self._now) / SECOND
         if activity.phase is SCHEDULED:
+            if activity.waits_for_run:
+                return Wait("paused", "its workflow is paused")
             if activity.straggles:
                 worker = activity.worker.identity
                 return Wait(
@@ -51,6 +61,10 @@ class Diagnosis:
                 return Wait("limited", f"the limit {name!r} is reached{of_key}")
             queue = (activity.namespace, activity.options.queue, ACTIVITY_QUEUE)
             if wait := self._of_name(queue, activity.type, activity.origin):
+                return wait
+            if wait := self._of_build(
+                queue, routes.route(activity.type, activity.origin, activity.hold)
+            ):
                 return wait
         if trouble.failure_of(activity) is None:
             is_waiting = activity.phase is SCHEDULED and seconds_left > 0
@@ -83,6 +97,8 @@ class Diagnosis:
     def _of_run(self, workflow: Workflow) -> Wait | None:
         if workflow.closed_at:
             return None
+        if workflow.pause is not None:
+            return Wait("paused", ": ".join(filter(None, ("it is paused", workflow.pause.reason))))
         if workflow.is_held:
             return Wait("blocked", capacity.reached(workflow))
         if workflow.backing_off:
@@ -96,9 +112,14 @@ class Diagnosis:
         if workflow.task_failure:
             error = failures.headline(Failure.FromString(workflow.task_failure))[:1000]
             if wait is None:
-                return Wait("blocked", f"it is blocked by {error}")
+                own, refused = workflow.build, workflow.refused
+                hint = f" The build {own} can replay it, and has no worker."
+                is_stranded = own and refused and own not in refused
+                return Wait("blocked", f"it is blocked by {error}{hint if is_stranded else ''}")
             if wait.kind == "no_worker":
                 return Wait(wait.kind, f"{wait.text}; it was blocked by {error}")
+        if wait is None and workflow.place() is not None:
+            wait = self._of_build(queue, workflow.route())
         if wait is not None:
             return wait
         for step in (
@@ -107,6 +128,34 @@ class Diagnosis:
             if wait := self.of(step):
                 return Wait(wait.kind, f"its step {step.type}: {wait.text}")
         return None
+
+    def _of_build(self, key: QueueKey, route: str) -> Wait | None:
+        """The one build that may take the task has no worker, or none has been chosen."""
+        if (key, route) not in self._by_route:
+            self._by_route[key, route] = self._missing_build(key, route)
+        return self._by_route[key, route]
+
+    def _missing_build(self, key: QueueKey, route: str) -> Wait | None:
+        namespace, hold = self._load(Namespace, key[0]), routes.hold_of(route)
+        if namespace is None:
+            return None
+        rollout, builds = Rollout(namespace, self._load), self._load_all(Build, key[0])
+        if hold.mode == routes.BOUND:
+            name = next((one.name for one in builds if routes.tag_of(one.name) == hold.tag), None)
+            why = "it stays with"
+        else:
+            name = rollout.version_for(key, hold) or rollout.choice(key, route).first
+            why = "it is for the current"
+        if name is None:
+            if any(one.deployment and self._is_alive(one, key, route) for one in builds):
+                return Wait("no_worker", f"no version with the queue {key[1]!r} is current")
+        elif not any(one.name == name and self._is_alive(one, key, route) for one in builds):
+            return Wait("no_worker", f"{why} build {name}, which has no worker")
+        return None
+
+    def _is_alive(self, build: Build, key: QueueKey, route: str) -> bool:
+        is_recent = not build.deployment or self._now - build.polled_at < POLLER_MEMORY
+        return is_recent and build.knows(key, route, is_live=True)
 
     def _of_name(self, key: QueueKey, type: str, origin: str) -> Wait | None:
         if (key, type, origin) not in self._by_name:
@@ -127,7 +176,12 @@ class Diagnosis:
         here = [lease.names(queue_type) for lease in leases]
         known = {type for serves in here for type in serves.get(name, ())}
         route, served = routes.route(type, origin), [lease.served(key) for lease in leases]
-        if any(one.takes(route) for one in served if one):
+        if takers := [a for a, one in zip(leases, served, strict=True) if one and one.takes(route)]:
+            polling = queue.recent_pollers(self._now)
+            if queue_type == WORKFLOW_QUEUE and not any(
+                a.build or a.identity in polling for a in takers
+            ):
+                return Wait("no_worker", f"the workers on queue {name!r} need a newer Perdure")
             return None
         if namesake := next((one for one in served if one and one.has_namesake(route)), None):
             theirs = routes.shown(type, namesake.accepted[routes.name_and_origin(route)[0]][0])
@@ -153,7 +207,8 @@ class Diagnosis:
 
 def notes(workflow: Workflow, wait: Wait | None = None) -> Notes:
     warning = capacity.reached(workflow) or capacity.warning(workflow)
-    return Notes(dict(workflow.unread), workflow.dropped, warning, wait)
+    builds = workflow.advanced_by or workflow.build, workflow.bound_to()
+    return Notes(dict(workflow.unread), workflow.dropped, warning, wait, *builds)
 
 
 def in_batch(batch: Batch) -> Diagnosis:

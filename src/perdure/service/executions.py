@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from temporalio.api.workflowservice import v1 as api
-from temporalio.api.workflowservice.v1 import StartActivityExecutionRequest
 
 from perdure.engine import Operation, Read
 from perdure.protocol import messages, resuming, workflows
@@ -37,7 +36,7 @@ METHODS: dict[type, Method] = {
     api.PollActivityExecutionRequest: activity_reads.poll_activity,
     messages.AwaitActivity: activity_reads.await_activity,
     messages.GetAttempts: activity_reads.get_attempts,
-    StartActivityExecutionRequest: activity_start.start_activity,
+    api.StartActivityExecutionRequest: activity_start.start_activity,
     messages.RunActivity: activity_start.run_activity,
     api.PollActivityTaskQueueRequest: activity_tasks.poll_activity_task,
     messages.HandBack: activity_tasks.hand_back,
@@ -57,6 +56,9 @@ METHODS: dict[type, Method] = {
     api.SignalWorkflowExecutionRequest: workflow_controls.signal_workflow,
     api.RequestCancelWorkflowExecutionRequest: workflow_controls.cancel_workflow,
     api.TerminateWorkflowExecutionRequest: workflow_controls.terminate_workflow,
+    api.PauseWorkflowExecutionRequest: workflow_controls.pause_workflow,
+    api.UnpauseWorkflowExecutionRequest: workflow_controls.unpause_workflow,
+    api.UpdateWorkflowExecutionOptionsRequest: workflow_controls.update_options,
     api.ResetStickyTaskQueueRequest: workflow_controls.reset_sticky_queue,
     api.ResetWorkflowExecutionRequest: workflow_controls.reset_workflow,
     api.DeleteWorkflowExecutionRequest: workflow_controls.delete_workflow,

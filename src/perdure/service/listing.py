@@ -94,7 +94,7 @@ WORKFLOWS = Listing(
     "workflow",
     workflow.Workflow,
     _fields(
-        "WorkflowId WorkflowType ParentWorkflowId ParentRunId RootWorkflowId RootRunId",
+        "OnBuild WorkflowId WorkflowType ParentWorkflowId ParentRunId RootWorkflowId RootRunId",
         "HistoryLength HistorySizeBytes",
     )
     | _custom(PREDEFINED_ATTRIBUTES),

@@ -8,19 +8,20 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core.errors import Unimplemented
 from perdure.engine import Operation, Read
 from perdure.protocol import backlogs as backlog_api
+from perdure.protocol import builds, insight, messages, schedules
 from perdure.protocol import by_hand as by_hand_api
 from perdure.protocol import flows as flow_api
 from perdure.protocol import inbox as inbox_api
-from perdure.protocol import insight, messages, schedules
 from perdure.protocol import keys as key_api
 from perdure.protocol import limits as limit_api
 from perdure.service import executions, flows, inbox, limits
 from perdure.service.batches import jobs as batch_jobs
+from perdure.service.builds import choices, deployment_views, deployments, trials
 from perdure.service.insight import by_hand, health, inspection, trends, visibility
 from perdure.service.namespaces import keys, registry, system
 from perdure.service.schedules import edits as schedule_edits
 from perdure.service.schedules import reads as schedule_reads
-from perdure.service.workers import backlogs, catalogue, leases, queues
+from perdure.service.workers import backlogs, catalogue, leases, presence, queues
 
 METHODS: dict[type, executions.Method] = {
     **executions.METHODS,
@@ -53,6 +54,30 @@ METHODS: dict[type, executions.Method] = {
     api.ShutdownWorkerRequest: queues.shut_down_worker,
     api.UpdateTaskQueueConfigRequest: queues.update_queue_config,
     api.DescribeTaskQueueRequest: queues.describe_queue,
+    builds.GetWorkers: presence.get_workers,
+    api.RecordWorkerHeartbeatRequest: presence.record_heartbeats,
+    api.ListWorkersRequest: presence.list_workers,
+    api.CountWorkersRequest: presence.count_workers,
+    api.DescribeWorkerRequest: presence.describe_worker,
+    # Builds
+    builds.ListBuilds: choices.list_builds,
+    builds.ListHeldRuns: choices.list_held_runs,
+    builds.PromoteBuild: choices.promote_build,
+    builds.RetireBuild: choices.retire_build,
+    builds.MoveWorkflow: choices.move_workflow,
+    builds.Decline: trials.decline,
+    builds.FindUntried: trials.find_untried,
+    builds.ReportTrial: trials.report_trial,
+    api.DescribeWorkerDeploymentRequest: deployment_views.describe_deployment,
+    api.ListWorkerDeploymentsRequest: deployment_views.list_deployments,
+    api.DescribeWorkerDeploymentVersionRequest: deployment_views.describe_version,
+    api.CreateWorkerDeploymentRequest: deployments.create_deployment,
+    api.SetWorkerDeploymentCurrentVersionRequest: deployments.set_current,
+    api.SetWorkerDeploymentRampingVersionRequest: deployments.set_ramping,
+    api.SetWorkerDeploymentManagerRequest: deployments.set_manager,
+    api.UpdateWorkerDeploymentVersionMetadataRequest: deployments.update_metadata,
+    api.DeleteWorkerDeploymentVersionRequest: deployments.delete_version,
+    api.DeleteWorkerDeploymentRequest: deployments.delete_deployment,
     # Flows
     flow_api.ListFlows: flows.list_flows,
     flow_api.GetFlow: flows.get_flow,

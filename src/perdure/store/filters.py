@@ -27,6 +27,7 @@ _COLUMNS = {
     "CloseTime": f"nullif(closed_at, {NEVER})",
     "ExecutionDuration": f"(nullif(closed_at, {NEVER}) - created_at)",
     "StateTransitionCount": "transitions",
+    "OnBuild": "build",
     "ErrorGroup": "trouble",
     "InWorkflow": "(workflow > 0)",
 }

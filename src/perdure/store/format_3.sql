@@ -13,3 +13,8 @@ UPDATE ready SET route = coalesce(
     WHERE type IN (1, 2);
 CREATE INDEX ready_by_route ON ready (namespace, queue, type, route, priority, due_at, key)
     WHERE route <> '';
+
+-- The build that an open run is on. It is empty for one that began before there were builds.
+ALTER TABLE workflows ADD COLUMN build TEXT;
+UPDATE workflows SET build = '' WHERE status = 1;
+CREATE INDEX workflows_by_build ON workflows (namespace, build, key) WHERE build IS NOT NULL;

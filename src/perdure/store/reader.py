@@ -168,6 +168,24 @@ class Reader:
         )
         return {status: count for status, count in zip(STATUSES, counts, strict=True) if count}
 
+    def runs_by_build(self, namespace: str) -> dict[str, int]:
+        """How many are open."""
+        return dict(
+            self._query(
+                "SELECT build, count(*) FROM workflows WHERE namespace = ?1 AND build IS NOT NULL"
+                " GROUP BY build",
+                (namespace,),
+            )
+        )
+
+    def runs_after(self, namespace: str, build: str, key: int, most: int) -> list[tuple[str, int]]:
+        """The builds and keys of open runs, in that order."""
+        return self._query(
+            "SELECT build, key FROM workflows WHERE namespace = ?1 AND build IS NOT NULL"
+            " AND (build, key) > (?2, ?3) ORDER BY build, key LIMIT ?4",
+            (namespace, build, key, most),
+        )
+
     def backlog_by_priority(self, queue: QueueKey) -> list[tuple[int, int, Instant]]:
         """For each priority: how many tasks wait, and since when the oldest has."""
         return self._query(

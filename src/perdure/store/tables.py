@@ -92,6 +92,7 @@ def _workflow_row(workflow: Workflow) -> Row:
         workflow.closed_at or NEVER,
         int(workflow.status),
         workflow.queue,
+        None if workflow.closed_at else workflow.build or None,
         parent and parent.id,
         parent and parent.run_id,
         workflow.next_event_id - 1,
@@ -105,7 +106,9 @@ def _workflow_row(workflow: Workflow) -> Row:
 
 
 def _workflow_changes(before: Workflow, after: Workflow) -> tuple[str, ...]:
-    return _OF_A_RUN if before.status is after.status else _LISTED_OF_A_RUN
+    if before.status is not after.status:
+        return _LISTED_OF_A_RUN
+    return _OF_A_RUN if before.build == after.build else _OF_A_MOVED_RUN
 
 
 # Attributes change far less often than the records that carry them.
@@ -118,7 +121,8 @@ _CHANGING = ("begins_at", "transitions", "attributes", "trouble", "state")
 _LISTED = _INDEXED + _CHANGING
 _NAMED = _FIXED[1:] + _LISTED
 _OF_A_RUN = _OF_WORKFLOWS + _CHANGING
-_LISTED_OF_A_RUN = _INDEXED + _OF_A_RUN
+_OF_A_MOVED_RUN = ("build", *_OF_A_RUN)
+_LISTED_OF_A_RUN = _INDEXED + _OF_A_MOVED_RUN
 
 TIMERS = Table("timers", ("due_at", "key", "name"), ("kind",))
 READY = Table(
@@ -151,7 +155,7 @@ _RECORD_TABLES = (
         row=_workflow_row,
         changed=_workflow_changes,
         listed_whole=True,
-        open_statuses=frozenset({Status.RUNNING}),
+        open_statuses=frozenset({Status.RUNNING, Status.PAUSED}),
     ),
     RecordTable("history", ("workflow", "last_id"), record=Chunk, kind=8, key_row=lambda k: k[1:]),
     RecordTable("queries", ("key",), record=Query, kind=9),

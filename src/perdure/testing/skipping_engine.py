@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from perdure.core.activity.state import ACTIVITY_QUEUE, Activity
+from perdure.core.activity.state import Activity
 from perdure.core.lease import LEASE_PERIOD, Lease
 from perdure.core.limit_counters import LINE
 from perdure.core.queue import Queue
-from perdure.core.record import QueueKey
+from perdure.core.record import ACTIVITY_QUEUE, QueueKey
 from perdure.core.settings import Settings
 from perdure.core.time import NEVER, SECOND, Instant, Span
 from perdure.core.workflow.state import Query, Update, Workflow

@@ -125,7 +125,7 @@ class Player:
 
     def advance(self):
         ended = [advance.Ended(self.step, 1, b"")]
-        advance.start_task(self.run, self.seen, ended, "worker", None, 4096)
+        advance.start_task(self.run, self.seen, ended, "worker", "", None, 4096)
         self._answer(activity("2"))
 
 
@@ -186,7 +186,7 @@ def test_code_that_was_told_another_time_cannot_advance(drift):
     player = Player()
     ended, told = [advance.Ended(player.step, 1, b"")], (player.records.now + drift, False)
     with pytest.raises(WrongState, match="another time"):
-        advance.start_task(player.run, player.seen, ended, "worker", told, 4096)
+        advance.start_task(player.run, player.seen, ended, "worker", "", told, 4096)
 
 
 def test_an_event_is_the_same_through_either_form():

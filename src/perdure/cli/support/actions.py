@@ -35,6 +35,7 @@ _DONE = {
     "cancel": "Asked to cancel",
     "delete": "Deleted",
     "edit": "Edited",
+    "move": "Asked to move",
     "pause": "Paused",
     "reset": "Reset",
     "resume": "Resumed",

@@ -4,16 +4,15 @@ from enum import IntEnum
 from typing import Any
 
 from msgspec.structs import replace
-from temporalio.api.enums.v1 import ActivityExecutionStatus, TaskQueueType
+from temporalio.api.enums.v1 import ActivityExecutionStatus
 
 from perdure.core import ids, routes
 from perdure.core.limit_counters import LINE
 from perdure.core.options import Options
-from perdure.core.record import Place, Record, Value
+from perdure.core.record import ACTIVITY_QUEUE, Place, Record, Value
 from perdure.core.retry import RetryStop
 from perdure.core.time import NEVER, Instant, Span
 
-ACTIVITY_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
 LOGGED_FIRST = 5
 LOGGED_LATEST = 20
 _HOT_BYTES = 8 * 1024
@@ -186,6 +185,8 @@ class Activity(Record, frozen=True):
     straggles: bool = False  # its last attempt has timed out, and still runs on a live worker
     paused_pickup: int = 0  # the latest that a pause was asked of
     unspent: int = 0  # attempts that a pause stopped, which the retry policy does not count
+    hold: str = ""  # which builds may take it, as `routes.Hold` writes that
+    waits_for_run: bool = False  # its workflow is paused
 
     def next(self, now: Instant, **changes: Any) -> "Activity":
         return replace(
@@ -212,7 +213,7 @@ class Activity(Record, frozen=True):
 
     def pickup_deadline(self) -> Instant:
         waiting = self.options.schedule_to_start
-        return self.due_at + waiting if waiting else NEVER
+        return self.due_at + waiting if waiting and not self.waits_for_run else NEVER
 
     def attempt_deadline(self) -> Instant:
         deadline = self.started_at + self.options.start_to_close
@@ -239,12 +240,15 @@ class Activity(Record, frozen=True):
         return 0 if wake == NEVER else wake
 
     def is_ready(self) -> bool:
-        return self.phase is SCHEDULED and self.due_at <= self.updated_at and not self.straggles
+        is_due = self.phase is SCHEDULED and self.due_at <= self.updated_at
+        return is_due and not (self.straggles or self.waits_for_run)
 
     def place(self) -> Place | None:
         if self.phase is not SCHEDULED or self.due_at > self.updated_at or self.straggles:
             return None
-        route = routes.route(self.type, self.origin)
+        if self.waits_for_run:
+            return None
+        route = routes.route(self.type, self.origin, self.hold)
         queue = (self.namespace, self.options.queue, ACTIVITY_QUEUE)
         if self.counters:
             if self.standing is not Standing.QUEUED:

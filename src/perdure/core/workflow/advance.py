@@ -11,7 +11,7 @@ from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
 from perdure.core.errors import WrongState
 from perdure.core.time import SECOND, Instant
-from perdure.core.workflow import steps, tasks
+from perdure.core.workflow import placement, steps, tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Task
 
@@ -34,6 +34,7 @@ def start_task(
     last_id: int,
     ended: Sequence[Ended],
     identity: str,
+    build: str,
     told: tuple[Instant, bool] | None,
     suggested_events: int,
 ) -> Task:
@@ -44,6 +45,10 @@ def start_task(
         raise WrongState("the workflow has had other events")
     if state.closed_at or 0 < state.run_deadline <= now:
         raise WrongState("the workflow has ended")
+    if build != state.build or placement.is_leaving(
+        placement.in_play(run.records, state), state, now
+    ):
+        raise WrongState("the workflow is for another build")
     if told is not None:
         if told[0] < state.updated_at or abs(told[0] - now) > _MOST_DRIFT:
             raise WrongState("the workflow was told another time than the engine's")

@@ -23,6 +23,7 @@ from perdure.core.workflow import (
     steps,
     tasks,
     updates,
+    versioning,
 )
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.starting import Start
@@ -97,10 +98,13 @@ def make_way(records: Records, workflow: Workflow, new_run_id: str) -> None:
 
 
 def continue_as_new(
-    run: Run, task_id: int, start: Start, delay: Span, report: signals.Report
+    run: Run, task_id: int, start: Start, delay: Span, report: signals.Report, upgrade: int
 ) -> HistoryEvent:
+    """`upgrade` is Temporal's initial versioning behaviour."""
+    versioning.pass_on(run.records, run.state, start, with_version=not upgrade)
     start.initiator = start.initiator or Initiator.CONTINUE_AS_NEW_INITIATOR_WORKFLOW
-    _succeed(run, start, max(delay, run.state.begins_at + _SHORTEST_RUN - run.now), report)
+    wait = max(delay, run.state.begins_at + _SHORTEST_RUN - run.now)
+    _succeed(run, start, wait, report, wants_ramp=upgrade == versioning.USE_RAMP)
     run.state.unread = ()  # they are the next run's now
     fields = events.pick(
         start,
@@ -119,6 +123,7 @@ def continue_as_new(
         Status.CONTINUED_AS_NEW,
         workflow_task_completed_event_id=task_id,
         backoff_start_interval=duration(delay) if delay else None,
+        initial_versioning_behavior=upgrade,
         **fields,
     )
 
@@ -137,6 +142,9 @@ def _again(run: Run, first: Start, initiator: Initiator.ValueType, **changes: An
         start.ClearField(name)  # type: ignore[arg-type]
         start.MergeFrom(Start(**{name: value}))
     start.initiator = initiator
+    is_retry = initiator == Initiator.CONTINUE_AS_NEW_INITIATOR_RETRY
+    with_version = is_retry and first.HasField("inherited_pinned_version")
+    versioning.pass_on(run.records, run.state, start, with_version=with_version)
     return start
 
 
@@ -172,7 +180,11 @@ def _follow_cron(run: Run, **changes: Any) -> None:
 
 
 def _succeed(
-    run: Run, start: Start, delay: Span, report: signals.Report = signals.NO_REPORT
+    run: Run,
+    start: Start,
+    delay: Span,
+    report: signals.Report = signals.NO_REPORT,
+    wants_ramp: bool = False,
 ) -> None:
     state = run.state
     start.continued_execution_run_id = state.run_id
@@ -184,6 +196,9 @@ def _succeed(
         delay=delay,
         parent=state.parent,
     )
+    successor.state.wants_ramp = wants_ramp
+    if state.pause is not None:  # a task that was under way, or a timeout, must not end the pause
+        successor.state.status, successor.state.pause = Status.PAUSED, state.pause
     signals.count_unread(successor.state, report.unread)
     if report.handed_over:
         successor.state.inherits = state.key, report.handed_over
@@ -200,7 +215,7 @@ def _close(
     event = run.write(f"workflow_execution_{status.name.lower()}", 0, **fields)
     state.status, state.closed_at, state.sticky = status, run.now, ""
     state.task, state.buffer, state.backing_off, state.task_failure = None, (), False, b""
-    state.inherits, state.is_held = None, False
+    state.inherits, state.is_held, state.pause = None, False, None
     updates.abort(run)
     queries.release(run)
     if state.deferred or state.activities + state.timers + state.children > _MOST_ENDED_AT_ONCE:

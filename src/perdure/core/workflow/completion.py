@@ -11,7 +11,7 @@ from temporalio.api.protocol.v1 import Message
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.time import MINUTE, SECOND
-from perdure.core.workflow import closing, commands, queries, signals, tasks, updates
+from perdure.core.workflow import closing, commands, moves, queries, signals, tasks, updates
 from perdure.core.workflow.commands import Answer, BadCommand
 from perdure.core.workflow.commands.forms import AnyCommand, Completion, OtherCommand
 from perdure.core.workflow.compact import TaskCompleted
@@ -59,13 +59,14 @@ def complete(
     """`about_worker` is the `rest` of the event that completes the task."""
     state, asked, report = run.state, given.commands, signals.NO_REPORT
     state.is_foreign = most_bytes == limits.PAYLOAD_BYTES
+    moves.advanced_by(run, given.build, given.is_pinned)
     if asked and isinstance(first := asked[0], OtherCommand) and _is_report(first):
         report, asked = signals.read_report(first.command, state), asked[1:]
     if state.unread or report is not signals.NO_REPORT:
         signals.take_report(state, report)
     if len(asked) > 1 and any(map(_closes, asked[:-1])):
         raise InvalidArgument("invalid command sequence: a command follows the closing one")
-    state.sticky, timeout = given.sticky, given.sticky_timeout
+    state.sticky, timeout = "" if state.pause else given.sticky, given.sticky_timeout
     state.sticky_timeout = (
         min(timeout, _LONGEST_STICKY_TIMEOUT) if timeout > 0 else _DEFAULT_STICKY_TIMEOUT
     )

@@ -11,7 +11,7 @@ from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound
 from perdure.core.namespace import Namespace
 from perdure.core.options import read_priority
 from perdure.core.records import Records
-from perdure.core.workflow import chains, closing, events, history, outside, starting
+from perdure.core.workflow import chains, closing, events, history, outside, starting, versioning
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Child, Effect, Parent, Workflow
 
@@ -89,6 +89,7 @@ def _start_child(records: Records, source: Parent) -> None:
     else:
         envelope = events.pick(initiated, "user_metadata")
         start = _child_start(parent.state, source, asked)
+        versioning.pass_on(records, parent.state, start, with_version=True)
         run = starting.begin(records, namespace, start, run_id=run_id, parent=source, **envelope)
         run.schedule_task()
         started = run.save()

@@ -22,6 +22,7 @@ _KINDS = {
     if _letters(name := field.name.removesuffix(_SUFFIX)) in _TYPES
 }
 _NAMES = {number: name for name, (number, _) in _KINDS.items()}
+_OPTIONAL = {f"workflow_execution_{how}" for how in ("paused", "unpaused", "options_updated")}
 
 
 def make(id: int, at: Instant, name: str, fields: dict[str, Any]) -> HistoryEvent:
@@ -32,6 +33,8 @@ def make(id: int, at: Instant, name: str, fields: dict[str, Any]) -> HistoryEven
         "event_type": kind,
         attributes: fields,
     }
+    if name in _OPTIONAL:
+        event["worker_may_ignore"] = True
     return HistoryEvent(**event)
 
 

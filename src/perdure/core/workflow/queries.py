@@ -30,6 +30,8 @@ def closed_unstarted() -> WrongState:
 
 
 def check_not_failing(workflow: Workflow, action: str) -> None:
+    if workflow.pause is not None:
+        raise not_ready(f"Unable to {action}, since {workflow.id} is paused.")
     if workflow.task_attempt >= _FAILING_ATTEMPT and not workflow.closed_at:
         raise not_ready(f"Unable to {action} due to Workflow Task in failed state.")
 
@@ -51,7 +53,6 @@ def ask(run: Run, query: bytes, expires_at: Instant) -> int:
         query,
         run.now,
         expires_at,
-        route=routes.route(state.type, state.origin),
     )
     if _must_wait(state):
         held = _held(run)
@@ -79,7 +80,8 @@ def _dispatch(run: Run, query: Query) -> None:
     state, sticky = run.state, run.live_sticky()
     waits_in = (state.namespace, sticky or state.queue)
     until = run.now + state.sticky_timeout if sticky else 0
-    run.records.put(replace(query, waits_in=waits_in, sticky_until=until))
+    route = routes.ANY_WORKER if sticky else state.route(routes.OWN)
+    run.records.put(replace(query, waits_in=waits_in, sticky_until=until, route=route))
 
 
 def send(run: Run) -> None:
@@ -118,4 +120,5 @@ def release(run: Run) -> None:
 def leave_sticky_queue(records: Records, query: Query) -> None:
     workflow = records.get(Workflow, query.workflow)
     waits_in = (workflow.namespace, workflow.queue) if workflow else None
-    records.put(replace(query, waits_in=waits_in, sticky_until=0))
+    route = workflow.route(routes.OWN) if workflow else query.route
+    records.put(replace(query, waits_in=waits_in, sticky_until=0, route=route))

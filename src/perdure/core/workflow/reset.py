@@ -168,6 +168,7 @@ class Rebuilt:
         state.parent, state.reset_request_id = base.parent, request_id
         state.is_foreign, state.extensions = base.is_foreign, base.extensions
         state.inherited = base.inherited
+        state.build, state.is_pinned, state.override = base.build, base.is_pinned, base.override
         state.backing_off = True  # so that one task follows all that is applied again
         staging.drafts.add(state.key)
         self.run = Run(staging, state)

@@ -8,20 +8,12 @@ from temporalio.api.history.v1 import History, HistoryEvent
 
 from perdure.core import limits
 from perdure.core.queue import Queue
+from perdure.core.record import WORKFLOW_QUEUE
 from perdure.core.records import Records
 from perdure.core.time import Instant, Span
-from perdure.core.workflow import compact, events, large_values
+from perdure.core.workflow import compact, events, large_values, placement
 from perdure.core.workflow.compact import Event, TaskScheduled
-from perdure.core.workflow.state import (
-    BUFFERED,
-    WORKFLOW_QUEUE,
-    Child,
-    Chunk,
-    Effect,
-    Parent,
-    Task,
-    Workflow,
-)
+from perdure.core.workflow.state import BUFFERED, Child, Chunk, Effect, Parent, Task, Workflow
 
 _LONGEST_TAIL = 8 * 1024
 # Reading one event decodes its whole chunk, and a fan-out does that for each child.
@@ -130,9 +122,13 @@ class Run:
         state = self.state
         if state.task is not None or state.closed_at or state.backing_off:
             return
-        state.owes_task = bool(state.is_held or state.deferred or state.inherits)
+        state.owes_task = bool(state.is_held or state.deferred or state.inherits or state.pause)
         if state.owes_task:
             return
+        rollout = placement.in_play(self.records, state)
+        state.share = placement.share(rollout.namespace, state) if rollout else None
+        if state.sticky and placement.is_leaving(rollout, state, self.now):
+            state.sticky = ""
         sticky = self.live_sticky()
         id, unstored, timeout = state.next_event_id, b"", state.task_time_allowed()
         event = TaskScheduled(id, self.now, state.queue, sticky, timeout, state.task_attempt)

@@ -17,7 +17,7 @@ from perdure.core.options import read_priority
 from perdure.core.records import Records
 from perdure.core.retry import read_retry_policy
 from perdure.core.time import SECOND, Span, duration, read_span
-from perdure.core.workflow import cron, events
+from perdure.core.workflow import cron, events, versioning
 from perdure.core.workflow.compact import NORMAL
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import STATUS_NAMES, Parent, Status, Workflow
@@ -190,6 +190,7 @@ def begin(
         start.workflow_execution_expiration_time.FromMicroseconds(now + overall)
     run = Run(records, blank(records, namespace, start, run_id, request_id or run_id, delay))
     run.state.parent = parent
+    versioning.inherit(run.state, start)
     event = run.write("workflow_execution_started")
     event.workflow_execution_started_event_attributes.CopyFrom(start)
     if envelope:

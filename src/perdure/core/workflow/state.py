@@ -3,17 +3,17 @@
 from enum import IntEnum
 from typing import ClassVar
 
-from temporalio.api.enums.v1 import TaskQueueType, WorkflowExecutionStatus
+from temporalio.api.enums.v1 import WorkflowExecutionStatus
 
 from perdure.core import routes
 from perdure.core.options import NO_PRIORITY, Priority
-from perdure.core.record import Part, Place, Record, Value
+from perdure.core.record import WORKFLOW_QUEUE, Part, Place, Record, Value
 from perdure.core.time import MINUTE, NEVER, SECOND, Instant, Span
 
-WORKFLOW_QUEUE: int = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
 # In place of an event's id while the event is buffered.
 BUFFERED = -1
 _HOT_BYTES = 32 * 1024
+ANY_BUILD = "*"  # as an override: it moves, even if its code says that it is pinned
 
 
 class Status(IntEnum):
@@ -26,6 +26,7 @@ class Status(IntEnum):
     TERMINATED = 5
     CONTINUED_AS_NEW = 6
     TIMED_OUT = 7
+    PAUSED = 8
 
     @property
     def proto(self) -> WorkflowExecutionStatus.ValueType:
@@ -48,6 +49,13 @@ class Task(Value, frozen=True):
     heartbeating_since: Instant = 0
     overtaken: bool = False  # an event took a retried task's id, so it is scheduled when it starts
     replay_time: Span = 0  # added to its timeout, since a long history takes long to replay
+    is_handed_back: bool = False  # it has started, and waits for a worker of another build
+
+
+class Pause(Value, frozen=True):
+    at: Instant
+    identity: str
+    reason: str
 
 
 class Parent(Value, frozen=True):
@@ -141,6 +149,35 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     unread: tuple[tuple[str, int], ...] = ()  # how many signals of each name
     dropped: tuple[Dropped, ...] = ()
     origin: str = ""
+    build: str = ""  # the latest that has advanced it or replayed it
+    advanced_by: str = ""  # if that is another than `build`
+    is_pinned: bool = False  # as its code says
+    override: str = ""  # the build that an operator has pinned it to, or ANY_BUILD
+    refused: tuple[str, ...] = ()  # the latest builds that could not replay it
+    mismatch: bytes = b""  # why the last of those could not, as a Failure
+    share: float | None = None  # see `routes.Hold`
+    wants_ramp: bool = False  # its first task goes to a ramping build, whatever the percentage
+    stays_until: Instant = 0  # a better build was full, and is not offered its tasks until then
+    pause: Pause | None = None
+    pause_request_id: str = ""  # of the latest pause or unpause
+
+    def bound_to(self) -> str:
+        """The only build that may take it, if there is one."""
+        if self.override == ANY_BUILD:
+            return ""
+        if self.override and self.override not in self.refused:
+            return self.override
+        return self.build if self.is_pinned or self.override else ""
+
+    def route(self, mode: str = routes.MOVABLE) -> str:
+        if bound := self.bound_to():
+            hold = routes.Hold(routes.BOUND, routes.tag_of(bound))
+        elif self.is_foreign or not self.previous_started_id:
+            hold = routes.Hold(share=self.share)
+        else:
+            refused = tuple(map(routes.tag_of, self.refused))
+            hold = routes.Hold(mode, routes.tag_of(self.build), self.share, refused)
+        return routes.route(self.type, self.origin, hold.text())
 
     def first_due_at(self) -> Instant:
         return self.begins_at
@@ -150,7 +187,7 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
 
     def task_deadline(self) -> Instant:
         task = self.task
-        if task is None:
+        if task is None or task.is_handed_back:
             return NEVER
         if task.started_at:
             return task.started_at + self.task_time_allowed() + task.replay_time
@@ -183,10 +220,12 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
 
     def place(self) -> Place | None:
         task = self.task
-        if task is None or task.started_at or task.due_at > self.updated_at:
+        if task is None or (task.started_at and not task.is_handed_back):
+            return None
+        if task.due_at > self.updated_at or self.pause is not None:
             return None
         queue = (self.namespace, task.sticky or self.queue, WORKFLOW_QUEUE)
-        route = routes.ANY_WORKER if task.sticky else routes.route(self.type, self.origin)
+        route = routes.ANY_WORKER if task.sticky else self.route()
         return queue, self.priority.level(), task.due_at, self.key, route
 
     def is_hot(self) -> bool:

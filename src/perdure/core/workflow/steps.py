@@ -24,7 +24,7 @@ from perdure.core.activity.state import (
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options, Priority, read_options
 from perdure.core.time import Span
-from perdure.core.workflow import events
+from perdure.core.workflow import events, placement
 from perdure.core.workflow.compact import NORMAL, ActivityCompleted, ActivityStarted
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
@@ -93,6 +93,7 @@ def schedule(run: Run, event_id: int, id: str, shape: Shape, input: ActivityInpu
     kept = rows.keep_input(records, key, input)
     now = run.now
     declared = declaring.asked_in(input.header) if input.header else None
+    origin = (declared and declared.origin) or shape.origin
     records.put(
         Activity(
             key,
@@ -109,10 +110,24 @@ def schedule(run: Run, event_id: int, id: str, shape: Shape, input: ActivityInpu
             now,
             owner,
             counters=declaring.declare(records, state.namespace, declared) if declared else (),
-            origin=(declared and declared.origin) or shape.origin,
+            origin=origin,
+            hold=placement.hold_of_step(records, state, shape.type, origin, shape.options.queue),
+            waits_for_run=state.pause is not None,
         )
     )
     return key
+
+
+def follow_run(run: Run) -> None:
+    """The run's build has changed, or it has been paused or unpaused."""
+    state, records = run.state, run.records
+    for step in records.activities_of(state.key, only_open=True) if state.activities else ():
+        hold = placement.hold_of_step(records, state, step.type, step.origin, step.options.queue)
+        changes: dict[str, Any] = {"hold": hold, "waits_for_run": state.pause is not None}
+        if step.waits_for_run and state.pause is None and step.phase is Phase.SCHEDULED:
+            changes["due_at"] = max(step.due_at, run.now)  # its wait for a worker begins anew
+        if (step.hold, step.waits_for_run) != (hold, state.pause is not None):
+            records.put(replace(step, updated_at=max(run.now, step.updated_at), **changes))
 
 
 def cancel(run: Run, activity: Activity, event_id: int, identity: str) -> None:

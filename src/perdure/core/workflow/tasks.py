@@ -6,11 +6,12 @@ from msgspec.structs import replace
 from temporalio.api.enums.v1 import SuggestContinueAsNewReason as Reason
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import failures
 from perdure.core.errors import NotFound
 from perdure.core.time import SECOND, Span
-from perdure.core.workflow import capacity, queries, updates
+from perdure.core.workflow import capacity, placement, queries, updates
 from perdure.core.workflow.compact import TaskStarted
 from perdure.core.workflow.run import Run, as_unstored
 from perdure.core.workflow.state import Task, Workflow
@@ -21,11 +22,14 @@ _LONGEST_RETRY_DELAY = 5 * SECOND
 # What a slow worker fetches and replays in a second.
 _REPLAYED_BYTES = 8 * 1024 * 1024
 _REPLAYED_EVENTS = 2000
+_NEWER_VERSION = HistoryEvent(
+    workflow_task_started_event_attributes={"target_worker_deployment_version_changed": True}  # type: ignore[arg-type]
+).SerializeToString()
 
 
 def started_task(workflow: Workflow, pickup: int) -> Task:
     task = workflow.task
-    if task is None or not task.started_at or workflow.pickups != pickup:
+    if task is None or not task.started_at or workflow.pickups != pickup or task.is_handed_back:
         raise NotFound("Workflow task not found.")
     return task
 
@@ -34,6 +38,10 @@ def start(run: Run, identity: str, suggested_events: int) -> bool:
     """Gives whether the workflow is told that it should continue as new."""
     state, task = run.state, run.state.task
     assert task is not None
+    if task.is_handed_back:
+        state.task = replace(task, is_handed_back=False, started_at=run.now)
+        _send_messages(run)
+        return False
     if task.overtaken:
         state.task, state.task_attempt = None, 1
         run.schedule_task()
@@ -46,6 +54,8 @@ def start(run: Run, identity: str, suggested_events: int) -> bool:
     event = TaskStarted(
         started_id, run.now, task.scheduled_id, identity, request_id, state.history_bytes, reasons
     )
+    if state.is_pinned and placement.has_newer_version(run.records, state):
+        event.rest = _NEWER_VERSION
     if unstored:
         unstored += as_unstored(event)
     else:
@@ -58,10 +68,14 @@ def start(run: Run, identity: str, suggested_events: int) -> bool:
         unstored=unstored,
         replay_time=0 if state.is_foreign else seconds * SECOND,
     )
-    if state.queries or state.updates:
+    _send_messages(run)
+    return bool(reasons)
+
+
+def _send_messages(run: Run) -> None:
+    if run.state.queries or run.state.updates:
         queries.send(run)
         updates.send(run)
-    return bool(reasons)
 
 
 def reasons_to_continue(state: Workflow, started_id: int, suggested_events: int) -> tuple[int, ...]:

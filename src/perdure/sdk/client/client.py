@@ -16,10 +16,12 @@ from perdure.core.limits import check_name
 from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.core.time import SECOND
 from perdure.protocol import messages
+from perdure.protocol.builds import GetWorkers, ListBuilds, PromoteBuild
 from perdure.protocol.calls import Transport
 from perdure.protocol.limits import ListLimits, SetLimit
 from perdure.protocol.messages import Kind
 from perdure.sdk.client import starting
+from perdure.sdk.client.builds import BuildInfo, WorkerInfo, retire
 from perdure.sdk.client.codec import Codec, find_codec
 from perdure.sdk.client.codec_connection import CodecConnection
 from perdure.sdk.client.completion import Completion
@@ -259,6 +261,30 @@ class Client:
     async def clear_limit(self, name: str) -> None:
         """Undo `set_limit`, so that the code's limit applies again, if it has one."""
         await self._connection.call(SetLimit(self.namespace, name))
+
+    async def workers(self) -> Sequence[WorkerInfo]:
+        reply = await self._connection.call(GetWorkers(self.namespace))
+        return [WorkerInfo.of(one) for one in reply.entries]
+
+    async def builds(self) -> Sequence[BuildInfo]:
+        """The newest first."""
+        reply = await self._connection.call(ListBuilds(self.namespace))
+        return [BuildInfo.of(one) for one in reply.entries]
+
+    async def promote_build(self, name: str, *, percent: float = 100) -> None:
+        """Make it the current build, or give it a share of the work. 0 ends its ramp."""
+        await self._connection.call(
+            PromoteBuild(self.namespace, check_name("build", name), percent)
+        )
+
+    async def prefer_newest_build(self) -> None:
+        """Undo every promotion, so that each new build gets work as soon as it has a worker."""
+        await self._connection.call(PromoteBuild(self.namespace))
+
+    async def wait_for_build(self, name: str, timeout: Duration | None = None) -> None:
+        """Until its workers can be stopped. From now on it gets no work that others can do."""
+        seconds = None if timeout is None else to_span(timeout, "timeout") / SECOND
+        await retire(self._connection, name, seconds)
 
     async def add_search_attribute(self, name: str, type: labels.AttributeType) -> None:
         """Define one, unless this namespace has it, for starts to carry and filters to test."""

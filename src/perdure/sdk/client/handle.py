@@ -187,13 +187,25 @@ class Handle(Generic[R]):
         await self._control(api.TerminateActivityExecutionRequest, reason=reason)
 
     async def pause(self, reason: str = "") -> None:
-        """Start no more attempts. A running one is asked to stop, and counts as failed."""
-        await self._refuse_if_workflow("pause")
+        """Start no more attempts. An activity's running one is asked to stop.
+
+        A workflow's code does not go on. Its running attempts finish, and signals are kept.
+        """
+        if workflow := await self._workflow():
+            await workflow.steer(api.PauseWorkflowExecutionRequest, reason=reason)
+            return
         await self._control(api.PauseActivityExecutionRequest, reason=reason)
 
     async def unpause(self) -> None:
-        await self._refuse_if_workflow("unpause")
+        if workflow := await self._workflow():
+            await workflow.steer(api.UnpauseWorkflowExecutionRequest)
+            return
         await self._control(api.UnpauseActivityExecutionRequest)
+
+    async def move(self, build: str | None) -> None:
+        """Pin a workflow to a build, once that has replayed it. None undoes this."""
+        await self._find_kind()
+        await self._as_workflow().move("" if build is None else check_name("build", build))
 
     async def reset(
         self,

@@ -132,6 +132,8 @@ class Description:
     unread_signals: dict[str, int] = field(default_factory=dict)  # how many of each name
     dropped_signals: tuple[DroppedSignals, ...] = ()
     warning: str | None = None  # it is near a limit, or at one
+    build: str | None = None  # that last advanced it
+    pinned_to: str | None = None
 
     @classmethod
     def of(cls, reply: DescribeActivityExecutionResponse) -> "Description":
@@ -190,6 +192,7 @@ class Description:
         started = first.workflow_execution_started_event_attributes
         status = WorkflowExecutionStatus.Name(info.status).partition("_STATUS_")[2]
         state = "cancel_requested" if reply.workflow_extended_info.cancel_requested else "started"
+        state = "paused" if status == "PAUSED" else state
         trouble = notes.wait.text if notes.wait else None
         has_policy = started.HasField("retry_policy")
         return cls(
@@ -226,6 +229,8 @@ class Description:
                 for one in notes.dropped_signals
             ),
             warning=notes.warning or None,
+            build=notes.build or None,
+            pinned_to=notes.pinned_to or None,
             search_attributes=labels.read(info.search_attributes.indexed_fields),
         )
 

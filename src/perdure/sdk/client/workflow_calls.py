@@ -13,6 +13,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import failures as engine_failures
 from perdure.core.errors import NotFound, Refusal, WrongState
 from perdure.protocol import messages
+from perdure.protocol.builds import MoveWorkflow
 from perdure.protocol.resuming import Resumed, ResumeWorkflow
 from perdure.sdk.client import history
 from perdure.sdk.client.connection import (
@@ -51,6 +52,13 @@ class Outside:
         }
         fields = {name: value for name, value in usual.items() if name in known} | fields
         return await self._connection.call(request_type(**fields))
+
+    async def steer(self, request_type: Any, **fields: Any) -> None:
+        await self._call(request_type, workflow_id=self.id, run_id=self._execution.run_id, **fields)
+
+    async def move(self, build: str) -> None:
+        address = self._connection.namespace, self.id, self._execution.run_id
+        await self._connection.call(MoveWorkflow(*address, build))
 
     async def signal(self, signal: Signal[Any], value: Any) -> None:
         input = Signal._checked(signal)._encode(value)
@@ -157,7 +165,7 @@ class Outside:
 
     async def watch(self) -> AsyncIterator[Description]:
         last = None
-        while last is None or last.status is Status.RUNNING or self._goes_on(last):
+        while last is None or last.closed_at is None or self._goes_on(last):
             async for _ in history.pages(self._connection, self._execution, wait_new_event=True):
                 if (description := await self.describe()) != last:
                     yield (last := description)

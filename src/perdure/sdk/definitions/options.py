@@ -98,6 +98,7 @@ class WorkflowOptions(TypedDict, total=False):
     memo: Mapping[str, Any]
     search_attributes: Mapping[str, Any]
     fails_on: tuple[type[Exception], ...]
+    pinned: bool
     on_cancel: OnCancel
     on_parent_close: OnParentClose
 
@@ -117,6 +118,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "executor": ("process", None),
     "kind": ("activity", "workflow"),
     "local": (True, False),
+    "pinned": (True, False),
     "on_cancel": OnCancel.__args__,  # type: ignore[attr-defined]
     "on_parent_close": OnParentClose.__args__,  # type: ignore[attr-defined]
     "priority": (1, 2, 3, 4, 5, None),

@@ -10,10 +10,8 @@ from typing import Any
 
 from perdure.flows import compiler, contracts, reading
 from perdure.protocol.flows import GetFlow, StoredFlow
-from perdure.protocol.workflows import WorkflowTask
 from perdure.sdk.definitions.functions import Workflow
 from perdure.sdk.worker.workflows.serving import Server
-from perdure.sdk.workflow.run import Run
 
 log = logging.getLogger("perdure.worker")
 
@@ -52,17 +50,6 @@ class FlowServer(Server):
         super().__init__(*arguments)
         self._names = names
         self._loading = asyncio.Lock()
-
-    async def _serve_task(
-        self, task: WorkflowTask, run: Run | None, first_error: Exception | None = None
-    ) -> Run | None:
-        if (type := task.type) not in self._workflows:
-            try:
-                await self._load(type)
-            except Exception as error:
-                await self._report_bug(task, error)
-                return None
-        return await super()._serve_task(task, run, first_error)
 
     async def _load(self, type: str) -> None:
         async with self._loading:

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -37,7 +37,12 @@ class Lease:
         workflows: dict[str, list[str]],
         namesakes: Namesakes,
         flow_queue: str,
+        build: str,
     ) -> None:
+        self.build = build
+        self.slots: dict[str, Callable[[], tuple[int, int]]] = {}  # by queue: in use, and all
+        self.on_rollout: Callable[[], object] | None = None
+        self._rollouts = 0
         self._namesakes = namesakes
         self._flow_queue = flow_queue
         self.connection = connection
@@ -115,9 +120,15 @@ class Lease:
             workflows=self._workflows,
             accepted=self._namesakes.accepted,
             flow_queue=self._flow_queue,
+            build=self.build,
+            slots={queue: count() for queue, count in self.slots.items()},
         )
         reply = await self.connection.call(request, persist=persist)
         self._notices = reply.notices
+        before, self._rollouts = self._rollouts, reply.rollouts
+        if before != reply.rollouts and self.on_rollout is not None:
+            with suppress(RuntimeError):  # the application's loop has closed
+                self.on_rollout()
         for token, reason in reply.stop:
             held[token]._stop(reason)
         if reply.namesakes:

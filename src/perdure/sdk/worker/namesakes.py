@@ -4,10 +4,8 @@ import inspect
 from typing import Any
 
 from perdure.core import routes
-from perdure.core.activity.state import ACTIVITY_QUEUE
-from perdure.core.record import QueueKey
+from perdure.core.record import ACTIVITY_QUEUE, WORKFLOW_QUEUE, QueueKey
 from perdure.core.routes import Accepted
-from perdure.core.workflow.state import WORKFLOW_QUEUE
 from perdure.sdk.definitions.functions import Function
 from perdure.sdk.worker import moves
 from perdure.sdk.worker.catalogue import Catalogue

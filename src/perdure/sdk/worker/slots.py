@@ -45,6 +45,7 @@ class Slots:
         # Each attempt begins with these, and not with those of the attempt that made room for it.
         self._variables = contextvars.copy_context()
         self._free = size
+        lease.slots[queue] = lambda: (size - self._free, size)
         self._has_processes = any(a.given.get("executor") for a in activities.values())
         self.free_threads = threads if any(map(needs_thread, activities.values())) else size
         lease.connection.long_turn_listeners.add(self)

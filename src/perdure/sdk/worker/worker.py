@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import TracebackType
@@ -9,18 +10,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 from temporalio.api.workflowservice.v1 import ShutdownWorkerRequest
 
+from perdure.core.builds import registry
 from perdure.core.errors import InvalidArgument, Refusal
 from perdure.core.time import SECOND
 from perdure.flows.document import QUEUE as FLOW_QUEUE
 from perdure.sdk.client.client import Client
 from perdure.sdk.durations import Duration, to_span
-from perdure.sdk.worker import catalogue, contracts, cpus
+from perdure.sdk.worker import catalogue, contracts, cpus, fingerprint
 from perdure.sdk.worker.flows import FlowServer
 from perdure.sdk.worker.lease import Lease
 from perdure.sdk.worker.namesakes import Namesakes
 from perdure.sdk.worker.slots import Slots
 from perdure.sdk.worker.workflows.polling import Poller
 from perdure.sdk.worker.workflows.serving import Server, Settings
+from perdure.sdk.worker.workflows.trials import Trials
 from perdure.sdk.workflow import watchdog
 from perdure.sdk.workflow.run import STUCK_AFTER_SECONDS
 
@@ -46,6 +49,8 @@ class Worker:
     `on_bug` is called with the workflow's id and the exception each time a workflow is blocked.
 
     With `flows`, it also runs the flows that are published, then or later.
+
+    `build` labels this version of the code. It defaults to `PERDURE_BUILD`, or else a fingerprint.
     """
 
     def __init__(
@@ -62,6 +67,7 @@ class Worker:
         on_bug: Callable[[str, Exception], object] | None = None,
         flows: bool = False,
         threads: int | None = None,
+        build: str | None = None,
     ) -> None:
         if not isinstance(client, Client):
             raise TypeError(f"a Worker's first argument is a client from connect(). {_ASYNC_ONLY}")
@@ -78,6 +84,12 @@ class Worker:
         self._connection = client._connection
         self._catalogue = catalogue.read(functions, may_be_empty=flows)
         self._activities, self._workflows = self._catalogue
+        label = os.environ.get("PERDURE_BUILD") or None if build is None else build
+        if not isinstance(label, str | None):
+            raise TypeError(f"build must be a str, not {label!r}")
+        self.build = (
+            fingerprint.of(self._catalogue) if label is None else registry.check_name(label)
+        )
         self._runs_flows = flows
         if flows:
             self._workflows.setdefault(FLOW_QUEUE, {})
@@ -91,10 +103,11 @@ class Worker:
         }
         limit = None if stuck_after is None else to_span(stuck_after, "stuck_after") / SECOND
         self._settings = Settings(
-            self.identity, cache, concurrency, threads, limit, on_bug, self._activities
+            self.identity, self.build, cache, concurrency, threads, limit, on_bug, self._activities
         )
         self._servers: dict[str, Server] = {}  # by their sticky queues
         self._pollers: list[Poller] = []
+        self._trials: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
         if self._slots or self._servers:
@@ -106,7 +119,9 @@ class Worker:
             *served,
             Namesakes(self._catalogue),
             FLOW_QUEUE if self._runs_flows else "",
+            self.build,
         )
+        self._lease.slots = dict.fromkeys(self._activities, lambda: (0, self._concurrency))
         await contracts.register(self._connection, self._activities)
         await self._lease.begin()
         for queue, activities in self._activities.items():
@@ -116,6 +131,11 @@ class Worker:
             self._slots.append(slots)
         for queue in self._workflows:
             self._serve_workflows(queue, served[1][queue])
+        if self._workflows:
+            trials = Trials(
+                self._lease, dict(zip(self._workflows, self._servers.values(), strict=True))
+            )
+            self._trials = asyncio.create_task(trials.keep_trying())
         return self
 
     if not TYPE_CHECKING:  # so that type checkers still report the mistake
@@ -161,6 +181,8 @@ class Worker:
                 self._slots.pop().close()
 
     async def _stop_polling(self) -> None:
+        if self._trials is not None:
+            self._trials.cancel()
         for slots in self._slots:
             slots.poller.is_stopped = True
         for server in self._servers.values():

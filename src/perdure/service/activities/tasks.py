@@ -9,9 +9,10 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import failures, limits
 from perdure.core.activity import attempts, rows
-from perdure.core.activity.state import ACTIVITY_QUEUE, Activity, AttemptOwner, Phase
+from perdure.core.activity.state import Activity, AttemptOwner, Phase
 from perdure.core.errors import InvalidArgument
 from perdure.core.queue import check_rate
+from perdure.core.record import ACTIVITY_QUEUE
 from perdure.core.time import Instant
 from perdure.engine import Batch, Operation, Poll, activities, admission
 from perdure.engine.limiter import Limiter
@@ -19,7 +20,7 @@ from perdure.protocol import messages
 from perdure.service import lookup
 from perdure.service.activities import views
 from perdure.service.callers import value_limit
-from perdure.service.workers import queues
+from perdure.service.workers import queues, versions
 
 Rule = Callable[[Activity, int, Instant], Activity]
 
@@ -28,13 +29,15 @@ def poll_activity_task(request: api.PollActivityTaskQueueRequest) -> Operation:
     queue = (request.namespace, limits.check_queue(request.task_queue.name), ACTIVITY_QUEUE)
     worker = AttemptOwner(limits.check_text("identity", request.identity))
     instance = limits.check_text("worker instance key", request.worker_instance_key)
-    rate = None
+    rate, version = None, versions.named_by(request)
     if request.task_queue_metadata.HasField("max_tasks_per_second"):
         rate = check_rate(request.task_queue_metadata.max_tasks_per_second.value)
 
     def step(batch: Batch) -> Poll:
         queues.note_poller(batch, queue, worker.identity, rate)
-        return Poll(queue, worker, instance, 1, _deliver)
+        if version:
+            versions.note_poll(batch, queue, version)
+        return Poll(queue, worker, instance, 1, _deliver, version=version)
 
     return Operation(step, ends_work=True)
 

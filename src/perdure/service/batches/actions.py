@@ -30,6 +30,9 @@ _OF_WORKFLOWS = {
     "signal_operation": _Kind("SIGNAL", api.SignalWorkflowExecutionRequest),
     "deletion_operation": _Kind("DELETE", api.DeleteWorkflowExecutionRequest, False),
     "reset_operation": _Kind("RESET", api.ResetWorkflowExecutionRequest, False),
+    "update_workflow_options_operation": _Kind(
+        "UPDATE_EXECUTION_OPTIONS", api.UpdateWorkflowExecutionOptionsRequest
+    ),
     "unpause_activities_operation": _Kind("UNPAUSE_ACTIVITY", api.UnpauseActivityRequest),
     "reset_activities_operation": _Kind("RESET_ACTIVITY", api.ResetActivityRequest),
     "update_activity_options_operation": _Kind(

@@ -6,12 +6,13 @@ from contextlib import suppress
 
 import msgspec
 
-from perdure.core.activity.state import ACTIVITY_QUEUE, Activity
+from perdure.core.activity.state import Activity
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
+from perdure.core.record import ACTIVITY_QUEUE, WORKFLOW_QUEUE
 from perdure.core.set_aside import SetAside
 from perdure.core.time import Instant
-from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
+from perdure.core.workflow.state import Workflow
 from perdure.engine import Read, Reader
 from perdure.engine.surveys import Survey, Waiting
 from perdure.protocol import insight

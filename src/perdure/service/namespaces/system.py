@@ -18,6 +18,8 @@ NAMESPACE_CAPABILITIES = NamespaceInfo.Capabilities(
     standalone_activity_start_delay=True,
     standalone_activity_batch_operations=True,
     standalone_activity_operator_commands=True,
+    worker_heartbeats=True,
+    workflow_pause=True,
     worker_poll_complete_on_shutdown=True,
 )
 _CAPABILITIES = api.GetSystemInfoResponse.Capabilities(

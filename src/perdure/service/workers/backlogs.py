@@ -1,6 +1,7 @@
 """The backlog of every queue."""
 
-from perdure.core.activity.state import ACTIVITY_QUEUE
+from perdure.core.queue import Queue
+from perdure.core.record import ACTIVITY_QUEUE
 from perdure.core.time import SECOND, Instant
 from perdure.engine import Read, Reader
 from perdure.protocol.backlogs import Backlog, Backlogs, ListBacklogs
@@ -11,11 +12,14 @@ _MOST_QUEUES = 1000
 
 def list_backlogs(_: ListBacklogs) -> Read:
     def run(reader: Reader, now: Instant) -> Backlogs:
+        rates = {queue.key: queue.rates(now) for queue in reader.load_all(Queue) if queue.flow}
+        waiting = {row[:3]: row[3:] for row in reader.longest_backlogs(_MOST_QUEUES)}
         entries = []
-        for namespace, queue, type, tasks, since in reader.longest_backlogs(_MOST_QUEUES):
+        for key in list(waiting | {key: None for key in rates if any(rates[key])})[:_MOST_QUEUES]:
+            tasks, since = waiting.get(key, (0, now))
+            kind: Kind = "activity" if key[2] == ACTIVITY_QUEUE else "workflow"
             age = max(now - since, 0) / SECOND
-            kind: Kind = "activity" if type == ACTIVITY_QUEUE else "workflow"
-            entries.append(Backlog(namespace, queue, kind, tasks, age))
+            entries.append(Backlog(key[0], key[1], kind, tasks, age, *rates.get(key, (0, 0))))
         return Backlogs(entries)
 
     return Read(run)

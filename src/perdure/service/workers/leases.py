@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from perdure.core import ids, limits
 from perdure.core.activity import attempts, rows, stragglers
-from perdure.core.activity.state import ACTIVITY_QUEUE, COMPLETED, Activity, AttemptOwner, Phase
+from perdure.core.activity.state import COMPLETED, Activity, AttemptOwner, Phase
+from perdure.core.builds import registry
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.lease import LEASE_PERIOD, RENEWAL_INTERVAL, Lease, Straggler
 from perdure.core.queue import Queue
-from perdure.core.record import QueueKey
+from perdure.core.record import ACTIVITY_QUEUE, QueueKey
 from perdure.engine import Batch, Operation, Poll, Watch, activities, leases
 from perdure.protocol import messages
 from perdure.service import lookup
@@ -81,6 +82,8 @@ def renew_lease(request: messages.RenewLease) -> Operation:
         "workflows": request.workflows,
         "accepted": request.accepted,
         "flow_queue": request.flow_queue,
+        "build": request.build and registry.check_name(request.build),
+        "slots": request.slots,
     }
 
     def step(batch: Batch) -> messages.LeaseRenewed | Watch:
@@ -89,6 +92,11 @@ def renew_lease(request: messages.RenewLease) -> Operation:
         expires_at = batch.now + LEASE_PERIOD
         lease = old or Lease(key, request.namespace, identity, {}, expires_at, expires_at)
         lease = replace(lease, expires_at=expires_at, **about)
+        if old is None or (old.build, old.program()) != (lease.build, lease.program()):
+            lease = replace(lease, started_at=lease.started_at or batch.now)
+            for one, step in ((lease, 1), (old, -1)):
+                if one is not None and one.build:
+                    registry.count_worker(batch, one.namespace, one.build, one.program(), step)
         if lease.stragglers:
             lease = stragglers.release(batch, lease, lease.stragglers.keys() - held.keys())
         batch.put(lease)
@@ -127,7 +135,8 @@ def renew_lease(request: messages.RenewLease) -> Operation:
         stop = [
             (token, reason) for token, reason in reasons if reason and reason != told.get(token)
         ]
-        return messages.LeaseRenewed(lease.notices if lease else -1, stop)
+        rollouts = registry.rollout_of(batch, request.namespace).namespace.rollouts
+        return messages.LeaseRenewed(lease.notices if lease else -1, stop, [], rollouts)
 
     return Operation(step, (Lease, key), ends_work=True)
 

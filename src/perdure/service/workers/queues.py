@@ -1,22 +1,27 @@
 """Task queues: who polls them, their backlog, and their rate limit."""
 
+from typing import Any
+
 from msgspec.structs import replace
 from temporalio.api.enums.v1 import RateLimitSource
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueueConfig, TaskQueueStats
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
-from perdure.core.activity.state import ACTIVITY_QUEUE
+from perdure.core.builds.rollout import Rollout
+from perdure.core.builds.state import version_fields
 from perdure.core.errors import InvalidArgument, Unimplemented
 from perdure.core.lease import LEASE_PERIOD, Lease
 from perdure.core.queue import Departures, Queue, RateLimit, check_rate
-from perdure.core.record import QueueKey
+from perdure.core.record import ACTIVITY_QUEUE, WORKFLOW_QUEUE, QueueKey
+from perdure.core.routes import Hold
 from perdure.core.time import Instant, duration, timestamp
 from perdure.core.workflow import queries, tasks
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Workflow
+from perdure.core.workflow.state import Query, Workflow
 from perdure.engine import Batch, Operation, Read, Reader, retention
 from perdure.service import lookup
+from perdure.service.workers import presence
 
 _MOST_MOVED = 5000  # any others move when their sticky timeout passes
 
@@ -45,6 +50,8 @@ def shut_down_worker(request: api.ShutdownWorkerRequest) -> Operation:
             departures = batch.get(Departures, key) or Departures(key, {})
             batch.put(departures := departures.joined_by(instance, batch.now))
             batch.shared.setdefault(Departures, []).append(departures)
+        if request.HasField("worker_heartbeat"):
+            presence.forget(batch, request.namespace, instance)
         if sticky:
             _close_sticky_queue(batch, (request.namespace, sticky, WORKFLOW_QUEUE))
         for kind in request.task_queue_types:
@@ -102,14 +109,13 @@ def describe_queue(request: api.DescribeTaskQueueRequest) -> Read:
     name = limits.check_queue(request.task_queue.name)
 
     def run(reader: Reader, now: Instant) -> api.DescribeTaskQueueResponse:
-        lookup.read_namespace(reader, request.namespace)
+        namespace = lookup.read_namespace(reader, request.namespace)
         key = (request.namespace, name, request.task_queue_type or WORKFLOW_QUEUE)
         queue = reader.load(Queue, key) or Queue(key)
         reply = api.DescribeTaskQueueResponse(pollers=_pollers(reader, key, now))
         if request.report_stats:
-            _fill_stats(reply.stats, backlog := reader.backlog_by_priority(key), now)
-            for level in backlog:
-                _fill_stats(reply.stats_by_priority_key[level[0]], [level], now)
+            fill_stats(reply, reader, key, now)
+        _fill_versions(reply, Rollout(namespace, reader.load), key)
         if request.report_config:
             reply.config.CopyFrom(_config(queue))
         if (rate := queue.rate()) is not None:
@@ -124,7 +130,7 @@ def describe_queue(request: api.DescribeTaskQueueRequest) -> Read:
                 key = (request.namespace, name, kind)
                 info = reply.versions_info[""].types_info[kind]
                 info.pollers.extend(_pollers(reader, key, now))
-                _fill_stats(info.stats, reader.backlog_by_priority(key), now)
+                fill_stats(info, reader, key, now)
         return reply
 
     return Read(run)
@@ -138,7 +144,33 @@ def _pollers(reader: Reader, key: QueueKey, now: Instant) -> list[PollerInfo]:
     return [PollerInfo(identity=who, last_access_time=timestamp(at)) for who, at in seen.items()]
 
 
-def _fill_stats(stats: TaskQueueStats, backlog: list[tuple[int, int, int]], now: Instant) -> None:
+def _fill_versions(reply: api.DescribeTaskQueueResponse, rollout: Rollout, key: QueueKey) -> None:
+    current, ramping = (rollout.version_for(key, Hold(share=share)) for share in (None, 0))
+    info: dict[str, Any] = (
+        {"current_deployment_version": version_fields(current)} if current else {}
+    )
+    if ramping != current:
+        info["ramping_deployment_version"] = version_fields(ramping)
+        info["ramping_version_percentage"] = rollout.namespace.builds[ramping].percent
+    if info:
+        reply.versioning_info.CopyFrom(type(reply.versioning_info)(**info))
+
+
+def is_in_use(batch: Batch, key: QueueKey) -> bool:
+    queue = batch.get(Queue, key) or Queue(key)
+    return bool(queue.rates(batch.now)[0] or batch.read().backlog_by_priority(key))
+
+
+def fill_stats(holder: Any, reader: Reader, key: QueueKey, now: Instant) -> None:
+    """`holder` is a message with the field `stats`."""
+    _fill_backlog(stats := holder.stats, backlog := reader.backlog_by_priority(key), now)
+    queue = reader.load(Queue, key) or Queue(key)
+    stats.tasks_add_rate, stats.tasks_dispatch_rate = queue.rates(now)
+    for level in backlog if hasattr(holder, "stats_by_priority_key") else ():
+        _fill_backlog(holder.stats_by_priority_key[level[0]], [level], now)
+
+
+def _fill_backlog(stats: TaskQueueStats, backlog: list[tuple[int, int, int]], now: Instant) -> None:
     oldest = min((since for _, _, since in backlog), default=now)
     stats.approximate_backlog_count = sum(count for _, count, _ in backlog)
     stats.approximate_backlog_age.CopyFrom(duration(max(0, now - oldest)))

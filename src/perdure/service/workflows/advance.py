@@ -39,13 +39,13 @@ def _deliver(batch: Batch, started: list[Record]) -> workflows.WorkflowTasks:
             assert record.task is not None
             tasks.append(_task(batch, record, is_cached=bool(record.task.sticky)))
         elif isinstance(record, Query) and (workflow := batch.get(Workflow, record.workflow)):
-            task = _blank(workflow, record.token, workflow.next_event_id - 1)
+            task = blank_task(workflow, record.token, workflow.next_event_id - 1)
             task.query = WorkflowQuery.FromString(record.query)
             tasks.append(task)
     return workflows.WorkflowTasks(tasks)
 
 
-def _blank(workflow: Workflow, token: bytes, last_id: int) -> WorkflowTask:
+def blank_task(workflow: Workflow, token: bytes, last_id: int) -> WorkflowTask:
     names = workflow.id, workflow.run_id, workflow.type
     return WorkflowTask(token, *names, workflow.previous_started_id, last_id, [])
 
@@ -55,7 +55,7 @@ def _task(batch: Batch, workflow: Workflow, is_cached: bool, held: Any = ()) -> 
     started = workflow.task
     assert started is not None
     token = ids.task_token(workflow.run_id, workflow.pickups, "w")
-    task = _blank(workflow, token, started.started_id)
+    task = blank_task(workflow, token, started.started_id)
     from_id = workflow.previous_started_id + 1 if is_cached else 1
     task.events = history.page(batch, workflow, from_id, from_id + _PAGE_EVENTS)
     if started.unstored:
@@ -128,6 +128,7 @@ class _Advance(Struct, gc=False):
                 request.last_id,
                 self._ended(batch),
                 given.identity,
+                given.build,
                 request.told,
                 suggested_events,
             )
@@ -141,7 +142,7 @@ class _Advance(Struct, gc=False):
         first_id, last_id = after.previous_started_id + 2, completed.last_id
         events = [_echo(event) for event in run.added if first_id <= event.id <= last_id]
         reply = workflows.Advanced(after.previous_started_id, last_id, run.now, events)
-        if after.task is not None and given.takes_next:
+        if after.task is not None and workflow_tasks.takes_next(batch, after, given):
             started, held = workflow_tasks.start_next(batch, after, given)
             reply.task = _task(batch, started, True, held)
         return reply

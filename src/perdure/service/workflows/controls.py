@@ -4,12 +4,24 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from temporalio.api.enums.v1 import ResetReapplyExcludeType, ResetReapplyType
+from temporalio.api.workflow.v1 import WorkflowExecutionOptions
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
-from perdure.core.errors import Unimplemented
+from perdure.core.errors import InvalidArgument, Unimplemented, WrongState
 from perdure.core.records import Records
-from perdure.core.workflow import cleanup, closing, events, outside, reset, starting, tasks
+from perdure.core.workflow import (
+    cleanup,
+    closing,
+    events,
+    moves,
+    outside,
+    pausing,
+    reset,
+    starting,
+    tasks,
+    versioning,
+)
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.slices import EFFORT_OF_A_SLICE, Sliced, Staging
 from perdure.core.workflow.state import Workflow
@@ -66,6 +78,51 @@ def terminate_workflow(request: api.TerminateWorkflowExecutionRequest) -> Operat
 def reset_sticky_queue(request: api.ResetStickyTaskQueueRequest) -> Operation:
     address = RunAddress.of(request.namespace, request.execution)
     return _change(request, address, tasks.leave_sticky_queue, api.ResetStickyTaskQueueResponse())
+
+
+def pause_workflow(request: api.PauseWorkflowExecutionRequest) -> Operation:
+    return _pausing(request, pausing.pause, api.PauseWorkflowExecutionResponse())
+
+
+def unpause_workflow(request: api.UnpauseWorkflowExecutionRequest) -> Operation:
+    return _pausing(request, pausing.unpause, api.UnpauseWorkflowExecutionResponse())
+
+
+def _pausing(request: Any, rule: Callable[[Run, str, str, str], None], reply: Any) -> Operation:
+    texts = [
+        limits.check_text(n, getattr(request, n)) for n in ("identity", "reason", "request_id")
+    ]
+    address = RunAddress(request.namespace, request.workflow_id, request.run_id)
+    return _change(request, address, lambda run: rule(run, *texts), reply)
+
+
+def update_options(request: api.UpdateWorkflowExecutionOptionsRequest) -> Operation:
+    paths, options = set(request.update_mask.paths), request.workflow_execution_options
+    if not paths:
+        raise InvalidArgument("the update mask names no option")
+    if any(path.partition(".")[0] != "versioning_override" for path in paths):
+        raise Unimplemented("of a workflow's options, only versioning_override can be updated")
+    identity = limits.check_text("identity", request.identity)
+    override = versioning.read_override(options.versioning_override)
+    fields: dict[str, Any] = {"versioning_override": versioning.override_of(override)}
+
+    def update(run: Run) -> None:
+        state = run.state
+        outside.check_open(state)
+        if state.previous_started_id and not state.is_foreign:
+            raise WrongState(f"{state.id} is on Perdure's own SDK; use `perdure workflow move`")
+        versioning.check_override(run.records, state.namespace, override, state.queue)
+        if override != state.override:
+            moves.override(run, override)
+            event = {"unset_versioning_override": not override, "identity": identity, **fields}
+            run.receive("workflow_execution_options_updated", 0, (), **event)
+
+    reply = api.UpdateWorkflowExecutionOptionsResponse(
+        workflow_execution_options=WorkflowExecutionOptions(**fields)
+    )
+    return _change(
+        request, RunAddress.of(request.namespace, request.workflow_execution), update, reply
+    )
 
 
 def _chain_address(request: Any) -> RunAddress:

@@ -10,12 +10,14 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import ids, limits
 from perdure.core.errors import InvalidArgument, NotFound, Refusal, Unanswered, WrongState
 from perdure.core.queue import Queue
+from perdure.core.record import WORKFLOW_QUEUE
 from perdure.core.time import SECOND
 from perdure.core.workflow import events, queries
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Status, Workflow
+from perdure.core.workflow.state import Query, Status, Workflow
 from perdure.engine import Batch, Operation, Watch
 from perdure.service import diagnosis
+from perdure.service.callers import is_native
 from perdure.service.lookup import RunAddress
 
 _LONGEST_WAIT = 30 * SECOND
@@ -27,9 +29,13 @@ def query_workflow(request: api.QueryWorkflowRequest) -> Operation:
     query = request.query.SerializeToString()
     limits.check_size("the query", len(query))
 
+    is_foreign = not is_native.get()
+
     def step(batch: Batch) -> Any:
         workflow = address.find(batch)
-        if _is_rejected(workflow, request.query_reject_condition):
+        if _is_rejected(workflow, request.query_reject_condition) or (
+            workflow.pause and is_foreign
+        ):
             reply = api.QueryWorkflowResponse()
             reply.query_rejected.status = workflow.status.proto
             return reply

@@ -3,22 +3,28 @@
 import uuid
 from typing import Any, NamedTuple
 
+from temporalio.api.enums.v1 import WorkerVersioningMode
 from temporalio.api.enums.v1 import WorkflowIdConflictPolicy as Conflict
 from temporalio.api.enums.v1 import WorkflowIdReusePolicy as Reuse
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
+from perdure.core.builds import registry
 from perdure.core.errors import InvalidArgument, Unimplemented
+from perdure.core.record import WORKFLOW_QUEUE
+from perdure.core.routes import Hold
 from perdure.core.time import Span, read_span
-from perdure.core.workflow import closing, events, history, outside, signals, starting
+from perdure.core.workflow import closing, events, history, outside, signals, starting, versioning
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import WORKFLOW_QUEUE, Workflow
+from perdure.core.workflow.state import Workflow
 from perdure.engine import Batch, Operation, Step, claims
 from perdure.protocol import messages
 from perdure.service import lookup, repeated
 from perdure.service.activities.start import check_envelope
 from perdure.service.callers import value_limit
 from perdure.service.workflows import controls, reads, views
+
+_VERSIONED = WorkerVersioningMode.WORKER_VERSIONING_MODE_VERSIONED
 
 
 class _Shape(NamedTuple):
@@ -40,8 +46,10 @@ def _shape_of(request: Any) -> _Shape:
     delay = read_span(request.workflow_start_delay, "start delay")
     if delay and request.cron_schedule:
         raise InvalidArgument("a workflow cannot have both a cron schedule and a start delay")
-    if request.HasField("versioning_override") or request.HasField("time_skipping_config"):
-        raise Unimplemented("Perdure does not implement worker versioning or time skipping")
+    if request.HasField("time_skipping_config"):
+        raise Unimplemented("Perdure does not implement time skipping")
+    if override := versioning.override_of(versioning.read_override(request.versioning_override)):
+        first.versioning_override.CopyFrom(override)
     reuse, conflict = request.workflow_id_reuse_policy, request.workflow_id_conflict_policy
     starting.check_policies(reuse, conflict)
     has_signal = isinstance(request, api.SignalWithStartWorkflowExecutionRequest)
@@ -77,6 +85,10 @@ class Start:
             self.made(latest) or starting.serves_start(latest, shape.reuse, shape.conflict)
         ):
             return Run(batch, latest)
+        queue = (self.namespace, first.task_queue.name, WORKFLOW_QUEUE)
+        if has_override := first.HasField("versioning_override"):
+            override = versioning.read_override(first.versioning_override)
+            versioning.check_override(batch, self.namespace, override, queue[1])
         run_id = starting.new_run_id(batch)
         if latest is not None and not latest.closed_at:
             closing.make_way(batch, latest, run_id)
@@ -84,7 +96,10 @@ class Start:
             eager
             and not shape.delay
             and not first.cron_schedule
-            and claims.is_clear(batch, (self.namespace, first.task_queue.name, WORKFLOW_QUEUE))
+            and not has_override
+            and request.eager_worker_deployment_options.worker_versioning_mode != _VERSIONED
+            and not registry.rollout_of(batch, self.namespace).version_for(queue, Hold(share=0))
+            and claims.is_clear(batch, queue)
         )
         return starting.begin(
             batch,

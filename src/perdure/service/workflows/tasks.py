@@ -11,18 +11,30 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import failures, ids, limits
 from perdure.core.activity import rows
 from perdure.core.activity.state import Activity, AttemptOwner
+from perdure.core.builds import registry
+from perdure.core.builds.state import version_fields
 from perdure.core.errors import InvalidArgument, NotFound, Refusal
 from perdure.core.lease import Lease
-from perdure.core.record import Record
-from perdure.core.workflow import closing, completion, events, outside, tasks, updates
+from perdure.core.record import WORKFLOW_QUEUE, Record
+from perdure.core.workflow import (
+    closing,
+    completion,
+    events,
+    moves,
+    outside,
+    placement,
+    tasks,
+    updates,
+    versioning,
+)
 from perdure.core.workflow.commands import BadCommand, forms
 from perdure.core.workflow.commands.forms import Completion
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import WORKFLOW_QUEUE, Query, Workflow
+from perdure.core.workflow.state import Query, Workflow
 from perdure.engine import Batch, Operation, Poll, claims
 from perdure.service.activities import views as activity_views
 from perdure.service.callers import value_limit
-from perdure.service.workers import queues
+from perdure.service.workers import queues, versions
 from perdure.service.workflows import views
 
 _MOST_EAGER_ACTIVITIES = 3
@@ -44,6 +56,7 @@ def poll(request: Any, name: str, instance: str, most: int, deliver: Any) -> Ope
 
     key = getattr(request, "lease", 0)
     is_sticky = hasattr(request, "task_queue") and request.task_queue.kind == _STICKY
+    version = versions.named_by(request) if hasattr(request, "task_queue") else ""
 
     def step(batch: Batch) -> Poll:
         lease = batch.get(Lease, key) if key else None
@@ -51,7 +64,9 @@ def poll(request: Any, name: str, instance: str, most: int, deliver: Any) -> Ope
             raise NotFound("this worker's lease has lapsed; it must renew it before it polls")
         is_own = is_sticky or (lease is not None and name not in lease.workflows)
         queues.note_poller(batch, queue, worker.identity, None, is_own)
-        return Poll(queue, worker, instance, most, deliver, lease=key)
+        if version and not is_sticky:
+            versions.note_poll(batch, queue, version)
+        return Poll(queue, worker, instance, most, deliver, lease=key, version=version)
 
     return Operation(step, ends_work=True)
 
@@ -75,7 +90,11 @@ def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Opera
         messages=request.messages[:],
         query_results=dict(request.query_results),
         can_see_again=request.capabilities.discard_speculative_workflow_task_with_events,
+        build=versions.named_by(request),
+        is_pinned=request.versioning_behavior == versioning.PINNED,
     )
+    if given.is_pinned and not given.build:
+        raise InvalidArgument("a versioning behavior needs a worker that uses versioning")
     check(given)
     about_worker = _about_the_worker(request)
 
@@ -87,10 +106,11 @@ def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Opera
         workflow = outside.save(run)
         if completed.is_discarded:
             reply.reset_history_event_id = workflow.previous_started_id
-        if workflow.task is not None and given.takes_next:
+        if takes_next(batch, workflow, given):
             started, held = start_next(batch, workflow, given)
             reply.workflow_task.CopyFrom(views.task(batch, started, True, held))
-        for key in completed.eager[:_MOST_EAGER_ACTIVITIES]:
+        is_leaving = placement.is_leaving(placement.in_play(batch, workflow), workflow, batch.now)
+        for key in () if is_leaving else completed.eager[:_MOST_EAGER_ACTIVITIES]:
             eager = claims.claim_eagerly(
                 batch, batch.get(Activity, key), AttemptOwner(given.identity)
             )
@@ -108,6 +128,12 @@ def _about_the_worker(request: api.RespondWorkflowTaskCompletedRequest) -> bytes
         fields["worker_version"] = request.worker_version_stamp
     elif build_id:
         fields["worker_version"] = {"build_id": build_id}  # where SDKs look for it on replay
+    if request.versioning_behavior and (name := versions.named_by(request)):
+        version = version_fields(name)
+        fields["versioning_behavior"] = request.versioning_behavior
+        fields["deployment_version"] = version
+        fields["worker_deployment_name"] = version["deployment_name"]
+        fields["worker_deployment_version"] = ".".join(version.values())
     event = HistoryEvent(workflow_task_completed_event_attributes=fields)  # type: ignore[arg-type]
     return event.SerializeToString() if fields else b""
 
@@ -116,6 +142,8 @@ def check(given: Completion) -> int:
     """Gives about how many bytes it has."""
     limits.check_text("identity", given.identity)
     limits.check_text("sticky task queue", given.sticky)
+    if len(given.build) > registry.NAME_BYTES * 2 + 1 or "\0" in given.build:
+        raise InvalidArgument("this is not the name of a build")
     if len(given.flags) > _MOST_FLAGS or not all(0 <= flag < 2**32 for flag in given.flags):
         raise InvalidArgument(f"a task has at most {_MOST_FLAGS} flags, of 32 bits each")
     size = 0
@@ -134,6 +162,12 @@ def complete(
 ) -> tuple[Run, completion.Completed] | Refusal:
     """The run is yet to be saved. With a refusal, the task has failed, and that is to be kept."""
     task, run, mark = tasks.started_task(workflow, pickup), Run(batch, workflow), batch.mark()
+    is_native = most_bytes > limits.PAYLOAD_BYTES
+    is_in_play = is_native and not task.sticky and placement.in_play(batch, workflow)
+    if is_in_play and not moves.note_overflow(run, given.build) and given.build != workflow.build:
+        moves.hand_back(run)
+        outside.save(run)
+        return NotFound("the workflow task is for another build")
     if completion.has_heartbeated_too_long(run, task, given):
         tasks.time_out(run)
         outside.save(run)
@@ -142,10 +176,17 @@ def complete(
         return run, completion.complete(run, task, given, most_bytes, about_worker)
     except BadCommand as bad:
         batch.undo_to(mark)
-        is_native = most_bytes > limits.PAYLOAD_BYTES
         completion.refuse(run := Run(batch, workflow), bad, given.identity, is_native)
         outside.save(run)
         return InvalidArgument(str(bad))
+
+
+def takes_next(batch: Batch, workflow: Workflow, given: Completion) -> bool:
+    """A worker that asks for more time keeps the run, even if another build should have it."""
+    if workflow.task is None or not given.takes_next:
+        return False
+    rollout = None if given.forces_next else placement.in_play(batch, workflow)
+    return not placement.is_leaving(rollout, workflow, batch.now)
 
 
 def start_next(batch: Batch, workflow: Workflow, given: Completion) -> tuple[Workflow, set[str]]:

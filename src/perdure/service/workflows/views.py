@@ -9,7 +9,7 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import ids
 from perdure.core.time import duration, timestamp
-from perdure.core.workflow import events, history, queries, slices, updates
+from perdure.core.workflow import events, history, queries, slices, updates, versioning
 from perdure.core.workflow.compact import NORMAL
 from perdure.core.workflow.slices import Sliced
 from perdure.core.workflow.state import Child, Query, Workflow
@@ -102,6 +102,7 @@ def info(workflow: Workflow) -> WorkflowExecutionInfo:
         memo=Memo.FromString(workflow.memo),
         search_attributes=SearchAttributes.FromString(workflow.search_attributes),
         priority=workflow.priority.to_proto(),
+        **versioning.describe(workflow),
     )
 
 
@@ -127,6 +128,10 @@ def description(batch: Batch, workflow: Workflow) -> Sliced[api.DescribeWorkflow
             "request_id_infos": {request_id: events.pick(first, "event_id", "event_type")},
         },
     )
+    if (pause := workflow.pause) is not None:
+        about_pause = reply.workflow_extended_info.pause_info
+        about_pause.identity, about_pause.reason = pause.identity, pause.reason
+        about_pause.paused_time.FromMicroseconds(pause.at)
     if workflow.parent is not None:
         namespace = lookup.namespace(batch, workflow.namespace)
         reply.workflow_execution_info.parent_namespace_id = namespace.id

@@ -41,7 +41,8 @@ def continue_as_new_workflow_execution(answer: Answer, asked: Any) -> HistoryEve
     starting.check(start, answer.most_bytes)
     starting.label_attributes(answer.run.records, state.namespace, start.search_attributes)
     delay = read_span(asked.backoff_start_interval, "backoff start interval")
-    return closing.continue_as_new(answer.run, answer.task_id, start, delay, answer.report)
+    upgrade = asked.initial_versioning_behavior
+    return closing.continue_as_new(answer.run, answer.task_id, start, delay, answer.report, upgrade)
 
 
 def _ending(answer: Answer, asked: Message, field: str) -> Any:

@@ -41,6 +41,8 @@ class Completion(Struct, array_like=True, omit_defaults=True, gc=False):
     messages: list[Message] = field(default_factory=list)  # about updates
     query_results: dict[str, WorkflowQueryResult] = field(default_factory=dict)
     can_see_again: bool = False  # events that came with a task which is then discarded
+    build: str = ""
+    is_pinned: bool = False
 
 
 def from_proto(command: Command) -> AnyCommand:

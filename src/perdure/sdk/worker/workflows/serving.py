@@ -22,6 +22,7 @@ from perdure.core.failures import headline
 from perdure.core.time import SECOND
 from perdure.core.workflow.commands.forms import Completion
 from perdure.core.workflow.compact import Event
+from perdure.protocol.builds import Decline
 from perdure.protocol.messages import Task
 from perdure.protocol.workflows import Advance, Advanced, StepResult, WorkflowTask
 from perdure.sdk.client import history
@@ -78,6 +79,7 @@ def _tell(results: list[_Result], is_taken: bool) -> None:
 @dataclass(frozen=True)
 class Settings:
     identity: str
+    build: str
     cache: int | None
     concurrency: int
     threads: int
@@ -251,6 +253,8 @@ class Server:
             run = None
         try:
             if run is None:
+                if task.type not in self._workflows:
+                    await self._load(task.type)
                 run = self._new_run(task, BATCHED_ELSEWHERE if first_error else BATCHED_HERE)
             if is_query:
                 is_kept = await self._serve_query(task, run)
@@ -265,11 +269,46 @@ class Server:
         except Exception as error:
             if run and isinstance(error, NonDeterministic) and run.may_be_of_another_python():
                 return await self._serve_task(task, None, error)
-            await self._report_bug(task, first_error or error)
+            if not await self._hands_back(task, first_error or error):
+                await self._report_bug(task, first_error or error)
         finally:
             if run is not None and not is_kept:
                 self._discard(run)
         return run if is_kept else None
+
+    async def _hands_back(self, task: WorkflowTask, error: Exception) -> bool:
+        """Whether another build gets the task, on which this one has failed."""
+        if task.query is not None or not task.previous_started_id or isinstance(error, Refusal):
+            return False
+        about = self._connection.namespace, task.token, self._settings.build
+        try:
+            reply = await self._connection.call(Decline(*about, failures.to_failure(error)))
+        except Refusal:
+            return False
+        if reply.is_handed_back:
+            log.debug("%s (id %s) stays with another build: %s", task.type, task.id, error)
+        return bool(reply.is_handed_back)
+
+    async def try_replay(self, task: WorkflowTask) -> Exception | None:
+        """What stops this code from replaying a run, if anything does."""
+        await self._load(task.type)
+        events = playback.completed_part(await history.for_task(self._connection, task, 0))
+        first_error = None
+        for old_rules in (BATCHED_HERE, BATCHED_ELSEWHERE):
+            run = self._new_run(task, old_rules)
+            try:
+                await self._replay_aside(run, events)
+                playback.check_all_matched(run)
+                error = None
+            except Exception as raised:
+                error = first_error = first_error or raised
+            self._discard(run)  # but not when cancelled, since the thread is still in it
+            if not (isinstance(error, NonDeterministic) and run.may_be_of_another_python()):
+                break
+        return error
+
+    async def _load(self, type: str) -> None:
+        """For workflows whose code is stored, and not given to the worker."""
 
     def _new_run(self, task: WorkflowTask, old_rules: Rules) -> Run:
         name = task.type
@@ -333,6 +372,8 @@ class Server:
         completion = Completion(
             self._settings.identity, sticky, _STICKY_TIMEOUT, [], (ORDERED_FLAG,), stays
         )
+        completion.build = self._settings.build
+        completion.is_pinned = run.workflow.given.get("pinned", False)
         playback.fill(run, completion)
         if spans := tracing.spans():
             spans.pass_on(run, completion.commands)
