@@ -21,6 +21,7 @@ faults: .venv/ready postgres
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
 	$(BIN)/python -m tests.simulation --seeds $(POSTGRES_SEEDS) --database postgresql
 	PERDURE_FAULTS=$(FAULTS) $(BIN)/pytest -q -s tests/faults/test_cluster.py
+	PERDURE_DEPLOY_RUNS=2000 $(BIN)/pytest -q tests/faults/test_deploys.py
 
 # Tests start servers of their own from these packages, and are never skipped for want of them.
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get --quiet

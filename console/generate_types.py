@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from perdure.protocol import flows, insight, limits, messages
+from perdure.protocol import builds, flows, insight, limits, messages
 from perdure.server.http import own_json
 
 FILE = Path(__file__).parent / "src/api/messages.ts"
@@ -19,6 +19,9 @@ REPLIES = (
     insight.WorkflowInspection,
     limits.Limits,
     flows.Flows,
+    builds.Builds,
+    builds.HeldRuns,
+    builds.Workers,
 )
 _PLAIN = {str: "string", bytes: "string", int: "number", float: "number", bool: "boolean"}
 

@@ -2,10 +2,12 @@
 
 import {
   CalendarClock,
+  Cpu,
   Gauge,
   Layers,
   LayoutDashboard,
   type LucideIcon,
+  Package,
   Shapes,
   Workflow,
   Zap,
@@ -13,6 +15,8 @@ import {
 import { lazy, type ReactNode } from "react";
 import { ActivityPage } from "./pages/activity/ActivityPage";
 import { BatchesPage } from "./pages/batches/BatchesPage";
+import { BuildsPage } from "./pages/builds/BuildsPage";
+import { WorkersPage } from "./pages/builds/WorkersPage";
 import { LimitsPage } from "./pages/limits/LimitsPage";
 import { ListPage } from "./pages/list/ListPage";
 import { OverviewPage } from "./pages/overview/OverviewPage";
@@ -64,6 +68,8 @@ export const routes: PageRoute[] = [
     nav: { label: "Schedules", icon: CalendarClock, key: "s", also: "/schedule" },
   },
   { path: "/schedule", element: <SchedulePage /> },
+  { path: "/workers", element: <WorkersPage />, nav: { label: "Workers", icon: Cpu, key: "k" } },
+  { path: "/builds", element: <BuildsPage />, nav: { label: "Builds", icon: Package, key: "d" } },
   { path: "/limits", element: <LimitsPage />, nav: { label: "Limits", icon: Gauge, key: "l" } },
   {
     path: "/batches",

@@ -1,5 +1,6 @@
 """What has been committed, and what must hold of records of every kind."""
 
+from perdure.core.builds.rollout import Rollout
 from perdure.core.time import SECOND
 from perdure.store import tables
 from perdure.store.tables import LEASED, READY, TABLE_OF, TIMERS
@@ -58,7 +59,8 @@ class Ledger:
             if 0 < record.wake_at() < now - SECOND:
                 overlooked.append(("timer", key, record.wake_at()))
             for node in world.nodes:
-                if (place := record.place()) and place[0] in node.waiting.pollers:
+                polls = node.waiting.pollers.get(place[0], {}) if (place := record.place()) else {}
+                if any(self._should_take(poll, place) for poll in polls.values()):
                     overlooked.append(("task", key, place))
                 if key not in self.open and hasattr(record, "closed_at"):
                     overlooked += [("result", key, op) for op in node.waiting.watchers.get(key, ())]
@@ -67,6 +69,16 @@ class Ledger:
         for (what, key, _), since in self._overlooked.items():
             is_lost = world.elapsed - max(since, calm_from) > _SLACK_SECONDS
             assert not is_lost, f"a wake-up was lost for the {what} of {self.records[key]}"
+
+    def _should_take(self, poll, place):
+        if not poll.lease:
+            return True
+        if (lease := self.records.get(poll.lease)) is None or not lease.served(place[0]).takes(
+            place[4]
+        ):
+            return False
+        rollout = Rollout(self.records[lease.namespace], lambda _, key: self.records.get(key))
+        return bool(rollout.verdict(lease.build, True, place[0], place[4]))
 
     def check_tables(self, query):
         """The database holds the committed records and no others, and its indexes match them."""

@@ -11,6 +11,7 @@ from perdure.store import schema
 from perdure.store.postgres import change_feed
 from perdure.store.postgres import database as postgres
 from tests.simulation.activities import Activities
+from tests.simulation.deploys import Deploys
 from tests.simulation.inbox import Inbox
 from tests.simulation.ledger import Ledger
 from tests.simulation.limits import Limits
@@ -22,7 +23,7 @@ from tests.simulation.workflows import Workflows
 from tests.simulation.world import World
 
 # Each seed runs one or two of these. Naming one twice has it run more often.
-FEATURES = [Activities, Inbox, Limits, Retention, Schedules, Workflows, Workflows]
+FEATURES = [Activities, Deploys, Inbox, Limits, Retention, Schedules, Workflows, Workflows]
 _MOST_SECONDS = 600
 
 

@@ -140,7 +140,8 @@ class Workflows(Feature):
 
     async def verify(self):
         chains, final = defaultdict(list), {}
-        for run in sorted(self.world.ledger.of(Workflow), key=lambda run: run.generation):
+        own = [run for run in self.world.ledger.of(Workflow) if run.type != "nap"]
+        for run in sorted(own, key=lambda run: run.generation):
             events = final[run.run_id] = await self._history(run.id, run.run_id)
             assert histories.is_closed(events), f"the history of {run.id} has no end"
             chains[run.id].append((run, events))

@@ -117,6 +117,8 @@ export interface Notes {
   droppedSignals: Array<Dropped>;
   warning: string;
   wait: Wait | null;
+  build: string;
+  pinnedTo: string;
 }
 
 export interface WorkflowInspection {
@@ -159,4 +161,56 @@ export interface FlowSummary {
 
 export interface Flows {
   entries: Array<FlowSummary>;
+}
+
+export interface BuildInfo {
+  name: string;
+  createdAt: number;
+  workers: number;
+  openRuns: number;
+  queues: Array<string>;
+  isNative: boolean;
+  isCurrent: boolean;
+  isPromoted: boolean;
+  percent: number | null;
+  isRetiring: boolean;
+}
+
+export interface Builds {
+  entries: Array<BuildInfo>;
+}
+
+export interface HeldRun {
+  id: string;
+  runId: string;
+  type: string;
+  isPinned: boolean;
+  refusedBy: string;
+  failure: Failure | null;
+}
+
+export interface HeldRuns {
+  entries: Array<HeldRun>;
+}
+
+export interface WorkerQueue {
+  name: string;
+  activities: Array<string>;
+  workflows: Array<string>;
+  usedSlots: number;
+  slots: number;
+}
+
+export interface WorkerInfo {
+  key: string;
+  identity: string;
+  build: string;
+  sdk: string;
+  startedAt: number;
+  seenAt: number;
+  queues: Array<WorkerQueue>;
+}
+
+export interface Workers {
+  entries: Array<WorkerInfo>;
 }

@@ -69,6 +69,7 @@ func main() {
 	replayer.RegisterWorkflow(Order)
 	execution := workflow.Execution{ID: name, RunID: order.GetRunID()}
 	must(replayer.ReplayWorkflowExecution(ctx, server.WorkflowService(), nil, "default", execution))
+	checkPinning(ctx, server)
 	fmt.Println("passed")
 }
 

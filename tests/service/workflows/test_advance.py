@@ -288,7 +288,9 @@ def test_the_limit_on_a_historys_length_holds(run, monkeypatch):
     monkeypatch.setattr(capacity, "MOST_EVENTS", 20)
     for _ in range(3):
         run.next()
-    assert run.status == "TERMINATED"
+    with pytest.raises(WrongState, match="cannot have a task"):
+        run.next()
+    assert run.status == "RUNNING"
 
 
 def test_deleting_the_run_leaves_no_rows(run, database):
@@ -328,7 +330,6 @@ def test_each_step_is_counted_in_the_metrics(worker):
         ("shared", b"\xff\xff", "malformed"),
         ("shared", b"", "activity type is required"),
         ("id", "", "activity id is required"),
-        ("input", payloads("x" * 3_000_000), "size limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

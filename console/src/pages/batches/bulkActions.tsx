@@ -128,6 +128,14 @@ const STEERING: Steering[] = [
   { label: "Unpause", icon: Play, fate: "unpaused", act: steer("UnpauseActivityExecution") },
 ];
 
+const steerRun = (method: string) => (run: Execution, requestId: string) =>
+  temporal(method, { workflowId: run.id, runId: run.runId, identity, requestId });
+
+const PAUSING: Steering[] = [
+  { label: "Pause", icon: Pause, fate: "paused", act: steerRun("PauseWorkflowExecution") },
+  { label: "Unpause", icon: Play, fate: "unpaused", act: steerRun("UnpauseWorkflowExecution") },
+];
+
 const RUN_AGAIN: Steering = {
   label: "Rerun",
   icon: RotateCw,
@@ -155,7 +163,8 @@ export interface Matched {
   areSteps: boolean;
 }
 
-function steeringFor({ open, failed, areSteps }: Matched): Steering[] {
+function steeringFor(kind: Kind, { open, failed, areSteps }: Matched): Steering[] {
+  if (kind === "workflow") return open ? PAUSING : [];
   if (areSteps) return open ? [...STEERING, CANCEL_WORKFLOWS] : [];
   return [...(open ? STEERING : []), ...(failed ? [RUN_AGAIN] : [])];
 }
@@ -173,10 +182,10 @@ export function bulkActions(
     inMenu: true,
     explain: <Reach kind={kind} filter={filter} bulk={bulk} />,
   });
-  const steering = (kind === "activity" ? steeringFor(matched) : []).map((bulk): Action => ({
+  const steering = steeringFor(kind, matched).map((bulk): Action => ({
     ...described(bulk),
     run: (_, requestId) =>
-      oneByOne(withStatuses(filter, TABS.activity[bulk.tab ?? "Open"]), (activity) =>
+      oneByOne(kind, withStatuses(filter, TABS[kind][bulk.tab ?? "Open"]), (activity) =>
         bulk.act(activity, requestId),
       ),
   }));

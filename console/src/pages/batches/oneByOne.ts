@@ -1,8 +1,8 @@
-// Temporal's batches cannot pause, retry or run again the activities that a filter finds, so the
-// page does.
+// Temporal's batches cannot pause, retry or run again what a filter finds, so the page does.
 
 import { ApiError, perdure } from "../../api/client";
 import type { Execution } from "../../api/messages";
+import type { Kind } from "../../api/types";
 import { count } from "../../lib/format";
 import { toast } from "../../ui/Toasts";
 import { countOf, type Counts } from "../list/filters";
@@ -10,8 +10,12 @@ import { countOf, type Counts } from "../list/filters";
 const MOST = 10_000;
 type Listed = { entries: Execution[]; nextPageToken: string };
 
-export async function oneByOne(filter: string, act: (activity: Execution) => Promise<unknown>) {
-  const search = { kind: "activity", filter };
+export async function oneByOne(
+  kind: Kind,
+  filter: string,
+  act: (activity: Execution) => Promise<unknown>,
+) {
+  const search = { kind, filter };
   const total = countOf(await perdure<Counts>("CountExecutions", search));
   if (total > MOST)
     throw new Error(`This takes at most ${count(MOST)} at a time. Narrow the filter.`);

@@ -15,7 +15,13 @@ const CLOSED = {
 /** The statuses under each tab. None stands for all. */
 export const TABS: Record<Kind, Record<string, string[]>> = {
   activity: { All: [], Open: ["Running", "Paused"], Paused: ["Paused"], ...CLOSED },
-  workflow: { All: [], Open: ["Running"], ...CLOSED, Continued: ["ContinuedAsNew"] },
+  workflow: {
+    All: [],
+    Open: ["Running", "Paused"],
+    Paused: ["Paused"],
+    ...CLOSED,
+    Continued: ["ContinuedAsNew"],
+  },
 };
 
 export const countOf = ({ byStatus }: Counts, statuses: string[] = []) =>

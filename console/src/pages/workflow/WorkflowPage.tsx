@@ -15,7 +15,7 @@ import { Loaded, Notice } from "../../ui/States";
 import { Elapsed, Time } from "../../ui/Time";
 import { WaitNotice } from "../../ui/WaitNotice";
 import { runAgainAction } from "../list/start";
-import { workflowActions } from "./actions";
+import { pauseAction, workflowActions } from "./actions";
 import { Children } from "./Children";
 import { Events } from "./Events";
 import { type Run, useHistory } from "./history";
@@ -106,6 +106,7 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
               ...runAgainAction(base, start?.input, navigate),
               look: canResume ? undefined : "primary",
             },
+            !closeTime && pauseAction(run, info.status.endsWith("PAUSED")),
             ...workflowActions(run, !closeTime, [events, lanes], navigate),
           ]}
         />
@@ -130,6 +131,14 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
       <Facts
         across
         of={{
+          Build: inspection?.notes.build && (
+            <Link to="/builds">
+              {inspection.notes.build}
+              {!closeTime &&
+                inspection.notes.pinnedTo &&
+                `, pinned to ${inspection.notes.pinnedTo}`}
+            </Link>
+          ),
           Queue: info.taskQueue,
           Started: <Time at={info.startTime} />,
           Duration: <Elapsed from={info.startTime} to={closeTime} />,

@@ -1,4 +1,13 @@
-import { Ban, MessageCircleQuestion, OctagonX, PenLine, Radio, Trash2 } from "lucide-react";
+import {
+  Ban,
+  MessageCircleQuestion,
+  OctagonX,
+  Pause,
+  PenLine,
+  Play,
+  Radio,
+  Trash2,
+} from "lucide-react";
 import type { NavigateFunction } from "react-router";
 import { identity, temporal } from "../../api/client";
 import type { Payloads } from "../../api/types";
@@ -26,6 +35,23 @@ export const cancelAction = (workflowExecution: Run): Action => ({
     const request = { workflowExecution, identity, requestId, reason: answers.text("reason") };
     await temporal("RequestCancelWorkflowExecution", request);
     return "Cancellation requested";
+  },
+});
+
+export const pauseAction = (run: Run, isPaused: boolean): Action => ({
+  label: isPaused ? "Unpause" : "Pause",
+  title: isPaused ? "Unpause workflow" : "Pause workflow",
+  icon: isPaused ? Play : Pause,
+  look: isPaused ? "primary" : undefined,
+  inMenu: !isPaused,
+  explain: isPaused
+    ? "It goes on, with all that has happened to it meanwhile."
+    : "Its code is held, and no attempt starts. Running attempts finish, and signals are kept.",
+  fields: { reason: reasonField },
+  async run(answers, requestId) {
+    const request = { ...run, identity, requestId, reason: answers.text("reason") };
+    await temporal(`${isPaused ? "Unpause" : "Pause"}WorkflowExecution`, request);
+    return isPaused ? "Unpaused" : "Paused";
   },
 });
 

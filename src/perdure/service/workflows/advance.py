@@ -19,7 +19,6 @@ from perdure.core.workflow.state import Query, Workflow
 from perdure.engine import Batch, Operation
 from perdure.protocol import workflows
 from perdure.protocol.workflows import WorkflowTask
-from perdure.service.callers import value_limit
 from perdure.service.workflows import tasks as workflow_tasks
 
 _PAGE_EVENTS = 2000
@@ -92,7 +91,7 @@ def _find(batch: Batch, request: workflows.GetEvents | workflows.Advance, key: i
 
 
 def advance_workflow(request: workflows.Advance) -> Operation:
-    key, most_bytes = _key_of(request.run_id), value_limit()
+    key, most_bytes = _key_of(request.run_id), limits.LARGE_PAYLOAD_BYTES
     size, results = workflow_tasks.check(request.completion), []
     for one in request.results:
         result = one.result.SerializeToString()
