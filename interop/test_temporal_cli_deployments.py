@@ -14,9 +14,8 @@ def test_a_deployment_is_ramped_promoted_and_described(cli):
     ).task_token
 
     old = f"--deployment-name {name} --build-id 1"
-    cli.text(
-        f"worker deployment set-ramping-version {old} --percentage 5 -y --ignore-missing-task-queues"
-    )
+    ramp = "--percentage 5 --yes --ignore-missing-task-queues"
+    cli.text(f"worker deployment set-ramping-version {old} {ramp}")
     cli.text(f"worker deployment update-version-metadata {old} --metadata commit=7")
     routing = cli.json(f"worker deployment describe --name {name}")["routingConfig"]
     assert (routing["currentVersionBuildID"], routing["rampingVersionPercentage"]) == ("2", 5)
@@ -26,7 +25,7 @@ def test_a_deployment_is_ramped_promoted_and_described(cli):
     pin = f"--versioning-override-deployment-name {name} --versioning-override-build-id 2"
     cli.text(f"workflow update-options -w {name} --versioning-override-behavior pinned {pin}")
     assert "Pinned" in cli.text(f"workflow describe -w {name}")
-    cli.text(f"worker deployment set-ramping-version {old} --delete -y")
+    cli.text(f"worker deployment set-ramping-version --deployment-name {name} --delete -y")
     cli.text(f"worker deployment delete-version {old}")
 
 
@@ -34,5 +33,5 @@ def test_a_workflow_is_paused(cli):
     cli.text(f"workflow start -t {cli.name} --type order -w {cli.name}")
     for verb, status in (("pause", "PAUSED"), ("unpause", "RUNNING")):
         cli.text(f"workflow {verb} -w {cli.name}")
-        info = cli.json(f"workflow describe -w {cli.name}")["workflowExecutionInfo"]
+        [info] = cli.listed(f"WorkflowId = '{cli.name}'", 1, "workflow")
         assert info["status"].endswith(status)

@@ -39,7 +39,7 @@ def test_a_deploy_is_followed_ramped_and_rolled_back(page, client):
         next(now for now in handle.watch() if now.history_length >= 10)
         with working(client, "green", "check"):
             visit(page, "/workers")
-            expect(row(page, "green")).to_contain_text("order, charge, check")
+            expect(row(page, "green")).to_contain_text("purchase, charge, check")
             visit(page, "/builds")
             expect(card(page, "Runs on blue")).to_contain_text("green cannot replay it")
             expect(card(page, "Runs on blue")).to_contain_text("test_builds.py:")

@@ -24,7 +24,7 @@ def program(build, first="charge", pinned=False):
     async def check() -> str:
         return build
 
-    @perdure.workflow(name="order", pinned=pinned)
+    @perdure.workflow(name="purchase", pinned=pinned)
     async def order() -> list[str]:
         who.handle(lambda: build)
         before = await perdure.run(charge if first == "charge" else check)
@@ -34,7 +34,7 @@ def program(build, first="charge", pinned=False):
     return [charge, check, order]
 
 
-ORDER, CHARGE = perdure.remote("order", kind="workflow"), perdure.remote("charge")
+ORDER, CHARGE = perdure.remote("purchase", kind="workflow"), perdure.remote("charge")
 
 
 def worker(client, build, *how, concurrency=None, **more):
