@@ -33,5 +33,5 @@ def test_a_workflow_is_paused(cli):
     cli.text(f"workflow start -t {cli.name} --type order -w {cli.name}")
     for verb, status in (("pause", "PAUSED"), ("unpause", "RUNNING")):
         cli.text(f"workflow {verb} -w {cli.name}")
-        [info] = cli.listed(f"WorkflowId = '{cli.name}'", 1, "workflow")
+        info = cli.json(f"workflow describe -w {cli.name}")["workflowExecutionInfo"]
         assert info["status"].endswith(status)

@@ -9,7 +9,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 from temporalio import activity
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
-from temporalio.api.workflowservice.v1 import ListWorkersRequest, RegisterNamespaceRequest
+from temporalio.api.workflowservice.v1 import ListWorkflowRulesRequest, RegisterNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -88,4 +88,6 @@ def test_reflection_describes_the_api(address):
 
 async def test_method_that_is_not_built_says_so(client):
     with refused(RPCStatusCode.UNIMPLEMENTED):
-        await client.workflow_service.list_workers(ListWorkersRequest(namespace="default"))
+        await client.workflow_service.list_workflow_rules(
+            ListWorkflowRulesRequest(namespace="default")
+        )

@@ -173,7 +173,7 @@ async def test_a_query_or_an_update_that_waits_logs_why(embedded, caplog, monkey
     await asyncio.wait([calls])
 
 
-async def test_pausing_a_workflow_points_to_its_activities(embedded):
+async def test_asking_a_workflow_for_attempts_points_to_its_activities(embedded):
     handle = await embedded.start(waits)
-    with pytest.raises(TypeError, match=r"use handle.activity\(id\).pause\(\)"):
-        await handle.pause()
+    with pytest.raises(TypeError, match=r"use handle.activity\(id\).attempts\(\)"):
+        await handle.attempts()

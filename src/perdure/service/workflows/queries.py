@@ -83,10 +83,8 @@ def _watch(key: int, workflow_key: int) -> Watch:
         workflow = batch.get(Workflow, workflow_key)
         wait = workflow and diagnosis.in_batch(batch).of_workflow(workflow)
         why = wait.text if wait else "no poller seen for task queue recently, worker may be down"
-        was_polled = workflow and batch.get(
-            Queue, (workflow.namespace, workflow.queue, WORKFLOW_QUEUE)
-        )
-        refusal = Unanswered if was_polled else WrongState
+        queue = workflow and batch.get(Queue, (workflow.namespace, workflow.queue, WORKFLOW_QUEUE))
+        refusal = Unanswered if queue and (queue.pollers or not queue.flow) else WrongState
         return refusal(f"no worker answered the query in time: {why}")
 
     return Watch(Query, key, once_answered, unanswered, _LONGEST_WAIT)

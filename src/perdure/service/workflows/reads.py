@@ -76,7 +76,7 @@ def get_history(request: api.GetWorkflowExecutionHistoryRequest) -> Operation:
                 reply.next_page_token = cursor.fill(
                     batch, workflow, reply.history, size, follow, whole
                 )
-            elif workflow.closed_at:
+            elif workflow.closed_at or (workflow.pause and not follow):  # Temporal's CLI needs one
                 reply.history.events.append(history.last_event(batch, workflow))
             else:
                 reply.history.SetInParent()
