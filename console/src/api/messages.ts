@@ -174,6 +174,7 @@ export interface BuildInfo {
   isPromoted: boolean;
   percent: number | null;
   isRetiring: boolean;
+  isSoleWorker: boolean;
 }
 
 export interface Builds {

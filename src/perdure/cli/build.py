@@ -1,6 +1,8 @@
 """`perdure build` and `perdure workers`."""
 
+import math
 import sys
+import time
 from typing import Annotated
 
 from cyclopts import App, Parameter
@@ -14,6 +16,7 @@ from perdure.sdk import BuildInfo, NotFound
 app = App(name="build")
 
 Name = Annotated[str, Parameter(help="The build's name, as `list` shows it.")]
+_TURN_SECONDS = 2  # after which it says why it waits
 _TIMED_OUT = 124  # as timeout(1) exits
 
 
@@ -31,7 +34,7 @@ def list_(*, common: Common = USUAL) -> None:
     """List them, the newest first, and say which are still needed."""
     with session.connect(common, "read") as client:
         found = client.builds()
-    rows = [vars(one) | {"is_needed": one.is_needed, "state": _state(one)} for one in found]
+    rows = [vars(one) | {"state": _state(one)} for one in found]
     columns = ("name", "state", "workers", "open_runs", "queues", "created_at")
     output.rows(rows, columns, common.json, "No worker has run yet.")
 
@@ -102,10 +105,18 @@ def wait(name: Name, /, *, timeout: str | None = None, common: Common = USUAL) -
     timeout
         Give up after this long, such as 10m, and exit with 124.
     """
-    try:
-        with session.connect(common) as client, output.spinner(f"Waiting for {name}"):
-            client.wait_for_build(name, inputs.duration(timeout))
-    except TimeoutError as error:
-        output.note(f"perdure: {error}; see `perdure build show {name}`")
-        sys.exit(_TIMED_OUT)
+    span, said = inputs.duration(timeout), ""
+    deadline = time.monotonic() + (span.total_seconds() if span else math.inf)
+    with session.connect(common) as client:
+        while True:
+            try:
+                client.wait_for_build(
+                    name, max(min(deadline - time.monotonic(), _TURN_SECONDS), 0.1)
+                )
+                break
+            except TimeoutError as error:
+                if str(error) != said:
+                    output.note(f"Waiting: {(said := str(error))}.")
+                if time.monotonic() >= deadline:
+                    sys.exit(_TIMED_OUT)
     output.done(common.json, f"{name} is no longer needed.", {"name": name})

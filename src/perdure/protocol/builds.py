@@ -24,6 +24,7 @@ class BuildInfo(Message):
     is_promoted: bool  # by an operator, and still current
     percent: float | None  # of its ramp
     is_retiring: bool
+    is_sole_worker: bool  # for some open execution, whose function no other build has
 
 
 class Builds(Message):

@@ -35,6 +35,8 @@ class WorkflowTask(Message, array_like=True):
     queries: dict[str, WorkflowQuery] = field(default_factory=dict)
     messages: list[UpdateMessage] = field(default_factory=list)
     query: WorkflowQuery | None = None
+    build: str = ""  # that the run is on
+    dropped: list[int] | None = None  # the events of the signals that it has dropped, if known
 
 
 class WorkflowTasks(Message):

@@ -113,9 +113,12 @@ class Diagnosis:
             error = failures.headline(Failure.FromString(workflow.task_failure))[:1000]
             if wait is None:
                 own, refused = workflow.build, workflow.refused
-                hint = f" The build {own} can replay it, and has no worker."
+                hint = f"; the build {own} can replay it, and has no worker"
                 is_stranded = own and refused and own not in refused
-                return Wait("blocked", f"it is blocked by {error}{hint if is_stranded else ''}")
+                return Wait(
+                    "blocked",
+                    f"it is blocked by {error.rstrip('.') + hint if is_stranded else error}",
+                )
             if wait.kind == "no_worker":
                 return Wait(wait.kind, f"{wait.text}; it was blocked by {error}")
         if wait is None and workflow.place() is not None:

@@ -101,7 +101,7 @@ async def test_a_run_that_no_worker_can_replay_names_the_build_that_could(embedd
     async with worker(embedded, "v2", "check"):
         await handle.signal(go)
         await has(handle, "workflow_task_failed")
-        assert "The build v1 can replay it" in await reason_of(handle)
+        assert "the build v1 can replay it" in await reason_of(handle)
         async with worker(embedded, "v1"):
             assert await handle.result(30) == ["v1"] * 3
 
@@ -224,6 +224,80 @@ async def test_a_paused_workflow_keeps_what_happens_and_starts_nothing(client):
         await handle.unpause()
         assert await handle.result(30) == ["v1"] * 3
     perdure.replay(await handle.history(), program("v1"))
+
+
+def account(*, update="withdraw", fee=0, floor=0, text=str):
+    withdraw, note = perdure.Update[int, int](update), perdure.Signal[text]("note")
+
+    @perdure.workflow(name="account")
+    async def keep() -> None:
+        def take(amount: int) -> int:
+            if 100 - amount < floor:
+                raise perdure.Fail("insufficient funds")
+            return 100 - amount - fee
+
+        withdraw.handle(take)
+        async for _ in note:
+            pass
+
+    return keep
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"update": "renamed"}, {"fee": 1}, {"floor": -100}, {"text": int}], ids=str
+)
+async def test_a_run_moves_only_if_its_updates_and_signals_go_as_they_went(embedded, change):
+    withdraw = perdure.Update[int, int]("withdraw")
+    async with perdure.Worker(embedded, [account()], build="v1"):
+        handle = await embedded.start(account())
+        await handle.signal(perdure.Signal[str]("note"), "abc")
+        assert await handle.update(withdraw, 30) == 70
+        with pytest.raises(perdure.Failed):
+            await handle.update(withdraw, 150)
+        async with perdure.Worker(embedded, [account(**change)], build="v2"):
+            if change:
+                await eventually(lambda: refused(embedded, "v1"))
+            else:
+                await embedded.wait_for_build("v1", 30)
+
+
+@pytest.mark.parametrize("kind", ["activity", "workflow", "step"])
+async def test_a_build_is_needed_for_open_work_that_only_it_knows(embedded, kind):
+    @perdure.activity(retry=perdure.Retry(initial=600))
+    async def legacy() -> None:
+        raise OSError("not yet")
+
+    @perdure.workflow
+    async def caller() -> None:
+        await perdure.run(legacy)
+
+    @perdure.workflow(delay=600)
+    async def removed() -> None:
+        pass
+
+    async with perdure.Worker(embedded, [legacy, removed, caller, *program("v1")], build="v1"):
+        work = {"activity": legacy, "workflow": removed, "step": caller}[kind]
+        handle = await embedded.start(work)
+        if kind == "step":
+            await has(handle, "activity_task_scheduled")
+        async with perdure.Worker(embedded, [caller, *program("v2")], build="v2"):
+
+            async def says_why():
+                with pytest.raises(TimeoutError) as caught:
+                    await embedded.wait_for_build("v1", 0.4)
+                return "no other build has" in str(caught.value)
+
+            await eventually(says_why)
+            assert (await build_of(embedded, "v1")).is_needed
+            await handle.terminate()
+            await embedded.wait_for_build("v1", 30)
+
+
+async def test_a_pinned_run_that_has_closed_is_queried_on_any_build(embedded):
+    async with worker(embedded, "v1", pinned=True):
+        await finish(handle := await resting(embedded))
+    async with worker(embedded, "v2", pinned=True):
+        assert await handle.query(who) == "v2"
 
 
 CODE = '''

@@ -75,10 +75,10 @@ const BuildRow = ({ build, all }: { build: BuildInfo; all: BuildInfo[] }) => (
   </tr>
 );
 
-function State({ percent, isCurrent, isPromoted, openRuns, workers }: BuildInfo) {
+function State({ percent, isCurrent, isPromoted, openRuns, workers, isSoleWorker }: BuildInfo) {
   if (percent !== null) return <Badge tone="violet">Ramping at {percent}%</Badge>;
   if (isCurrent) return <Badge tone="green">{isPromoted ? "Current, promoted" : "Current"}</Badge>;
-  if (!openRuns) return <Badge tone="gray">Not needed</Badge>;
+  if (!openRuns && !isSoleWorker) return <Badge tone="gray">Not needed</Badge>;
   return <Badge tone={workers ? "amber" : "red"}>{workers ? "Needed" : "Needed, no worker"}</Badge>;
 }
 

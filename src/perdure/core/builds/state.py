@@ -46,10 +46,10 @@ class Build(Document, frozen=True):
             return queue[1:] in self.queues
         return any(one.takes(queue, route) for one, count in self.programs if count or not is_live)
 
-    def functions(self) -> set[tuple[int, str, str]]:
+    def functions(self, *, is_live: bool = False) -> set[tuple[int, str, str]]:
         """A queue's flows, or all of a queue on Temporal's SDKs, count as one."""
-        found = {(type, queue, "") for queue, type in self.queues}
-        for program, _ in self.programs:
+        found = {(type, queue, "") for queue, type in self.queues if not is_live}
+        for program in (one for one, count in self.programs if count or not is_live):
             for type, queues in program.names.items():
                 found |= {(type, q, name) for q in queues for name in queues[q] or ["@"]}
         return found

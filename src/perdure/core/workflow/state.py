@@ -163,7 +163,7 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
 
     def bound_to(self) -> str:
         """The only build that may take it, if there is one."""
-        if self.override == ANY_BUILD:
+        if self.override == ANY_BUILD or (self.closed_at and not self.is_foreign):
             return ""
         if self.override and self.override not in self.refused:
             return self.override

@@ -22,17 +22,13 @@ class BuildInfo:
     is_promoted: bool  # since an operator chose it
     percent: float | None  # of a ramp
     is_retiring: bool
-
-    @property
-    def is_needed(self) -> bool:
-        """Whether any open run is not known to be able to go on elsewhere."""
-        return self.open_runs > 0
+    is_needed: bool  # some open work is not known to be able to go on elsewhere
 
     @classmethod
     def of(cls, one: builds.BuildInfo) -> "BuildInfo":
         about = one.name, optional_datetime(one.created_at), one.workers, one.open_runs
         choices = one.is_current, one.is_promoted, one.percent, one.is_retiring
-        return cls(*about, tuple(one.queues), *choices)
+        return cls(*about, tuple(one.queues), *choices, bool(one.open_runs or one.is_sole_worker))
 
 
 @dataclass(frozen=True)
@@ -67,10 +63,20 @@ async def retire(connection: Connection, name: str, seconds: float | None) -> No
     try:
         async with asyncio.timeout(seconds):
             while True:
-                now = await connection.call(builds.RetireBuild(connection.namespace, name))
-                if not (now.is_current or now.has_runs):
+                if not (why := await _why_needed(connection, name)):
                     return
-                why = "it still gets new work" if now.is_current else "open runs are on it"
                 await asyncio.sleep(_PAUSE_SECONDS)
     except TimeoutError:
         raise TimeoutError(f"the build {name} is still needed: {why}") from None
+
+
+async def _why_needed(connection: Connection, name: str) -> str:
+    now = await connection.call(builds.RetireBuild(connection.namespace, name))
+    if now.is_current:
+        return "it is current or ramping, so it still gets new work; promote another build"
+    if now.has_runs:
+        return "open runs are on it"
+    listed = await connection.call(builds.ListBuilds(connection.namespace))
+    if any(one.name == name and (one.is_sole_worker or one.open_runs) for one in listed.entries):
+        return "open work needs a function that no other build has"
+    return ""

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 
 from perdure.sdk.definitions.origins import Origin
 from perdure.sdk.event_loop.sites import LIBRARIES
@@ -22,6 +23,7 @@ def of(catalogue: Catalogue) -> str:
     """It covers the functions' modules, and those of the application that they import."""
     parts: set[str] = set()
     files: dict[str, Path] = {}
+    loaded: set[str] = set()
     for function in (
         one for queues in catalogue for known in queues.values() for one in known.values()
     ):
@@ -29,11 +31,18 @@ def of(catalogue: Catalogue) -> str:
         origin = Origin(code := inspect.unwrap(function.function))
         if origin.file and origin.file.endswith(".py") and Path(origin.file).is_file():
             files[origin.module] = Path(origin.file)
+            loaded.add(getattr(code, "__module__", ""))
         else:
             parts.add(origin.text)
         # One module can hold two versions of a workflow, under one name.
         if function.kind == "workflow" and function.name != getattr(code, "__name__", ""):
             parts.add(f"{function.name}={getattr(code, '__qualname__', '')}")
+    # A module may have imported another by a computed name.
+    for name in loaded & sys.modules.keys():
+        for value in list(vars(sys.modules[name]).values()):
+            is_other = type(value) is ModuleType and not value.__name__.startswith(f"{name}.")
+            if is_other and (file := _file_of(value.__name__, set())):
+                files.setdefault(value.__name__, file)
     parts.update(_digests(files))
     return hashlib.sha256(ascii(sorted(parts)).encode()).hexdigest()[:12]
 

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
 from typing import Any
 
@@ -15,12 +16,14 @@ from temporalio.api.query.v1 import WorkflowQuery, WorkflowQueryResult
 from temporalio.api.update import v1 as update
 
 from perdure.core.failures import headline
+from perdure.core.workflow.compact import Event, attributes_of
 from perdure.sdk.converter import failures, values
 from perdure.sdk.definitions.signature import Signature
-from perdure.sdk.errors import Fail
+from perdure.sdk.errors import BadValue, Fail
 from perdure.sdk.event_loop import sites
 from perdure.sdk.event_loop.rules import Rules
 from perdure.sdk.workflow import endings
+from perdure.sdk.workflow.calls import show_call
 from perdure.sdk.workflow.signals import Signals
 from perdure.sdk.workflow.state import RunState
 from perdure.sdk.workflow.steps import Step
@@ -118,11 +121,38 @@ class Inbox(Signals):
             response.outcome.failure.CopyFrom(endings.to_failure(run, error))
         finally:
             self.running_updates -= 1
-        message = _message(request.meta.update_id, "complete", response)
+        run.outbox.add(_Answer(run, name, response))
+
+
+class _Answer(Step):
+    """An update's outcome, which its caller may have acted on."""
+
+    run: RunState
+
+    def __init__(self, run: RunState, name: str, response: update.Response) -> None:
+        self.message = _message(response.meta.update_id, "complete", response)
+        self.size, self._outcome = response.ByteSize(), response.outcome
+        failure = response.outcome.failure if response.outcome.HasField("failure") else None
+        how = f"fails the update {name} ({failure.message:.200})" if failure else ""
+        label = how or f"answers the update with {show_call(name, response.outcome.success)}"
         completed = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_COMPLETED
-        step = Step(run, _command_for(message), completed, f"answers the update {name}")
-        step.message, step.size = message, response.ByteSize()
-        run.outbox.add(step)
+        super().__init__(run, _command_for(self.message), completed, label)
+
+    def matches(self, event: Event) -> bool:
+        if not self.run.is_on_trial:
+            return True
+        then, now = attributes_of(event).outcome, self._outcome
+        if then.HasField("failure") or now.HasField("failure"):
+            return bool(then.HasField("failure") == now.HasField("failure"))
+        return _is_same(then.success, now.success)
+
+
+def _is_same(then: Payloads, now: Payloads) -> bool:
+    if [one.data for one in then.payloads] == [one.data for one in now.payloads]:
+        return True
+    with suppress(BadValue):  # equal values can differ as text, as a set's order does
+        return bool(values.peek(then) == values.peek(now))
+    return False
 
 
 def failed_query(error: Exception) -> WorkflowQueryResult:

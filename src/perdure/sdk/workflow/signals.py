@@ -11,6 +11,7 @@ from temporalio.api.history.v1 import History, HistoryEvent
 
 from perdure.core.workflow.signals import Report
 from perdure.core.workflow.state import Dropped
+from perdure.sdk.errors import MISMATCH, NonDeterministic
 from perdure.sdk.workflow.state import RunState
 
 log = logging.getLogger("perdure.workflow")
@@ -71,6 +72,14 @@ class Signals:
         _, ids = self._dropped.setdefault(name * has_room, (reason[:_REASON_CHARACTERS], []))
         ids.append(self.signals[name].popleft().event_id)
         self._has_dropped = True
+
+    def check_dropped(self, recorded: list[int]) -> None:
+        """After a replay by other code, whose signals may have other types."""
+        own = {id for _, ids in self._dropped.values() for id in ids}
+        if differing := own.symmetric_difference(recorded):
+            first = min(differing)
+            how = "drops" if first in own else "does not drop"
+            raise NonDeterministic(f"{MISMATCH}: the code now {how} the signal of event {first}")
 
     def unread(self) -> Counter[str]:
         waiting = {name: len(signals) for name, signals in self.signals.items() if signals}

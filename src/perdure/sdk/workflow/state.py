@@ -38,6 +38,7 @@ class RunState:
     value_bytes = 0  # of all that it has been given, and may still hold
     trace_header: Any = None
     is_replaying = False
+    is_on_trial = False  # other code wrote its history, so its answers are compared too
     has_old_tasks = False
     is_read_only = False
     cancel_requested = False

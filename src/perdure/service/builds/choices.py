@@ -1,9 +1,12 @@
 """What operators see of builds, and choose among them."""
 
 from collections import Counter
+from typing import Any
 
 from temporalio.api.failure.v1 import Failure
 
+from perdure import query
+from perdure.core.activity.state import Activity
 from perdure.core.builds import registry
 from perdure.core.builds.rollout import Rollout
 from perdure.core.builds.state import Build
@@ -13,7 +16,7 @@ from perdure.core.record import WORKFLOW_QUEUE
 from perdure.core.time import Instant
 from perdure.core.workflow import moves, outside
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Workflow
+from perdure.core.workflow.state import Status, Workflow
 from perdure.engine import Batch, Operation, Read, Reader
 from perdure.protocol import builds
 from perdure.protocol.messages import Done
@@ -21,6 +24,7 @@ from perdure.service import lookup
 from perdure.service.workers import presence
 
 _MOST_HELD_RUNS = 100
+_IS_STEP = query.Comparison(query.IN_WORKFLOW, "=", (True,))
 
 
 def list_builds(request: builds.ListBuilds) -> Read:
@@ -50,11 +54,38 @@ def list_builds(request: builds.ListBuilds) -> Read:
                     is_current and bool(state.promoted_at),
                     state.percent,
                     state.is_retiring,
+                    not is_current and _is_sole_worker(reader, rollout, build),
                 )
             )
         return builds.Builds(entries)
 
     return Read(run)
+
+
+def _is_sole_worker(reader: Reader, rollout: Rollout, build: Build) -> bool:
+    """Such as for a function that newer code has removed or renamed."""
+    own, states = build.functions(is_live=True), rollout.namespace.builds
+    for name in states if own else ():
+        if name != build.name and not states[name].is_retiring and (other := rollout.build(name)):
+            own -= other.functions(is_live=True)
+    for type, queue in sorted({function[:2] for function in own}):
+        names = tuple(sorted(name for *place, name in own if place == [type, queue]))
+        kind, field = (
+            (Workflow, "WorkflowType") if type == WORKFLOW_QUEUE else (Activity, "ActivityType")
+        )
+        where = (
+            _among(field, names),
+            _among("TaskQueue", (queue,)),
+            _among("ExecutionStatus", (Status.RUNNING.value, Status.PAUSED.value)),
+        )
+        for more in ((), (_IS_STEP,)) if kind is Activity else ((),):
+            if reader.page(kind, build.key[1], query.All((*where, *more)), None, 1):
+                return True
+    return False
+
+
+def _among(field: str, values: tuple[Any, ...]) -> query.Comparison:
+    return query.Comparison(query.Field(field, "Keyword"), "in", values)
 
 
 def list_held_runs(request: builds.ListHeldRuns) -> Read:

@@ -46,7 +46,11 @@ def _deliver(batch: Batch, started: list[Record]) -> workflows.WorkflowTasks:
 
 def blank_task(workflow: Workflow, token: bytes, last_id: int) -> WorkflowTask:
     names = workflow.id, workflow.run_id, workflow.type
-    return WorkflowTask(token, *names, workflow.previous_started_id, last_id, [])
+    task = WorkflowTask(token, *names, workflow.previous_started_id, last_id, [])
+    task.build = workflow.build
+    if not workflow.reset_request_id:  # otherwise its record lacks those from before the reset
+        task.dropped = [id for one in workflow.dropped for id in one.event_ids]
+    return task
 
 
 def _task(batch: Batch, workflow: Workflow, is_cached: bool, held: Any = ()) -> WorkflowTask:

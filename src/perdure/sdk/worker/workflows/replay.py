@@ -54,6 +54,7 @@ def played(
 
 
 def _play(run: Run, history: History) -> Exception | None:
+    run.is_on_trial = True
     try:
         deque(playback.catch_up(run, list(map(compact.from_proto, history.events))), 0)
         playback.check_all_matched(run)

@@ -76,6 +76,12 @@ def _tell(results: list[_Result], is_taken: bool) -> None:
             result.is_taken.set_result(is_taken)
 
 
+def _end_trial(task: WorkflowTask, run: Run) -> None:
+    if run.is_on_trial and task.dropped is not None:
+        run.inbox.check_dropped(task.dropped)
+    run.is_on_trial = False
+
+
 @dataclass(frozen=True)
 class Settings:
     identity: str
@@ -299,6 +305,7 @@ class Server:
             try:
                 await self._replay_aside(run, events)
                 playback.check_all_matched(run)
+                _end_trial(task, run)
                 error = None
             except Exception as raised:
                 error = first_error = first_error or raised
@@ -317,18 +324,22 @@ class Server:
             advice = f"did you mean {close[0]!r}?" if close else f"it has {list(self._workflows)}"
             raise LookupError(f"this worker has no workflow {name!r}; {advice:.500}")
         address = self._connection.namespace, task.id, task.run_id
-        return Run(self._workflows[name], *address, self._settings.stuck_after, old_rules)
+        run = Run(self._workflows[name], *address, self._settings.stuck_after, old_rules)
+        run.is_on_trial = task.build not in ("", self._settings.build)
+        return run
 
     async def _advance(self, task: WorkflowTask, run: Run) -> None:
         events = await history.for_task(self._connection, task, run.last_id)
         if run.workflow.name in self._stuck_types:
             # It has held up the application's loop once, and would again on each retry.
             await self._replay_aside(run, events)
+            _end_trial(task, run)
             await asyncio.to_thread(playback.run_task, run, events[-1], task.messages)
             return
         for count, _ in enumerate(playback.catch_up(run, events), 1):
             if not count % _TASKS_BETWEEN_PAUSES:
                 await asyncio.sleep(0)
+        _end_trial(task, run)
         playback.run_task(run, events[-1], task.messages)
 
     async def _replay_aside(self, run: Run, events: Sequence[Event]) -> None:
