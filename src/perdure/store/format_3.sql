@@ -6,7 +6,7 @@ CREATE INDEX activities_in_trouble ON activities
     WHERE trouble IS NOT NULL;
 
 -- Which workers may take a task (`core/routes.py`). It is empty if any may.
-ALTER TABLE ready ADD COLUMN route TEXT NOT NULL DEFAULT '';
+ALTER TABLE ready ADD COLUMN route $text NOT NULL DEFAULT '';
 UPDATE ready SET route = coalesce(
     (SELECT '|' || substr(type, 1, 100) FROM activities WHERE key = ready.key),
     (SELECT '|' || substr(type, 1, 100) FROM workflows WHERE key = ready.key), '')
@@ -15,6 +15,6 @@ CREATE INDEX ready_by_route ON ready (namespace, queue, type, route, priority, d
     WHERE route <> '';
 
 -- The build that an open run is on. It is empty for one that began before there were builds.
-ALTER TABLE workflows ADD COLUMN build TEXT;
+ALTER TABLE workflows ADD COLUMN build $text;
 UPDATE workflows SET build = '' WHERE status = 1;
 CREATE INDEX workflows_by_build ON workflows (namespace, build, key) WHERE build IS NOT NULL;

@@ -1,8 +1,9 @@
-"""The format version, and the scripts that lead to it. They are written in SQLite's SQL."""
+"""The format version, and the scripts that lead to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from importlib import resources
+from string import Template
 from typing import Literal, TypeAlias
 
 import apsw
@@ -19,12 +20,28 @@ def _script(name: str) -> str:
 
 
 # The script at index n takes a database from format version n to n + 1.
-MIGRATIONS = [
+_TEMPLATES = [
     _script("schema.sql"),
     "",  # it changed only what rows may hold
     _script("format_3.sql"),
 ]
-FORMAT_VERSION = len(MIGRATIONS)
+FORMAT_VERSION = len(_TEMPLATES)
+
+
+def scripts(words: Mapping[str, str]) -> list[str]:
+    """In a dialect's own words for the kinds of column, and for a narrow table."""
+    return [Template(script).substitute(words) for script in _TEMPLATES]
+
+
+MIGRATIONS = scripts(
+    {
+        "text": "TEXT",
+        "json": "TEXT",
+        "integer": "INTEGER",
+        "bytes": "BLOB",
+        "narrow": "WITHOUT ROWID",
+    }
+)  # SQLite's
 
 
 def rewrite_rows(query: format_3.Query, start: int, end: int) -> None:

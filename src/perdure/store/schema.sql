@@ -1,46 +1,48 @@
+-- Each dialect fills in the words that begin with a dollar sign.
+--
 -- `state` is the whole record, as MessagePack. The other columns repeat what queries need of it.
 -- It comes last, so that reading them never reads a large value.
 
 CREATE TABLE counters (
-    name TEXT PRIMARY KEY,
+    name $text PRIMARY KEY,
     next BIGINT NOT NULL
-) WITHOUT ROWID;
+) $narrow;
 
 CREATE TABLE namespaces (
-    name TEXT PRIMARY KEY,
-    state BLOB NOT NULL
+    name $text PRIMARY KEY,
+    state $bytes NOT NULL
 );
 
 CREATE TABLE queues (
-    namespace TEXT NOT NULL,
-    name TEXT NOT NULL,
-    type INTEGER NOT NULL,
-    state BLOB NOT NULL,
+    namespace $text NOT NULL,
+    name $text NOT NULL,
+    type $integer NOT NULL,
+    state $bytes NOT NULL,
     PRIMARY KEY (namespace, name, type)
 );
 
 CREATE TABLE leases (
-    key INTEGER PRIMARY KEY,
-    state BLOB NOT NULL
+    key $integer PRIMARY KEY,
+    state $bytes NOT NULL
 );
 
 CREATE TABLE activities (
-    key INTEGER PRIMARY KEY,
-    namespace TEXT NOT NULL,
-    id TEXT NOT NULL,
-    generation INTEGER NOT NULL, -- in a workflow, the id of the event that scheduled it
+    key $integer PRIMARY KEY,
+    namespace $text NOT NULL,
+    id $text NOT NULL,
+    generation $integer NOT NULL, -- in a workflow, the id of the event that scheduled it
     workflow BIGINT NOT NULL, -- 0 for a standalone activity
-    run_id TEXT NOT NULL,
-    type TEXT NOT NULL,
+    run_id $text NOT NULL,
+    type $text NOT NULL,
     created_at BIGINT NOT NULL,
     closed_at BIGINT NOT NULL, -- 2^62 while open, so that one index orders every list
-    status INTEGER NOT NULL,
-    queue TEXT NOT NULL,
+    status $integer NOT NULL,
+    queue $text NOT NULL,
     begins_at BIGINT NOT NULL,
-    transitions INTEGER NOT NULL,
-    attributes TEXT,
-    trouble TEXT, -- the kind of error, while it is open and failing
-    state BLOB NOT NULL
+    transitions $integer NOT NULL,
+    attributes $json,
+    trouble $text, -- the kind of error, while it is open and failing
+    state $bytes NOT NULL
 );
 -- The highest generation is an id's current run. Two starts cannot both insert the next one.
 CREATE UNIQUE INDEX activities_by_id ON activities (namespace, id, generation)
@@ -54,27 +56,27 @@ CREATE INDEX activities_in_trouble ON activities (namespace, type, trouble, key)
     WHERE trouble IS NOT NULL;
 
 CREATE TABLE workflows (
-    key INTEGER PRIMARY KEY,
-    namespace TEXT NOT NULL,
-    id TEXT NOT NULL,
-    generation INTEGER NOT NULL,
-    run_id TEXT NOT NULL,
-    type TEXT NOT NULL,
+    key $integer PRIMARY KEY,
+    namespace $text NOT NULL,
+    id $text NOT NULL,
+    generation $integer NOT NULL,
+    run_id $text NOT NULL,
+    type $text NOT NULL,
     created_at BIGINT NOT NULL,
-    root_id TEXT,
-    root_run_id TEXT,
+    root_id $text,
+    root_run_id $text,
     closed_at BIGINT NOT NULL,
-    status INTEGER NOT NULL,
-    parent_id TEXT,
-    parent_run_id TEXT,
-    history_length INTEGER NOT NULL,
+    status $integer NOT NULL,
+    parent_id $text,
+    parent_run_id $text,
+    history_length $integer NOT NULL,
     history_bytes BIGINT NOT NULL,
-    queue TEXT NOT NULL,
+    queue $text NOT NULL,
     begins_at BIGINT NOT NULL,
-    transitions INTEGER NOT NULL,
-    attributes TEXT,
-    trouble TEXT, -- the kind of error, while it is open and failing
-    state BLOB NOT NULL
+    transitions $integer NOT NULL,
+    attributes $json,
+    trouble $text, -- the kind of error, while it is open and failing
+    state $bytes NOT NULL
 );
 CREATE UNIQUE INDEX workflows_by_id ON workflows (namespace, id, generation);
 CREATE INDEX workflows_by_close ON workflows (namespace, closed_at, created_at, key, status, type, queue);
@@ -83,55 +85,55 @@ CREATE INDEX workflows_in_trouble ON workflows (namespace, type, trouble, key)
 
 CREATE TABLE history (
     workflow BIGINT NOT NULL,
-    last_id INTEGER NOT NULL,
-    state BLOB NOT NULL,
+    last_id $integer NOT NULL,
+    state $bytes NOT NULL,
     PRIMARY KEY (workflow, last_id)
 );
 
 CREATE TABLE queries (
-    key INTEGER PRIMARY KEY,
-    state BLOB NOT NULL
+    key $integer PRIMARY KEY,
+    state $bytes NOT NULL
 );
 
 CREATE TABLE briefs (
-    key INTEGER PRIMARY KEY,
-    state BLOB NOT NULL
+    key $integer PRIMARY KEY,
+    state $bytes NOT NULL
 );
 
 CREATE TABLE attempts (
     activity BIGINT NOT NULL,
-    number INTEGER NOT NULL,
-    state BLOB NOT NULL,
+    number $integer NOT NULL,
+    state $bytes NOT NULL,
     PRIMARY KEY (activity, number)
 );
 
 CREATE TABLE documents (
-    label TEXT NOT NULL,
-    namespace TEXT NOT NULL,
-    name TEXT NOT NULL,
-    state BLOB NOT NULL,
+    label $text NOT NULL,
+    namespace $text NOT NULL,
+    name $text NOT NULL,
+    state $bytes NOT NULL,
     PRIMARY KEY (label, namespace, name)
 );
 
 CREATE TABLE parts (
-    label TEXT NOT NULL,
+    label $text NOT NULL,
     workflow BIGINT NOT NULL,
-    name TEXT NOT NULL,
-    state BLOB NOT NULL,
+    name $text NOT NULL,
+    state $bytes NOT NULL,
     PRIMARY KEY (workflow, label, name)
 );
 
 -- Applications insert starts here, within their own transactions.
 CREATE TABLE inbox (
-    request_id TEXT PRIMARY KEY,
-    namespace TEXT NOT NULL,
-    id TEXT NOT NULL, -- this and the type are only for people to read
-    type TEXT NOT NULL,
-    method TEXT NOT NULL,
-    reason TEXT, -- why it could not start
+    request_id $text PRIMARY KEY,
+    namespace $text NOT NULL,
+    id $text NOT NULL, -- this and the type are only for people to read
+    type $text NOT NULL,
+    method $text NOT NULL,
+    reason $text, -- why it could not start
     refused_at BIGINT NOT NULL DEFAULT 0,
-    request BLOB NOT NULL
-) WITHOUT ROWID;
+    request $bytes NOT NULL
+) $narrow;
 CREATE INDEX inbox_waiting ON inbox (request_id) WHERE reason IS NULL;
 
 -- The last three tables are indexes over records of any kind.
@@ -139,25 +141,25 @@ CREATE INDEX inbox_waiting ON inbox (request_id) WHERE reason IS NULL;
 CREATE TABLE timers (
     due_at BIGINT NOT NULL,
     key BIGINT NOT NULL,
-    name BLOB NOT NULL, -- the record's key, where that is not a number
-    kind INTEGER NOT NULL,
+    name $bytes NOT NULL, -- the record's key, where that is not a number
+    kind $integer NOT NULL,
     PRIMARY KEY (due_at, key, name)
-) WITHOUT ROWID;
+) $narrow;
 
 CREATE TABLE ready (
-    namespace TEXT NOT NULL,
-    queue TEXT NOT NULL,
-    type INTEGER NOT NULL,
-    priority INTEGER NOT NULL,
+    namespace $text NOT NULL,
+    queue $text NOT NULL,
+    type $integer NOT NULL,
+    priority $integer NOT NULL,
     due_at BIGINT NOT NULL, -- or a rank, where fairness keys share the queue
     key BIGINT NOT NULL,
     since BIGINT NOT NULL,
     PRIMARY KEY (namespace, queue, type, priority, due_at, key)
-) WITHOUT ROWID;
+) $narrow;
 
 CREATE TABLE leased (
     lease BIGINT NOT NULL,
     key BIGINT NOT NULL,
-    kind INTEGER NOT NULL,
+    kind $integer NOT NULL,
     PRIMARY KEY (lease, key)
-) WITHOUT ROWID;
+) $narrow;

@@ -8,7 +8,7 @@ from perdure.store import schema
 from perdure.store.database import KEYS_PER_BLOCK
 from perdure.store.postgres.connection import Connection
 
-# The tables without row ids are the narrow ones, whose rows come and go all the time.
+# The rows of narrow tables come and go all the time.
 _VACUUM_OFTEN = (
     "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,"
     " autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false)"
@@ -92,7 +92,7 @@ def _is_in_use(connection: Connection) -> bool:
 def run_migrations(connection: Connection, start: int, end: int) -> None:
     """From one format version to another, within the caller's transaction."""
     name = connection.address.schema
-    script = _in_postgres("".join(schema.MIGRATIONS[start:end]))
+    script = "".join(schema.scripts(_WORDS)[start:end])
     if not format_version(connection):
         [(encoding,)] = connection.fetch("SELECT current_setting('server_encoding')")
         if encoding not in ("UTF8", "SQL_ASCII"):
@@ -129,12 +129,6 @@ def format_version(connection: Connection) -> int:
         )
     [(version,)] = connection.fetch(f'SELECT version FROM "{name}".format')
     return schema.check_version(version, where)
-
-
-def _in_postgres(script: str) -> str:
-    for sqlite, postgres in _SPELLINGS.items():
-        script = script.replace(sqlite, postgres)
-    return script
 
 
 def column_types(connection: Connection) -> dict[tuple[str, str], str]:
