@@ -14,12 +14,12 @@ _VACUUM_OFTEN = (
     " autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false)"
 )
 _WATCH_SECONDS = 1
-_SPELLINGS = {
-    "attributes TEXT": "attributes JSONB",
-    " TEXT": ' TEXT COLLATE "C"',  # ordered by bytes, as in SQLite
-    " INTEGER": " BIGINT",
-    " BLOB": " BYTEA",
-    "WITHOUT ROWID": _VACUUM_OFTEN,
+_WORDS = {
+    "json": "JSONB",
+    "text": 'TEXT COLLATE "C"',  # ordered by bytes, as in SQLite
+    "integer": "BIGINT",
+    "bytes": "BYTEA",
+    "narrow": _VACUUM_OFTEN,
 }
 _OWN_OBJECTS = f"""
 CREATE TABLE format (version INTEGER NOT NULL);
