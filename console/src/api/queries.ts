@@ -22,6 +22,7 @@ export const queries = new QueryClient({
 const REST_PER_WORK = 10;
 const LONGEST_REST_MS = 30_000;
 const READ_TIMEOUT_MS = 60_000;
+const RETRY_MS = 2000;
 const LATE_AFTER_MS = 4000;
 const took = new Map<string, number[]>();
 const lateAt = new Map<object, number>(); // for each call that is under way
@@ -49,9 +50,11 @@ const live =
       queryKey: [method, body],
       enabled: body !== null,
       queryFn: () => timed(method, (signal) => call<T>(method, body ?? {}, signal)),
-      refetchInterval: () =>
-        interval &&
-        Math.max(interval, Math.min(REST_PER_WORK * usualTime(method), LONGEST_REST_MS)),
+      refetchInterval({ state: { error } }) {
+        if (error && !error.isRefusal) return RETRY_MS; // even a reply that is loaded only once
+        const rest = Math.min(REST_PER_WORK * usualTime(method), LONGEST_REST_MS);
+        return interval && Math.max(interval, rest);
+      },
     });
 
 /** Why what is on show may be out of date, if it may. */
