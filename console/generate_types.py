@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from perdure.protocol import builds, flows, insight, limits, messages
+from perdure.protocol import builds, flows, insight, limits, messages, streams
 from perdure.server.http import own_json
 
 FILE = Path(__file__).parent / "src/api/messages.ts"
@@ -17,6 +17,8 @@ REPLIES = (
     insight.Health,
     insight.ActivityInspection,
     insight.WorkflowInspection,
+    insight.Storage,
+    streams.StreamPage,
     limits.Limits,
     flows.Flows,
     builds.Builds,

@@ -1,6 +1,6 @@
 // Made from the Python messages by `python -m console.generate_types`. Do not edit.
 
-import type { DescribeActivityExecutionResponse, Failure } from "./types";
+import type { DescribeActivityExecutionResponse, Failure, Payload } from "./types";
 
 export interface Wait {
   kind: string;
@@ -94,6 +94,7 @@ export interface ActivityInspection {
   workflow: Owner | null;
   wait: Wait | null;
   nextRunId: string;
+  hasStreams: boolean;
 }
 
 export interface Step {
@@ -121,12 +122,46 @@ export interface Notes {
   pinnedTo: string;
 }
 
+export interface MapProgress {
+  number: number;
+  name: string;
+  total: number;
+  done: number;
+  failed: number;
+  failures: Array<[number, string, string]>;
+  isOver: boolean;
+}
+
 export interface WorkflowInspection {
   steps: Array<Step>;
   wait: Wait | null;
   failure: Failure | null;
   notes: Notes;
   isAtLimit: boolean;
+  maps: Array<MapProgress>;
+  hasStreams: boolean;
+}
+
+export interface Storage {
+  bytes: number;
+  parts: Record<string, number>;
+}
+
+export interface Chunks {
+  stream: string;
+  offset: number;
+  at: number;
+  source: string;
+  attempt: number;
+  values: Array<Payload>;
+}
+
+export interface StreamPage {
+  runId: string;
+  after: Record<string, number>;
+  entries: Array<Chunks>;
+  hasMore: boolean;
+  isOver: boolean;
 }
 
 export interface KeyLoad {
@@ -144,6 +179,8 @@ export interface LimitState {
   running: number;
   waiting: number;
   busiestKeys: Array<KeyLoad>;
+  used: number;
+  heldUntil: number;
 }
 
 export interface Limits {

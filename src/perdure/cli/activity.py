@@ -16,6 +16,7 @@ from perdure.cli.support.options import (
     Id,
     Ids,
     InputFile,
+    Rate,
     Reason,
     RunId,
     Selection,
@@ -69,11 +70,26 @@ def retry(
     chosen: Selection = EVERYTHING,
     common: Common = USUAL,
 ) -> None:
-    """End a backoff or a pause now. One that has failed for good runs again.
+    """End a backoff or a pause now. One that has failed for good is resumed.
 
     A filter takes only open ones, unless it names a status, a close time or an error group.
     """
     actions.retry(actions.Targets(common, "activity", ids, chosen, yes, workflow=workflow))
+
+
+@app.command
+def resume(
+    *ids: Ids,
+    per_second: Rate = 100,
+    yes: Yes = False,
+    chosen: Selection = EVERYTHING,
+    common: Common = USUAL,
+) -> None:
+    """Go on with closed ones, with their input, limits, idempotency key and progress.
+
+    A filter that names no status takes those that failed or timed out.
+    """
+    actions.resume(Targets(common, "activity", ids, chosen, yes), per_second)
 
 
 @app.command

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from cyclopts import App
 
 import perdure
-from perdure.cli.support import actions, inputs, output, session, showing
+from perdure.cli.support import actions, inputs, output, session, showing, tailing
 from perdure.cli.support.actions import Targets
 from perdure.cli.support.options import (
     EVERYTHING,
@@ -28,7 +28,9 @@ from perdure.cli.support.options import (
     Values,
     Yes,
 )
+from perdure.core.stream.state import LOGS
 from perdure.protocol.insight import GetHealth
+from perdure.protocol.streams import ReadStreams
 from perdure.sdk import Description, Function, InvalidArgument, Status, SyncHandle
 from perdure.sdk.client.views import Summary
 
@@ -114,12 +116,46 @@ def add_reading(app: App, kind: Kind) -> None:
             for now in client.handle(id, run_id=run_id, kind=kind).watch():
                 status = now.status
                 if common.json:
-                    output.print_json(now, indent=None)
+                    output.print_json(showing.as_json(now), indent=None)
                 elif (line := _progress(now, showing.reason(client, now))) != said:
                     time = f"{datetime.now(UTC).astimezone():%H:%M:%S}"
                     print(time, output.clean(said := line), flush=True)
         if status is not Status.COMPLETED:
             sys.exit(1)
+
+    @app.command
+    def tail(
+        id: Id,
+        /,
+        *,
+        stream: str | None = None,
+        after: int = 0,
+        logs: bool = False,
+        no_follow: bool = False,
+        run_id: RunId = None,
+        common: Common = USUAL,
+    ) -> None:
+        """Print its streams and its kept logs as they are written, until it ends.
+
+        Parameters
+        ----------
+        stream
+            Only the stream of this name.
+        after
+            With --stream, only the chunks that follow this offset.
+        logs
+            Only the logs.
+        no_follow
+            Print what is there, and do not wait for more.
+        """
+        if (logs and stream is not None) or (after and stream is None):
+            raise InvalidArgument("--after goes with --stream, and --logs with neither")
+        name = LOGS if logs else stream
+        wanted = {} if name is None else {name: after}
+        request = ReadStreams(
+            common.namespace, kind, id, run_id or "", wanted, name is None, waits=not no_follow
+        )
+        tailing.follow(common, request)
 
 
 def add_starting(app: App, kind: Kind) -> None:

@@ -22,7 +22,16 @@ def list_(*, common: Common = USUAL) -> None:
     """List them, with the attempts that run under each and those that wait for it."""
     with session.connect(common, "read") as client:
         found = client.limits()
-    columns = ("name", "allows", "set_by", "running", "waiting", "busiest_keys")
+    columns = (
+        "name",
+        "allows",
+        "set_by",
+        "used",
+        "running",
+        "waiting",
+        "held_until",
+        "busiest_keys",
+    )
     rows = found if common.json else [_row(limit) for limit in found]
     output.rows(rows, columns, common.json, "There are no limits.")
 
@@ -44,7 +53,7 @@ def set_(
     concurrent
         Attempts that run at once.
     rate
-        Attempts that start in a second, or in --per.
+        Attempts that start in a second, or in --per. If the limit has a cost, what they may cost.
     per
         The span of --rate, such as 1m.
     """

@@ -24,7 +24,7 @@ from perdure.cli.support.options import (
 )
 from perdure.core import limits
 from perdure.sdk import ScheduleDescription, SyncScheduleHandle
-from perdure.sdk.client.schedule import Overlap
+from perdure.sdk.definitions.schedule import Overlap
 
 app = App(name="schedule")
 

@@ -2,10 +2,11 @@
 
 import logging
 import os
+import pkgutil
 import sys
 import threading
 from contextlib import AsyncExitStack
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -28,6 +29,11 @@ def worker(
     threads: Annotated[int | None, Parameter(env_var="PERDURE_THREADS")] = None,
     grace: Annotated[float, Parameter(env_var="PERDURE_GRACE")] = 30,
     processes: Annotated[int | None, Parameter(env_var="PERDURE_PROCESSES")] = None,
+    middleware: Annotated[
+        tuple[str, ...], Parameter(env_var="PERDURE_MIDDLEWARE", show_default=False)
+    ] = (),
+    carry: Annotated[tuple[str, ...], Parameter(env_var="PERDURE_CARRY", show_default=False)] = (),
+    keep_logs: Annotated[str | None, Parameter(env_var="PERDURE_KEEP_LOGS")] = None,
     metrics_port: Annotated[int | None, Parameter(env_var="PERDURE_METRICS_PORT")] = None,
     metrics_host: Annotated[str, Parameter(env_var="PERDURE_METRICS_HOST")] = "127.0.0.1",
     reload: Annotated[bool, Parameter(env_var="PERDURE_RELOAD")] = False,
@@ -57,6 +63,12 @@ def worker(
         Seconds that running activities get to finish, on SIGTERM or Ctrl-C.
     processes
         How many activities with executor="process" run at once. By default, one for each core.
+    middleware
+        A context manager for each attempt, as `module:attribute`. Can be repeated.
+    carry
+        A context variable to restore, as `module:attribute`. Can be repeated.
+    keep_logs
+        Store attempts' log lines from this level up, such as info, for `tail` and the console.
     metrics_port
         Serve Prometheus metrics at /metrics, and probes at /health and /live, on this port.
     metrics_host
@@ -79,7 +91,7 @@ def worker(
 
     async def serve(functions: list[object]) -> None:
         stop = process.stop_signal()
-        client = connect(db, namespace=namespace)
+        client = connect(db, namespace=namespace, carry=[*map(_named, carry)])
         worker = Worker(
             client,
             functions,
@@ -89,6 +101,8 @@ def worker(
             flows=flows,
             threads=threads,
             build=build or None,
+            middleware=[*map(_named, middleware)],
+            keep_logs=keep_logs or None,
         )
         is_working = False
         async with AsyncExitStack() as stack:
@@ -115,6 +129,15 @@ def worker(
 
     process.run(main())
     _abandon_stuck_threads()
+
+
+def _named(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InvalidArgument(
+            f"cannot load {name!r}: {error}. Name it as app.module:name."
+        ) from None
 
 
 def _abandon_stuck_threads() -> None:

@@ -14,6 +14,7 @@ from perdure.cli.support.options import (
     Id,
     Ids,
     InputFile,
+    Rate,
     Reason,
     RunId,
     Selection,
@@ -66,6 +67,7 @@ def reset(
 def resume(
     *ids: Ids,
     force: bool = False,
+    per_second: Rate = 100,
     yes: Yes = False,
     chosen: Selection = EVERYTHING,
     common: Common = USUAL,
@@ -77,8 +79,7 @@ def resume(
     force
         Go on although steps began after the failure, and may have undone earlier ones.
     """
-    targets = Targets(common, "workflow", ids, chosen, yes)
-    targets.each("resume", lambda handle: handle.resume(force=force))
+    actions.resume(Targets(common, "workflow", ids, chosen, yes), per_second, force)
 
 
 @app.command

@@ -43,3 +43,5 @@ class BatchOrder(Document, frozen=True):
     LABEL = "batch order"
 
     request: bytes
+    resumes: str = ""  # a kind of execution, in place of one of Temporal's operations
+    force: bool = False  # as for one resume

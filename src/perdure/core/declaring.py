@@ -23,6 +23,7 @@ class Declared(NamedTuple):
     asked: Sequence[Asked] = ()
     counters: tuple[str, ...] = ()
     origin: str = ""
+    costs: tuple[tuple[str, int], ...] = ()
 
 
 def asked_in(header: bytes) -> Declared:
@@ -34,7 +35,8 @@ def _read(header: bytes) -> Declared:
     parsed = Header.FromString(header)
     payload = parsed.fields.get(limit_counters.HEADER)
     asked = [] if payload is None else limit_counters.read_header(payload.data)
-    return Declared(asked, limit_counters.counters_of(asked), routes.origin_in(parsed))
+    costs = tuple((one.counter(), one.cost) for one in asked if one.cost is not None)
+    return Declared(asked, limit_counters.counters_of(asked), routes.origin_in(parsed), costs)
 
 
 _cached = functools.lru_cache(maxsize=2048)(_read)

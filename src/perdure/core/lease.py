@@ -33,6 +33,7 @@ class Lease(Record, frozen=True):
     build: str = ""
     started_at: Instant = 0
     slots: dict[str, tuple[int, int]] = {}  # noqa: RUF012 (by queue: those in use, and all)
+    has_schedules: bool = False
 
     def program(self) -> Program:
         """Without the flows that it has loaded, which are no part of its code."""

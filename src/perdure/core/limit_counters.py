@@ -26,12 +26,13 @@ _MOST_COUNTERS = 8
 _NAME_BYTES = 400
 _SLICES = 20
 _SEPARATOR = "\x1f"
-_Count = Annotated[int, Meta(ge=0, le=2**53)]
+MOST_COST = 2**53
+_Count = Annotated[int, Meta(ge=0, le=MOST_COST)]
 
 
 class Rule(Value, frozen=True):
     concurrent: _Count | None = None
-    rate: _Count | None = None  # starts in any span of `per`
+    rate: _Count | None = None  # starts, or their costs, in any span of `per`
     per: Annotated[Span, Meta(ge=MILLISECOND, le=366 * DAY)] = SECOND
 
 
@@ -49,6 +50,10 @@ class Asked(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     name: str
     rule: Rule
     key: str | None = None
+    cost: _Count | None = None
+
+    def counter(self) -> str:
+        return self.name if self.key is None else self.name + _SEPARATOR + self.key
 
 
 _read_asked = msgspec.json.Decoder(Annotated[list[Asked], Meta(max_length=_MOST_COUNTERS)]).decode
@@ -87,8 +92,7 @@ def check_name(name: str) -> str:
 
 def counters_of(asked: list[Asked]) -> tuple[str, ...]:
     """Keyed counters go first, so that a full key holds no ticket that other keys need."""
-    names = {one.name if one.key is None else one.name + _SEPARATOR + one.key for one in asked}
-    return tuple(sorted(names, key=_order))
+    return tuple(sorted({one.counter() for one in asked}, key=_order))
 
 
 def with_counter(counters: tuple[str, ...], name: str) -> tuple[str, ...]:
@@ -105,14 +109,21 @@ def limit_and_key(counter: str) -> tuple[str, str | None]:
     return name, key if has_key else None
 
 
+def _slice_width(rule: Rule) -> Span:
+    return max(rule.per // _SLICES, 1)
+
+
 class LimitCounter(Document, frozen=True):
     LABEL: ClassVar = "gate"
     check_at: Instant
     tickets: int = 0
     running: int = 0
     waiting: int = 0
-    # Recent starts in slices of time: when the latest of each was, and how many there were.
+    # Recent starts in slices of time: when the latest of each was, and what they cost.
     starts: tuple[tuple[Instant, int], ...] = ()
+    surcharge: int = 0  # what the tickets cost, beyond 1 each
+    next_cost: int = 1  # of the first in line, as last seen
+    held_until: Instant = 0
 
     def wake_at(self) -> Instant:
         return self.check_at
@@ -130,24 +141,43 @@ class LimitCounter(Document, frozen=True):
         return starts
 
     def is_idle(self, rule: Rule, now: Instant) -> bool:
-        return not (self.tickets or self.running or self.waiting or self.recent_starts(rule, now))
+        is_in_use = self.tickets or self.running or self.waiting or self.held_until > now
+        return not (is_in_use or self.recent_starts(rule, now))
 
-    def room(self, rule: Rule, now: Instant) -> int:
-        room = 2**62 if rule.concurrent is None else rule.concurrent - self.running
-        if rule.rate is not None:
-            room = min(room, rule.rate - sum(count for _, count in self.recent_starts(rule, now)))
-        return room - self.tickets
+    def room(self, rule: Rule, now: Instant, cost: int = 1) -> int:
+        """For how many tasks of that cost. One that costs more than the rate takes all of it."""
+        if self.held_until > now or rule.rate == 0:
+            return 0
+        room = 2**62 if rule.concurrent is None else rule.concurrent - self.running - self.tickets
+        if rule.rate is None:
+            return room
+        used = sum(count for _, count in self.recent_starts(rule, now))
+        left = rule.rate - used - self.tickets - self.surcharge
+        if cost:
+            return min(room, left // min(cost, rule.rate))
+        return room if left >= 0 else 0
+
+    def corrected(self, rule: Rule, began: Instant, change: int, now: Instant) -> "LimitCounter":
+        """A start has cost more or less than was thought. If it has aged, more counts from now."""
+        starts, width = list(self.recent_starts(rule, now)), _slice_width(rule)
+        for place, (at, count) in enumerate(starts):
+            if at // width == began // width:
+                starts[place] = at, max(count + change, 0)
+                return replace(self, starts=tuple(starts))
+        return self.started(rule, change, now) if change > 0 else self
 
     def started(self, rule: Rule, count: int, now: Instant) -> "LimitCounter":
         """All of a slice's starts count until its latest has aged, so the rate is never passed."""
         if rule.rate is None:
             return self
-        starts, width = self.recent_starts(rule, now), max(rule.per // _SLICES, 1)
+        starts, width = self.recent_starts(rule, now), _slice_width(rule)
         if starts and starts[-1][0] // width >= now // width:
             now, count, starts = max(now, starts[-1][0]), count + starts[-1][1], starts[:-1]
         return replace(self, starts=(*starts, (now, count)))
 
     def next_room_at(self, rule: Rule, now: Instant) -> Instant | None:
         """When time alone next makes room."""
+        if self.held_until > now:
+            return self.held_until
         starts = self.recent_starts(rule, now)
         return starts[0][0] + rule.per if starts else None

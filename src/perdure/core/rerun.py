@@ -7,13 +7,15 @@ import msgspec
 from msgspec.structs import replace
 from temporalio.api.common.v1 import Header, Payload, Payloads
 
-from perdure.core import declaring, ids, limit_counters, payloads
-from perdure.core.activity import controls, rows
+from perdure.core import declaring, limit_counters, payloads
+from perdure.core.activity import rows
+from perdure.core.activity import starting as activity_starting
 from perdure.core.activity.state import COMPLETED, Activity, ActivityInput
 from perdure.core.errors import WrongState
 from perdure.core.namespace import Namespace
 from perdure.core.options import FIRST_KEY_HEADER
 from perdure.core.records import Records
+from perdure.core.stream import rules as stream_rules
 from perdure.core.workflow import events, history, starting
 from perdure.core.workflow.state import Workflow
 
@@ -30,29 +32,32 @@ def activity(
     if latest is not None and request_id and latest.request_id == request_id:
         return latest
     _check(base, None if latest is None or latest.superseded else latest, id)
-    key, now = records.new_key(), records.now
     given = _input(rows.input_of(records, base), base, input, is_same_work=id == base.id)
-    run_id = ids.make_run_id(key, now, records.chance)
-    again = Activity(
-        key,
-        base.namespace,
-        id,
-        run_id,
-        latest.generation + 1 if latest else 1,
-        base.type,
-        request_id or run_id,
-        replace(base.options, start_delay=0),
-        rows.keep_input(records, key, given),
-        created_at=now,
-        updated_at=now,
-        due_at=now,
-        search_attributes=base.search_attributes,
-        counters=_counters(records, base.namespace, given.header),
-        origin=base.origin,
-    )
-    records.put_latest(again)
-    if latest is not None:
-        controls.note_next_run(records, latest, again)
+    about = base.namespace, id, base.type, request_id, replace(base.options, start_delay=0), given
+    declared = _declared(records, base.namespace, given.header)._replace(origin=base.origin)
+    attributes = base.search_attributes
+    return activity_starting.begin(records, *about, declared, latest, search_attributes=attributes)
+
+
+def resume_activity(records: Records, base: Activity, request_id: str) -> Activity:
+    """The same work goes on, from its last heartbeat's progress, and so do its streams."""
+    if base.request_id == request_id != "":  # the caller missed the reply, and names no run
+        return base
+    if base.phase is COMPLETED or not base.closed_at:
+        raise WrongState(
+            f"{base.id} is {base.phase.text}; only an activity that failed, timed out, or was "
+            "terminated or cancelled can be resumed"
+        )
+    latest = records.latest(Activity, base.namespace, base.id)
+    again = activity(records, base, base.id, None, request_id)
+    if again is latest:
+        return again
+    again = replace(again, heartbeat_details=base.heartbeat_details, handling=base.handling)
+    if base.streams:
+        ended, streams = stream_rules.hand_on(base.streams, base.run_id, again.run_id, True)
+        records.put(replace(records.get(Activity, base.key) or base, streams=ended))
+        again = replace(again, streams=streams)
+    records.put(again)
     return again
 
 
@@ -108,12 +113,12 @@ def _input(
     )
 
 
-def _counters(records: Records, name: str, header: bytes) -> tuple[str, ...]:
+def _declared(records: Records, name: str, header: bytes) -> declaring.Declared:
     """Its limits, under today's rules: an old run must not bring back the rules of old code."""
     declared, namespace = declaring.asked_in(header), records.get(Namespace, name)
     known = namespace.limits if namespace else {}
     unknown = [one for one in declared.asked if not (one.name in known and known[one.name].by_code)]
-    return declaring.declare(records, name, declared._replace(asked=unknown))
+    return declared._replace(asked=unknown)
 
 
 def edited(stored: Payloads, typed: Payloads) -> Payloads:
@@ -124,7 +129,7 @@ def edited(stored: Payloads, typed: Payloads) -> Payloads:
         if _content(old) == _content(new):
             new.CopyFrom(old)
         else:
-            kept = {payloads.NAME, payloads.KEYWORDS}.intersection(old.metadata)
+            kept = {payloads.NAME, payloads.KEYWORDS, payloads.FAILURE}.intersection(old.metadata)
             new.metadata.update({key: old.metadata[key] for key in kept})
     return merged
 

@@ -38,6 +38,17 @@ class Sweep(Document, frozen=True):
         return self.due_at
 
 
+class Shrink(Document, frozen=True):
+    """Rows have been removed, so a SQLite file has space to give back."""
+
+    LABEL = "shrink"
+
+    due_at: Instant
+
+    def wake_at(self) -> Instant:
+        return self.due_at
+
+
 class QueueSweep(Document, frozen=True):
     """It exists while a namespace has queues that only their pollers keep."""
 

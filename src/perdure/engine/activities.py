@@ -4,8 +4,8 @@ from msgspec.structs import replace
 from temporalio.api.failure.v1 import Failure
 
 from perdure.core.activity import rows, stragglers
-from perdure.core.activity.state import RUNNING, Activity, Phase
-from perdure.core.workflow import outside, steps
+from perdure.core.activity.state import FAILED, RUNNING, Activity, Phase
+from perdure.core.workflow import on_failure, outside, steps
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
 from perdure.engine.batch import Batch
@@ -16,6 +16,8 @@ def save(batch: Batch, before: Activity, after: Activity) -> None:
         why = Failure.FromString(after.outcome).message
         id = f"{after.id} of {after.owner.id}" if after.owner else after.id
         batch.errors.append(f"{after.type} (id {id}) timed out for good: {why}")
+    if after.phase in FAILED and not before.closed_at:
+        on_failure.of_activity(batch, after)
     if after.closed_at and after.owner is not None and after is not before:
         workflow = batch.get(Workflow, after.owner.key)
         if workflow is None:

@@ -10,7 +10,7 @@ from perdure.core.workflow import tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Query, Workflow
 from perdure.engine.batch import Batch
-from perdure.engine.limiter import lacks_operators_counter
+from perdure.engine.limiter import must_queue_again
 
 _HISTORY_PAGE_BYTES = 2 * 1024 * 1024
 
@@ -28,8 +28,8 @@ def preload(batch: Batch, places: list[Place]) -> None:
 def hold_back(batch: Batch, place: Place) -> bool:
     """Whether a task that is next in its queue must first be looked at again."""
     record = batch.get(Activity if place[0][2] == ACTIVITY_QUEUE else Workflow, place[3])
-    if type(record) is Activity and lacks_operators_counter(batch, record):
-        batch.put(record)  # it was queued before the limit was set; this has it admitted anew
+    if type(record) is Activity and must_queue_again(batch, record):
+        batch.put(record)  # which has it admitted anew
         return True
     if type(record) is Activity and record.owner is not None:
         owner = batch.peek(Workflow, record.owner.key)

@@ -12,6 +12,7 @@ from perdure.core.builds import registry
 from perdure.core.lease import Lease
 from perdure.core.queue import Queue
 from perdure.core.record import WORKFLOW_QUEUE
+from perdure.core.schedule.state import DeclaredSchedule
 from perdure.engine import activities
 from perdure.engine.batch import Batch
 
@@ -41,6 +42,9 @@ def end(batch: Batch, lease: Lease, begun: Collection[bytes] | None = None) -> N
     for name in lease.workflows:
         if queue := batch.get(Queue, (lease.namespace, name, WORKFLOW_QUEUE)):
             batch.put(queue.left_by(lease.identity))
+    for declared in batch.all(DeclaredSchedule, lease.namespace) if lease.has_schedules else ():
+        if lease.key in declared.by_lease:
+            batch.put(replace(declared, check_at=batch.now))
     if lease.build:
         registry.count_worker(batch, lease.namespace, lease.build, lease.program(), -1)
     batch.remove(stragglers.release(batch, lease, lease.stragglers))

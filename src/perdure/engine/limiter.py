@@ -1,5 +1,7 @@
 """Keeps the counters' counts true, whatever has happened to their activities."""
 
+from contextlib import suppress
+
 from msgspec import DecodeError
 from msgspec.structs import replace
 
@@ -8,7 +10,7 @@ from perdure.core.activity import rows
 from perdure.core.activity.state import RUNNING, Activity, Standing
 from perdure.core.limit_counters import LimitCounter, Rule
 from perdure.core.namespace import Namespace
-from perdure.core.time import MINUTE
+from perdure.core.time import MINUTE, Instant
 from perdure.engine.batch import Batch
 
 _MOST_LET_IN = 500
@@ -24,6 +26,16 @@ def lacks_operators_counter(batch: Batch, activity: Activity) -> bool:
     return all(
         limit_counters.limit_and_key(counter)[0] != activity.type for counter in activity.counters
     )
+
+
+def must_queue_again(batch: Batch, activity: Activity) -> bool:
+    """For one that has tickets: a limit has been set, or put on hold, since it got them."""
+    for name in activity.counters[: activity.tickets]:
+        with suppress(DecodeError):
+            counter = batch.get(LimitCounter, LimitCounter.key_for(activity.namespace, name))
+            if counter is not None and counter.held_until > batch.now:
+                return True
+    return lacks_operators_counter(batch, activity)
 
 
 def _counted_anew(batch: Batch, key: tuple[str, str, str]) -> LimitCounter:
@@ -53,22 +65,30 @@ class _Tally:
         limit = namespace.limits.get(limit_counters.limit_and_key(key[2])[0]) if namespace else None
         self.rule = limit.rule() if limit else Rule()
         self.tickets, self.running, self.waiting = counter.tickets, counter.running, counter.waiting
-        self.starts = 0
+        self.surcharge = counter.surcharge
+        self.starts = 0  # what they cost
+
+    def add_tickets(self, count: int, cost: int) -> None:
+        self.tickets += count
+        self.surcharge += count * (cost - 1)
 
     def current(self, now: int) -> LimitCounter:
         self.tickets, self.running = max(self.tickets, 0), max(self.running, 0)  # see _counted_anew
+        self.surcharge = self.surcharge if self.tickets else 0
         counter = replace(
-            self.counter, tickets=self.tickets, running=self.running, waiting=self.waiting
+            self.counter,
+            tickets=self.tickets,
+            running=self.running,
+            waiting=self.waiting,
+            surcharge=self.surcharge,
         )
         if self.starts:
             counter, self.starts = counter.started(self.rule, self.starts, now), 0
         self.counter = counter
         return counter
 
-    def room(self, now: int) -> int:
-        if self.starts or self.running != self.counter.running:
-            self.current(now)
-        return self.counter.room(self.rule, now) + self.counter.tickets - self.tickets
+    def room(self, now: int, cost: int) -> int:
+        return self.current(now).room(self.rule, now, cost)
 
 
 class Limiter:
@@ -135,22 +155,32 @@ class Limiter:
         self.finish()
         return replace(activity, standing=Standing.OUTSIDE, tickets=0)
 
+    def correct(self, activity: Activity, counter: str, change: int) -> None:
+        """The running attempt has cost that much more than its counter has counted."""
+        tally, now = self._tally(activity.namespace, counter), self._batch.now
+        tally.counter = tally.current(now).corrected(tally.rule, activity.started_at, change, now)
+
+    def hold(self, activity: Activity, until: Instant) -> None:
+        for counter in activity.counters:
+            tally = self._tally(activity.namespace, counter)
+            tally.counter = replace(tally.counter, held_until=max(tally.counter.held_until, until))
+
     def _account(self, activity: Activity) -> Activity | None:
         """Gives it back if it is ready, and has yet to come to its first counter."""
         standing = activity.standing
         if standing is Standing.QUEUED and activity.phase in RUNNING:
             for counter in activity.counters:
                 tally = self._tally(activity.namespace, counter)
-                tally.tickets -= 1
+                tally.add_tickets(-1, cost := activity.cost_at(counter))
                 tally.running += 1
-                tally.starts += 1
+                tally.starts += cost
             self._batch.put(replace(activity, standing=Standing.RUNNING))
             return None
         if standing is Standing.RUNNING and activity.phase in RUNNING:
             return None
         is_ready = activity.is_ready()
         if standing is Standing.QUEUED and is_ready:
-            if not lacks_operators_counter(self._batch, activity):
+            if not must_queue_again(self._batch, activity):
                 return None
         elif standing is Standing.OUTSIDE:
             return activity if is_ready else None
@@ -164,17 +194,18 @@ class Limiter:
             if activity.standing is Standing.RUNNING:
                 self._tally(activity.namespace, counter).running -= 1
             elif position < activity.tickets:
-                self._tally(activity.namespace, counter).tickets -= 1
+                self._tally(activity.namespace, counter).add_tickets(-1, activity.cost_at(counter))
             elif position == activity.tickets:
                 self._tally(activity.namespace, counter).waiting -= 1
 
     def _advance(self, activity: Activity, tickets: int) -> None:
         for counter in activity.counters[tickets:]:
             tally = self._tally(activity.namespace, counter)
-            if tally.waiting or tally.room(self._batch.now) < 1:
+            cost = activity.cost_at(counter)
+            if tally.waiting or tally.room(self._batch.now, cost) < 1:
                 tally.waiting += 1
                 break
-            tally.tickets += 1
+            tally.add_tickets(1, cost)
             tickets += 1
         self._batch.put(replace(activity, standing=Standing.QUEUED, tickets=tickets))
 
@@ -194,7 +225,8 @@ class Limiter:
         for tally in self._tallies.values():
             counter = tally.current(now)
             if counter.waiting:
-                room_at = now if tally.room(now) > 0 else counter.next_room_at(tally.rule, now)
+                has_room = tally.room(now, counter.next_cost) > 0
+                room_at = now if has_room else counter.next_room_at(tally.rule, now)
                 counter = replace(
                     counter, check_at=min(counter.check_at, room_at or counter.check_at)
                 )
@@ -202,7 +234,7 @@ class Limiter:
 
     def _let_in(self, tally: _Tally) -> None:
         batch = self._batch
-        room = min(tally.room(batch.now), tally.waiting, _MOST_LET_IN)
+        room = min(tally.room(batch.now, tally.counter.next_cost), tally.waiting, _MOST_LET_IN)
         if room < 1:
             return
         batch.flush()
@@ -216,6 +248,10 @@ class Limiter:
                 and (place := activity.place())
                 and place[0] == tally.counter.line()
             ):
+                if (cost := activity.cost_at(tally.counter.key[2])) != tally.counter.next_cost:
+                    tally.counter = replace(tally.counter, next_cost=cost)
+                if tally.room(batch.now, cost) < 1:  # cheaper ones must not starve it
+                    break
                 tally.waiting -= 1
-                tally.tickets += 1
+                tally.add_tickets(1, cost)
                 self._advance(activity, activity.tickets + 1)

@@ -13,7 +13,7 @@ from perdure.core.activity.state import Activity
 from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
 from perdure.core.record import Record
-from perdure.core.retention import BEGINNING, QUEUE_MEMORY, QueueSweep, Sweep
+from perdure.core.retention import BEGINNING, QUEUE_MEMORY, QueueSweep, Shrink, Sweep
 from perdure.core.time import DAY, MILLISECOND, MINUTE, NEVER, SECOND, Instant, Span
 from perdure.core.workflow.state import Workflow
 from perdure.engine.batch import Batch
@@ -60,13 +60,33 @@ def _wake(batch: Batch, sweep: Sweep) -> None:
         return
     namespace = batch.get(Namespace, sweep.key[1])
     step = _Step(batch, max(sweep.effort, _LEAST_EFFORT))
-    sweep = step.clear_remains(sweep)
+    mark, sweep = batch.mark(), step.clear_remains(sweep)
     if not sweep.remains:
         if namespace is None or not namespace.retention:
             batch.remove(sweep)
+            shrink_soon(batch)
             return
         sweep = step.clear_remains(step.expire(sweep, namespace.retention))
+    if batch.mark() > mark:
+        shrink_soon(batch)
     batch.put(replace(sweep, due_at=batch.now + _BREATH) if sweep.remains else sweep)
+
+
+def shrink_soon(batch: Batch) -> None:
+    """Call this after removing executions."""
+    key, database = Shrink.key_for("", ""), batch.store.database
+    if not database.is_optimistic and batch.get(Shrink, key) is None:
+        batch.flush()
+        if database.shrink():
+            batch.put(Shrink(key, batch.now + _BREATH))
+
+
+@wakes(Shrink)
+def _shrink(batch: Batch, due: Shrink) -> None:
+    if batch.store.database.shrink():
+        batch.put(replace(due, due_at=batch.now + _BREATH))
+    else:
+        batch.remove(due)
 
 
 class _Step:
@@ -104,12 +124,13 @@ class _Step:
                 has_passed_over = True
             else:
                 self._remove(run)
-                gone.append(run.key)
+                if kind is Workflow or run.streams:
+                    gone.append(run.key)
         sweep = replace(
             sweep,
             after=found[done - 1][0] if done else sweep.after,
             has_passed_over=has_passed_over,
-            remains=tuple(gone) if kind is Workflow else (),
+            remains=tuple(gone),
         )
         if done < len(old) or done == self._effort:
             is_behind = sweep.after[0] - began_at < 2 * (now - sweep.due_at + _BREATH)

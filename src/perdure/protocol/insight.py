@@ -1,9 +1,11 @@
 """What the console shows: trends, queues, what is stuck, and one execution in depth."""
 
+from temporalio.api.history.v1 import History
 from temporalio.api.workflowservice.v1 import DescribeActivityExecutionResponse
 
 from perdure.core.activity.state import Attempt, Owner
 from perdure.core.time import Instant
+from perdure.core.workflow.state import MapProgress
 from perdure.protocol.messages import Kind, Message, Notes, Wait
 
 
@@ -105,6 +107,7 @@ class ActivityInspection(Message):
     workflow: Owner | None
     wait: Wait | None
     next_run_id: str = ""  # if it failed for good, and has been run again
+    has_streams: bool = False
 
 
 class RetryActivity(Message):
@@ -142,3 +145,33 @@ class WorkflowInspection(Message):
     failure: bytes  # why its task does not complete
     notes: Notes
     is_at_limit: bool  # which a resume raises
+    maps: tuple[MapProgress, ...] = ()
+    has_streams: bool = False
+
+
+class GetOutline(Message):
+    """A page of a run's history without the items of its large maps. The reply is an Outline."""
+
+    namespace: str
+    run_id: str
+    from_id: int = 1
+    open: tuple[int, ...] = ()  # as the last reply gave it
+
+
+class Outline(Message):
+    history: History
+    next_id: int
+    open: list[int]  # the events that began the steps which are shown, and have not ended
+    has_more: bool
+    is_over: bool
+
+
+class GetStorage(Message):
+    """Of the whole database. The reply is a Storage."""
+
+    with_parts: bool = False  # on SQLite, this reads the whole file
+
+
+class Storage(Message):
+    bytes: int
+    parts: dict[str, int]

@@ -1,5 +1,6 @@
 """Reading and editing the limits that the engine holds across all workers."""
 
+from perdure.core.time import Instant
 from perdure.protocol.messages import Message
 
 
@@ -33,6 +34,8 @@ class LimitState(Message):
     running: int
     waiting: int
     busiest_keys: list[KeyLoad]
+    used: int = 0  # of its rate, within the last period; under the busiest key, if it has keys
+    held_until: Instant = 0
 
 
 class Limits(Message):

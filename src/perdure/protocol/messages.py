@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 from temporalio.api.workflowservice.v1 import (
+    CreateScheduleRequest,
     StartActivityExecutionRequest,
     StartWorkflowExecutionRequest,
 )
@@ -31,6 +32,30 @@ class RunActivity(Message):
     """Start an activity and wait for it, in one call. The reply is an Outcome."""
 
     start: StartActivityExecutionRequest
+
+
+MOST_STARTS = 1000
+
+
+class OneStart(Message, array_like=True):
+    shape: int  # its place in `shapes`
+    request_id: str
+    input: bytes
+    id: str = ""  # if it is not the request id
+    header: bytes = b""  # beside the shape's
+
+
+class StartActivities(Message):
+    """In one commit. The reply is a StartedActivities."""
+
+    namespace: str
+    shapes: list[StartActivityExecutionRequest]  # what the calls have in common
+    calls: list[OneStart]
+
+
+class StartedActivities(Message):
+    run_ids: list[str]
+    refused: dict[int, str]  # why, by place. Its run id is that of the run that has the id
 
 
 class AwaitActivity(Message):
@@ -171,6 +196,9 @@ class RenewLease(Message):
     flow_queue: str = ""  # from which it takes any published flow
     build: str = ""
     slots: dict[str, tuple[int, int]] = {}  # by queue: those in use, and all
+    # What its code declares. These are read only when the lease is made.
+    handlers: list[tuple[Kind, str, str, bytes]] = []  # a queue, a name, and as in a call's header
+    schedules: list[CreateScheduleRequest] = []
 
 
 class LeaseRenewed(Message):

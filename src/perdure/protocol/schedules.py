@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from temporalio.api.workflowservice.v1 import CreateScheduleRequest
+
 from perdure.protocol.messages import Message
 
 TriggerOutcome = Literal["started", "waiting", "skipped"]
@@ -19,3 +21,9 @@ class TriggerSchedule(Message):
 class Triggered(Message):
     outcome: TriggerOutcome
     id: str = ""  # of what it started
+
+
+class DefineSchedule(Message):
+    """Create it or replace it. An operator's pause stays, and so does the count of its runs."""
+
+    create: CreateScheduleRequest

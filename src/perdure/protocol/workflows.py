@@ -50,6 +50,7 @@ class GetEvents(Message):
     run_id: str
     from_id: int
     until_id: int
+    with_inputs: bool = False  # otherwise, as in a task, an activity's large input is a reference
 
 
 class Events(Message):

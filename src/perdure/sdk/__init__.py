@@ -26,9 +26,10 @@ from perdure.sdk.client.codec import Codec
 from perdure.sdk.client.completion import Completion
 from perdure.sdk.client.handle import Handle
 from perdure.sdk.client.history import History
-from perdure.sdk.client.schedule import Schedule
+from perdure.sdk.client.resuming import ResumeReport
 from perdure.sdk.client.schedule_handle import ScheduleHandle
 from perdure.sdk.client.schedule_views import ScheduleDescription, ScheduledRun, ScheduleSummary
+from perdure.sdk.client.streams import Chunk, LogLine
 from perdure.sdk.client.sync import (
     SyncClient,
     SyncCompletion,
@@ -37,6 +38,7 @@ from perdure.sdk.client.sync import (
     connect_sync,
 )
 from perdure.sdk.client.views import Attempt, Description, DroppedSignals, Status, Summary
+from perdure.sdk.definitions.failure import Failure
 from perdure.sdk.definitions.functions import (
     Activity,
     Function,
@@ -45,8 +47,10 @@ from perdure.sdk.definitions.functions import (
     remote,
     workflow,
 )
+from perdure.sdk.definitions.items import Item, call
 from perdure.sdk.definitions.limit import Limit, LimitInfo
 from perdure.sdk.definitions.options import Retry
+from perdure.sdk.definitions.schedule import Schedule
 from perdure.sdk.errors import (
     BadValue,
     Cancelled,
@@ -62,11 +66,15 @@ from perdure.sdk.errors import (
 )
 from perdure.sdk.telemetry.metrics import Metrics
 from perdure.sdk.worker import Worker
+from perdure.sdk.worker.middleware import Call
 from perdure.sdk.worker.workflows.replay import replay
 from perdure.sdk.workflow.guard import unchecked
 from perdure.sdk.workflow.handles import External, StepHandle, external
+from perdure.sdk.workflow.mapping import map
 from perdure.sdk.workflow.messages import Query, Signal, Update
 from perdure.sdk.workflow.patches import patched, retire_patch
+from perdure.sdk.workflow.properties import set_memo, set_search_attributes
+from perdure.sdk.workflow.streams import Stream
 from perdure.sdk.workflow.verbs import (
     WorkflowInfo,
     continue_as_new,
@@ -86,7 +94,9 @@ __all__ = [
     "BadDatabase",
     "BadValue",
     "BuildInfo",
+    "Call",
     "Cancelled",
+    "Chunk",
     "Client",
     "Codec",
     "Completion",
@@ -99,18 +109,22 @@ __all__ = [
     "External",
     "Fail",
     "Failed",
+    "Failure",
     "Function",
     "Handle",
     "History",
     "Info",
     "InvalidArgument",
+    "Item",
     "Limit",
     "LimitInfo",
+    "LogLine",
     "Metrics",
     "NonDeterministic",
     "NotFound",
     "PermissionDenied",
     "Query",
+    "ResumeReport",
     "Retry",
     "Schedule",
     "ScheduleDescription",
@@ -121,6 +135,7 @@ __all__ = [
     "Status",
     "StepHandle",
     "Stopped",
+    "Stream",
     "Stuck",
     "Summary",
     "SyncClient",
@@ -142,11 +157,13 @@ __all__ = [
     "WrongState",
     "activity",
     "as_completed",
+    "call",
     "connect",
     "connect_sync",
     "context",
     "continue_as_new",
     "external",
+    "map",
     "now",
     "patched",
     "random",
@@ -154,6 +171,8 @@ __all__ = [
     "replay",
     "retire_patch",
     "run",
+    "set_memo",
+    "set_search_attributes",
     "sleep",
     "start",
     "unchecked",

@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import logging
+import math
 import threading
 import time
 import uuid
@@ -9,19 +11,27 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
+from numbers import Real
 from typing import Any, TypeVar, overload
 
-from temporalio.api.common.v1 import Header, Payloads
+from temporalio.api.common.v1 import Header, Payload, Payloads
 
+from perdure.core import declaring, limit_counters
 from perdure.core.activity.state import ActivityInput
+from perdure.core.errors import InvalidArgument
 from perdure.core.namespace import DEFAULT_NAMESPACE
 from perdure.core.options import FIRST_KEY_HEADER, Options
-from perdure.core.time import SECOND
+from perdure.core.stream import rules as stream_rules
+from perdure.core.stream.state import RUN_BYTES
+from perdure.core.time import SECOND, Span
 from perdure.protocol.messages import Task
 from perdure.sdk.converter import values
 from perdure.sdk.durations import Duration, to_datetime, to_span, to_timedelta
-from perdure.sdk.errors import Stopped, StopReason
+from perdure.sdk.errors import Fail, Stopped, StopReason
 from perdure.sdk.telemetry import metrics
+
+log = logging.getLogger("perdure.worker")
 
 T = TypeVar("T")
 _UNCHANGED: Any = object()
@@ -57,6 +67,7 @@ class Context:
     stop_reason: StopReason | None = None
     _reported: Payloads | None = None
     _woken: threading.Event | None = None
+    _written_bytes = 0
 
     def __init__(self, task: Task, namespace: str) -> None:
         self._task = task
@@ -129,6 +140,26 @@ class Context:
         self._woken.wait(to_span(duration, "the sleep", zero_ok=True) / SECOND)
         self._raise_if_stopped()
 
+    def spend(self, cost: float, limit: str | None = None) -> None:
+        """This attempt's true cost, in place of the estimate: under all its limits that have a
+        cost, or under the one of that name."""
+        whole, asked = (
+            to_cost(cost, "what is spent"),
+            declaring.asked_in(self._task.input.header).asked,
+        )
+        names = [one.name for one in asked if one.cost is not None]
+        if names and limit in (None, *names):
+            self._spend(limit or "", whole)
+        elif asked:  # an error here would have the paid work done again
+            text = "%s spends under no limit: it has none%s with cost="
+            log.warning(text, self._task.type, f" named {limit!r}" if limit else "")
+
+    def _write(self, stream: str, value: Payload) -> None:
+        self._written_bytes += value.ByteSize()
+        if self._written_bytes > RUN_BYTES:
+            raise Fail(str(stream_rules.is_full(stream)), retry=False, type="StreamFull")
+        self._send_chunk(stream, value)
+
     def complete_later(self, hold_slot: bool = False) -> Any:
         """Returning no longer completes the activity; the completion that this gives does.
 
@@ -150,11 +181,31 @@ class Context:
     def _send_heartbeat(self, details: Payloads) -> None:
         pass
 
+    def _send_chunk(self, stream: str, value: Payload) -> None:
+        pass
+
+    def _send_log(self, level: int, line: Payload) -> None:
+        pass
+
+    def _spend(self, limit: str, cost: int) -> None:
+        pass
+
+    def _hold_limits(self, span: Span) -> None:
+        pass
+
     def _record_metric(self, kind: Any, name: str, value: float, tags: dict[str, str]) -> None:
         metrics.record(kind, name, value, tags)
 
     def _completion(self, blocking: bool) -> Any:
         return _NoCompletion()
+
+
+def to_cost(cost: object, what: str) -> int:
+    if isinstance(cost, bool) or not isinstance(cost, Real | Decimal):
+        raise TypeError(f"{what} must be a number, not {cost!r:.100}")
+    if not 0 <= float(cost) <= limit_counters.MOST_COST:
+        raise InvalidArgument(f"{what} must be a finite number from 0 up, not {cost!r}")
+    return math.ceil(float(cost))
 
 
 def _idempotency_key(task: Task) -> str:

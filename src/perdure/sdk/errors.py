@@ -21,13 +21,17 @@ class Unreadable(BadValue):
 
 
 class Fail(Error):
-    """In an activity, it says whether and when to try again. In a workflow, it fails the run."""
+    """In an activity, it says whether and when to try again. In a workflow, it fails the run.
+
+    With `hold_limit`, the activity's limits admit nobody until `retry_after` has passed.
+    """
 
     # For a subclass that does not call this constructor, as a dataclass does not.
     retry = True
     retry_after: Duration | None = None
     type: str | None = None
     details: Any = None
+    hold_limit = False
 
     def __init__(
         self,
@@ -37,12 +41,16 @@ class Fail(Error):
         retry_after: Duration | None = None,
         type: str | None = None,
         details: Any = None,
+        hold_limit: bool = False,
     ) -> None:
         super().__init__(message)
         self.retry = retry
         self.retry_after = retry_after
         self.type = type
         self.details = details
+        self.hold_limit = hold_limit
+        if hold_limit and retry_after is None:
+            raise TypeError("hold_limit needs retry_after, to say for how long")
         if retry_after is not None:
             to_span(retry_after, "retry_after", zero_ok=True)
 

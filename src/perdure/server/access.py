@@ -18,6 +18,7 @@ _FOR_ANY_KEY = {"GetClusterInfoRequest", "GetSearchAttributesRequest", "GetSyste
 READS = {
     *_FOR_ANY_KEY,
     "AwaitActivity",
+    "AwaitBatch",
     "AwaitWorkflow",
     "CheckFlow",
     "CheckResult",
@@ -45,6 +46,8 @@ READS = {
     "GetEvents",
     "GetFlow",
     "GetNotes",
+    "GetOutline",
+    "GetStorage",
     "GetWholeHistory",
     "GetWorkers",
     "GetWorkflowExecutionHistoryRequest",
@@ -74,6 +77,7 @@ READS = {
     "PollActivityExecutionRequest",
     "PollWorkflowExecutionUpdateRequest",
     "QueryWorkflowRequest",
+    "ReadStreams",
     "ScanWorkflowExecutionsRequest",
 }
 # These name a namespace, but whether it exists is not for its own keys to decide.

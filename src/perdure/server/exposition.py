@@ -16,6 +16,7 @@ from prometheus_client.metrics_core import (
 
 from perdure.core.errors import Refusal
 from perdure.protocol.backlogs import Backlog
+from perdure.protocol.insight import Storage
 from perdure.server.access import method_name
 from perdure.server.metrics import Histogram, Metrics
 
@@ -24,7 +25,8 @@ _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
 class Exposition:
-    def __init__(self, metrics: Metrics, backlogs: list[Backlog]) -> None:
+    def __init__(self, metrics: Metrics, backlogs: list[Backlog], storage: Storage) -> None:
+        self._storage = storage
         self._metrics = metrics
         self._backlogs = backlogs
 
@@ -35,6 +37,11 @@ class Exposition:
         yield self._calls()
         yield from self._executions()
         yield from self._queues()
+        yield GaugeMetricFamily("perdure_database_bytes", "Its size.", self._storage.bytes)
+        parts = GaugeMetricFamily("perdure_database_part_bytes", "What takes it.", labels=["part"])
+        for part, size in self._storage.parts.items():
+            parts.add_metric([part], size)
+        yield parts
         commits = HistogramMetricFamily("perdure_commit_seconds", "A batch, from begin to on disk.")
         _add_histogram(commits, (), self._metrics.commits)
         yield commits

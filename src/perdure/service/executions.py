@@ -6,13 +6,17 @@ from typing import Any, TypeAlias
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.engine import Operation, Read
-from perdure.protocol import messages, resuming, workflows
+from perdure.protocol import insight, messages, resuming, workflows
+from perdure.protocol.streams import ReadStreams, ReportAttempt
+from perdure.service import debouncing, streams
 from perdure.service.activities import controls as activity_controls
 from perdure.service.activities import reads as activity_reads
+from perdure.service.activities import reports
 from perdure.service.activities import start as activity_start
 from perdure.service.activities import tasks as activity_tasks
 from perdure.service.workflows import advance as workflow_advance
 from perdure.service.workflows import controls as workflow_controls
+from perdure.service.workflows import outline
 from perdure.service.workflows import queries as workflow_queries
 from perdure.service.workflows import reads as workflow_reads
 from perdure.service.workflows import resume as workflow_resume
@@ -36,7 +40,10 @@ METHODS: dict[type, Method] = {
     api.PollActivityExecutionRequest: activity_reads.poll_activity,
     messages.AwaitActivity: activity_reads.await_activity,
     messages.GetAttempts: activity_reads.get_attempts,
-    api.StartActivityExecutionRequest: activity_start.start_activity,
+    api.StartActivityExecutionRequest: debouncing.or_else(activity_start.start_activity),
+    messages.StartActivities: activity_start.start_activities,
+    resuming.ResumeActivity: activity_controls.resume_activity,
+    ReportAttempt: reports.report_attempt,
     messages.RunActivity: activity_start.run_activity,
     api.PollActivityTaskQueueRequest: activity_tasks.poll_activity_task,
     messages.HandBack: activity_tasks.hand_back,
@@ -71,7 +78,9 @@ METHODS: dict[type, Method] = {
     messages.AwaitWorkflow: workflow_reads.await_workflow,
     messages.FindExecution: workflow_reads.find_execution,
     resuming.ResumeWorkflow: workflow_resume.resume_workflow,
-    api.StartWorkflowExecutionRequest: workflow_start.start_workflow,
+    api.StartWorkflowExecutionRequest: debouncing.or_else(workflow_start.start_workflow),
+    insight.GetOutline: outline.get_outline,
+    ReadStreams: streams.read_streams,
     messages.RunWorkflow: workflow_start.run_workflow,
     api.SignalWithStartWorkflowExecutionRequest: workflow_start.signal_with_start,
     api.PauseActivityRequest: workflow_steps.pause_activities,

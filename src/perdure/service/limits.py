@@ -40,7 +40,7 @@ def set_limit(request: limits.SetLimit) -> Operation:
 
 
 def list_limits(request: limits.ListLimits) -> Read:
-    def run(reader: Reader, _: Instant) -> limits.Limits:
+    def run(reader: Reader, now: Instant) -> limits.Limits:
         known = lookup.read_namespace(reader, request.namespace).limits
         if request.with_unused:
             declared = reader.load_all(DeclaredOptions, request.namespace)
@@ -49,13 +49,15 @@ def list_limits(request: limits.ListLimits) -> Read:
         for counter in reader.load_all(LimitCounter, request.namespace):
             by_name.setdefault(limit_counters.limit_and_key(counter.key[2])[0], []).append(counter)
         return limits.Limits(
-            [_state(name, known[name], by_name.get(name, [])) for name in sorted(known)]
+            [_state(name, known[name], by_name.get(name, []), now) for name in sorted(known)]
         )
 
     return Read(run)
 
 
-def _state(name: str, limit: Limit, its_counters: list[LimitCounter]) -> limits.LimitState:
+def _state(
+    name: str, limit: Limit, its_counters: list[LimitCounter], now: Instant
+) -> limits.LimitState:
     rule = limit.rule()
     loads = (
         limits.KeyLoad(key, counter.running, counter.waiting)
@@ -72,4 +74,6 @@ def _state(name: str, limit: Limit, its_counters: list[LimitCounter]) -> limits.
         sum(counter.running for counter in its_counters),
         sum(counter.waiting for counter in its_counters),
         heapq.nlargest(_KEYS_SHOWN, loads, key=lambda load: (load.waiting, load.running)),
+        max((sum(n for _, n in one.recent_starts(rule, now)) for one in its_counters), default=0),
+        max((one.held_until for one in its_counters if one.held_until > now), default=0),
     )

@@ -1,19 +1,21 @@
 """Finding the namespace and the activity that a request names."""
 
+from contextlib import suppress
 from typing import Any, Self, TypeAlias
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 
-from perdure.core import ids, limits
+from perdure.core import debounce, ids, limits
 from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.namespace import Namespace
 from perdure.core.workflow import outside, past_steps, starting
 from perdure.core.workflow.state import Workflow
-from perdure.engine import Batch, Reader
+from perdure.engine import Batch, Reader, Step, Watch
 from perdure.engine.operations import Target
+from perdure.protocol import messages
 
 
 def namespace(batch: Batch, name: str) -> Namespace:
@@ -53,6 +55,7 @@ class ById:
         elif (found := batch.latest(Activity, self._namespace, self._id)) and not found.superseded:
             return found
         namespace(batch, self._namespace)
+        debounce.check_not_waiting(batch, "activity", self._namespace, self._id, self._run_id)
         raise NotFound(f"activity not found for ID: {self._id}")
 
 
@@ -130,10 +133,41 @@ class RunAddress:
         ):
             return found
         namespace(batch, self.namespace)
+        run_id = self.run_id or self._first_run_id
+        debounce.check_not_waiting(batch, "workflow", self.namespace, self.id, run_id)
         raise NotFound(f"workflow not found for ID: {self.id}")
+
+    def in_chain(self, batch: Batch) -> Workflow:
+        """The run or, if retention has removed it from a long chain, the chain's latest."""
+        try:
+            return self.find(batch)
+        except NotFound:
+            return RunAddress(self.namespace, self.id, "", self.run_id).find(batch)
 
 
 Address: TypeAlias = ById | ByToken | InWorkflow
+
+
+def once_started(step: Step, otherwise: Any, waits: bool = True) -> Step:
+    """The step, which for a debounced run first waits until that exists."""
+
+    def check(batch: Batch) -> Any:
+        with suppress(debounce.NotYetStarted):
+            return step(batch)
+
+    def first(batch: Batch) -> Any:
+        try:
+            return step(batch)
+        except debounce.NotYetStarted as waiting:
+            kind = Activity if waiting.kind == "activity" else Workflow
+            return Watch(kind, waiting.key, check, lambda _: otherwise) if waits else otherwise
+
+    return first
+
+
+def not_yet_started(run_id: str) -> messages.Outcome:
+    wait = messages.Wait("delayed", "it is debounced, and waits for an earlier run to end")
+    return messages.Outcome(run_id, "", 1, "Running", wait=wait)
 
 
 def address(request: Any) -> Address:

@@ -14,10 +14,11 @@ from perdure.protocol import flows as flow_api
 from perdure.protocol import inbox as inbox_api
 from perdure.protocol import keys as key_api
 from perdure.protocol import limits as limit_api
-from perdure.service import executions, flows, inbox, limits
+from perdure.protocol.resuming import AwaitBatch, ResumeAll
+from perdure.service import declarations, executions, flows, inbox, limits
 from perdure.service.batches import jobs as batch_jobs
 from perdure.service.builds import choices, deployment_views, deployments, trials
-from perdure.service.insight import by_hand, health, inspection, trends, visibility
+from perdure.service.insight import by_hand, health, inspection, storage, trends, visibility
 from perdure.service.namespaces import keys, registry, system
 from perdure.service.schedules import edits as schedule_edits
 from perdure.service.schedules import reads as schedule_reads
@@ -28,6 +29,7 @@ METHODS: dict[type, executions.Method] = {
     # Schedules
     api.CreateScheduleRequest: schedule_edits.create_schedule,
     api.UpdateScheduleRequest: schedule_edits.update_schedule,
+    schedules.DefineSchedule: schedule_edits.define_schedule,
     api.PatchScheduleRequest: schedule_edits.patch_schedule,
     schedules.TriggerSchedule: schedule_edits.trigger_schedule,
     api.DeleteScheduleRequest: schedule_edits.delete_schedule,
@@ -37,6 +39,8 @@ METHODS: dict[type, executions.Method] = {
     api.CountSchedulesRequest: schedule_reads.count_schedules,
     # Batches
     api.StartBatchOperationRequest: batch_jobs.start_batch,
+    AwaitBatch: batch_jobs.await_batch,
+    ResumeAll: batch_jobs.resume_all,
     api.StopBatchOperationRequest: batch_jobs.stop_batch,
     api.DescribeBatchOperationRequest: batch_jobs.describe_batch,
     api.ListBatchOperationsRequest: batch_jobs.list_batches,
@@ -48,7 +52,7 @@ METHODS: dict[type, executions.Method] = {
     flow_api.RegisterActivities: catalogue.register_activities,
     flow_api.GetCatalogue: catalogue.get_catalogue,
     messages.PollTasks: leases.poll_tasks,
-    messages.RenewLease: leases.renew_lease,
+    messages.RenewLease: declarations.renew_lease,
     messages.LetGo: leases.let_go,
     messages.EndLease: leases.end_lease,
     api.ShutdownWorkerRequest: queues.shut_down_worker,
@@ -102,6 +106,7 @@ METHODS: dict[type, executions.Method] = {
     insight.RetryActivity: inspection.retry_activity,
     insight.InspectActivity: inspection.inspect_activity,
     insight.InspectWorkflow: inspection.inspect_workflow,
+    insight.GetStorage: storage.get_storage,
     insight.GetTrends: trends.get_trends,
     api.ListActivityExecutionsRequest: visibility.list_activities,
     api.ListWorkflowExecutionsRequest: visibility.list_workflows,

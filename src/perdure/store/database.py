@@ -30,6 +30,9 @@ class Writes:
 class Dialect(Protocol):
     """The few expressions that differ."""
 
+    size: str  # a query for the database's bytes
+    table_sizes: str  # and for each table's
+
     def each(self, bind: Bind, texts: Sequence[str]) -> str:
         """A table of the texts, whose column is `value`."""
 
@@ -86,6 +89,9 @@ class Database(Protocol):
         """Returns once the batch is on disk."""
 
     def rollback(self) -> None: ...
+
+    def shrink(self) -> bool:
+        """Give some free space back, with this batch. Says whether there is more to give."""
 
     def tidy(self) -> None:
         """Work that need not hold up a batch's replies."""

@@ -6,6 +6,7 @@ from typing import Any
 from perdure.core.activity.state import Activity
 from perdure.core.record import QueueKey, Record
 from perdure.core.retention import Position
+from perdure.core.stream.state import Piece
 from perdure.core.time import NEVER
 from perdure.core.workflow.state import Chunk, Workflow
 from perdure.store import tables
@@ -41,22 +42,24 @@ def rows_of(
 ) -> list[tuple[type[Record], Any, int]]:
     """The kind, key and size of some of the records that belong to these runs."""
 
-    def select(columns: str, table: str) -> list[tables.Row]:
+    def select(columns: str, table: str, run: str = "workflow") -> list[tables.Row]:
         values: list[Any] = [most]
-        belongs = database.dialect.is_any_of(binder(values), "workflow", list(workflows))
+        belongs = database.dialect.is_any_of(binder(values), run, list(workflows))
         return database.query(
-            f"SELECT {columns}, length(state) FROM {table} WHERE workflow > 0 AND {belongs}"
-            " ORDER BY workflow LIMIT ?1",
+            f"SELECT {columns}, length(state) FROM {table} WHERE {run} > 0 AND {belongs}"
+            f" ORDER BY {run} LIMIT ?1",
             values,
         )
 
     activities = select("key", "activities")
     chunks = select("workflow, last_id", "history")
     parts = select("label, workflow, name", "parts")
+    pieces = select("run, name, first_offset", "streams", "run")
     found: list[Any] = [
         *((Activity, key, size) for key, size in activities),
         *((Chunk, ("history", *row[:2]), row[2]) for row in chunks),
         *((tables.labelled(row[0]), row[:3], row[3]) for row in parts),
+        *((Piece, ("stream", *row[:3]), row[3]) for row in pieces),
     ]
     return found[:most]
 

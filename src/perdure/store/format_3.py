@@ -11,6 +11,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes, History
 
+from perdure.core import compression
 from perdure.core.workflow import compact
 from perdure.core.workflow.compact import Event
 
@@ -58,7 +59,7 @@ def _rewrite_chunks(query: Query, key: int, workflow: list[Any]) -> None:
         with suppress(*_DAMAGE):
             chunk_key, first_id, old = _decode(state)
             events = _events(old) if type(old) is bytes else _of_stride(workflow, first_id, old)
-            chunk = chunk_key, first_id, compact.compress(compact.encode(events))
+            chunk = chunk_key, first_id, compression.compress(compact.encode(events))
             query(update, (_encode(chunk), key, last_id))
 
 

@@ -18,3 +18,12 @@ CREATE INDEX ready_by_route ON ready (namespace, queue, type, route, priority, d
 ALTER TABLE workflows ADD COLUMN build $text;
 UPDATE workflows SET build = '' WHERE status = 1;
 CREATE INDEX workflows_by_build ON workflows (namespace, build, key) WHERE build IS NOT NULL;
+
+-- Consecutive chunks of a stream. The run is an activity's or a workflow's.
+CREATE TABLE streams (
+    run BIGINT NOT NULL,
+    name $text NOT NULL,
+    first_offset BIGINT NOT NULL,
+    state $bytes NOT NULL,
+    PRIMARY KEY (run, name, first_offset)
+);

@@ -10,6 +10,7 @@ from perdure.core.activity.state import STATUS, Activity, Phase
 from perdure.core.limit_counters import LINE, LimitCounter
 from perdure.core.record import Labelled, Part, QueueKey, Record
 from perdure.core.schedule.state import Schedule
+from perdure.core.stream.state import Piece
 from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk, Workflow
 from perdure.query import Node
@@ -105,6 +106,24 @@ class Reader:
             (workflow, from_id, most),
         )
         return [self._decode(TABLE_OF[Chunk], state) for (state,) in rows]
+
+    def pieces(self, run: int, name: str, offset: int, most: int) -> list[Piece]:
+        """From the one that has the chunk at this offset."""
+        of_stream = "FROM streams WHERE run = ?1 AND name = ?2 AND first_offset"
+        rows = self._query(
+            f"SELECT state {of_stream} >= (SELECT first_offset {of_stream} <= ?3"
+            " ORDER BY first_offset DESC LIMIT 1) ORDER BY first_offset LIMIT ?4",
+            (run, name, offset, most),
+        )
+        return [self._decode(TABLE_OF[Piece], state) for (state,) in rows]
+
+    def size(self) -> int:
+        """In bytes."""
+        return int(self._query(self._dialect.size, ())[0][0])
+
+    def table_sizes(self) -> dict[str, int]:
+        """With their indexes. On SQLite this reads the whole file."""
+        return {name: int(size) for name, size in self._query(self._dialect.table_sizes, ())}
 
     def activities_of(
         self, workflow: int, only_open: bool, event_id: int, id: str

@@ -13,6 +13,7 @@ from perdure.core.lease import Lease
 from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
 from perdure.core.record import Document, Part, Record
+from perdure.core.stream.state import Piece
 from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk, Query, Status, Workflow
 
@@ -159,6 +160,9 @@ _RECORD_TABLES = (
     ),
     RecordTable("history", ("workflow", "last_id"), record=Chunk, kind=8, key_row=lambda k: k[1:]),
     RecordTable("queries", ("key",), record=Query, kind=9),
+    RecordTable(
+        "streams", ("run", "name", "first_offset"), record=Piece, kind=10, key_row=lambda k: k[1:]
+    ),
 )
 RECORD_OF_KIND = {table.kind: table.record for table in _RECORD_TABLES}
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future
+from contextvars import ContextVar
 from datetime import datetime
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -14,6 +15,7 @@ from perdure.core.errors import InvalidArgument, WrongState
 from perdure.core.time import SECOND
 from perdure.sdk import Client, SyncClient, activity_context
 from perdure.sdk.client import background
+from perdure.sdk.definitions.carrying import Carry
 from perdure.sdk.durations import Duration, to_datetime, to_span
 from perdure.testing.bugs import Bugs, RaisingConnection
 from perdure.testing.lines import Callers, Line
@@ -31,11 +33,17 @@ class Environment:
 
     Its clock begins at `start`, by default now, and stands still. While the test waits for a
     result and nothing can run, it jumps to the next timer, unless `skip_time` is false. With
-    `raise_bugs=False`, a workflow's bug blocks its run as it would in production.
+    `raise_bugs=False`, a workflow's bug blocks its run as it would in production. `carry` is as
+    for `connect`.
     """
 
     def __init__(
-        self, *, start: datetime | None = None, skip_time: bool = True, raise_bugs: bool = True
+        self,
+        *,
+        start: datetime | None = None,
+        skip_time: bool = True,
+        raise_bugs: bool = True,
+        carry: Iterable[ContextVar[Any]] = (),
     ) -> None:
         if start is not None and (start.utcoffset() is None or start.timestamp() <= 0):
             raise InvalidArgument(f"start needs a time zone and must be after 1970, not {start}")
@@ -48,7 +56,7 @@ class Environment:
         self._server: Server | None = None
         self.client = Client(line := Line(self._skipping, self._callers))
         self.client._connection = connection = RaisingConnection(line, self.client.namespace, 0)
-        connection.bugs = self._bugs
+        connection.bugs, connection.carry = self._bugs, Carry(carry)
         self.sync_client = SyncClient(self.client)
 
     def __enter__(self) -> Self:
@@ -83,7 +91,8 @@ class Environment:
         **options: Any,
     ) -> Worker:
         """Like `perdure.Worker`. `replace` maps activities to the functions that run instead."""
-        return Worker(self._skipping, self._callers, self._bugs, functions, replace or {}, options)
+        about = self._skipping, self._callers, self._bugs, self.client._connection.carry
+        return Worker(*about, functions, replace or {}, options)
 
     async def advance(self, duration: Duration = 0, *, force: bool = False) -> None:
         """Let that much time pass, and return once all that it brought about has run.

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from perdure.core.activity.state import Activity
+from perdure.core.batch_job import BatchJob
 from perdure.core.lease import LEASE_PERIOD, Lease
 from perdure.core.limit_counters import LINE
 from perdure.core.queue import Queue
@@ -28,7 +29,7 @@ from perdure.store import Store
 from perdure.testing.live_counts import LiveCounts
 
 _NAP_SECONDS = 0.01
-_AWAITED = (Activity, Workflow, Update, Query)
+_AWAITED = (Activity, Workflow, Update, Query, BatchJob)
 
 
 @dataclass

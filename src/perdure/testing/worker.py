@@ -11,6 +11,7 @@ from perdure import sdk
 from perdure.core.errors import NotFound
 from perdure.protocol.workflows import Advance
 from perdure.sdk.client import background
+from perdure.sdk.definitions.carrying import Carry
 from perdure.sdk.worker import catalogue
 from perdure.testing.bugs import Bugs
 from perdure.testing.lines import Callers, Line
@@ -32,6 +33,7 @@ class Worker(sdk.Worker):
         skipping: Skipping,
         callers: Callers,
         bugs: Bugs,
+        carry: Carry,
         functions: Iterable[object],
         replace: Replacements,
         options: dict[str, Any],
@@ -42,7 +44,8 @@ class Worker(sdk.Worker):
         self._is_running = False
         # A breakpoint in a workflow must not count as a stuck one.
         usual: dict[str, Any] = {"grace": 0, "stuck_after": None, "on_bug": bugs.report}
-        super().__init__(sdk.Client(self._line), _with(functions, replace), **usual | options)
+        client = sdk.Client(self._line, carry=carry.variables.values())
+        super().__init__(client, _with(functions, replace), **usual | options)
 
     async def __aenter__(self) -> Self:
         self._line.is_cut = False

@@ -5,7 +5,7 @@ import random
 import pytest
 from temporalio.api.command.v1 import Command
 
-from perdure.core import limits
+from perdure.core import compression, limits
 from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity, AttemptOwner
 from perdure.core.errors import NotFound, WrongState
@@ -192,7 +192,9 @@ def test_code_that_was_told_another_time_cannot_advance(drift):
 def test_an_event_is_the_same_through_either_form():
     player = Player()
     player.play("advance", "signal", "pickup", "fail", "fire", "pickup", "finish")
-    stored = compact.decode(compact.decompress(compact.compress(compact.encode(player.events))))
+    stored = compact.decode(
+        compression.decompress(compression.compress(compact.encode(player.events)))
+    )
     assert stored == player.events
     protos = [compact.to_proto(event) for event in stored]
     assert [compact.to_proto(compact.from_proto(proto)) for proto in protos] == protos

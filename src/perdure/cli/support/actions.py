@@ -17,6 +17,7 @@ from perdure.flows import results
 from perdure.protocol.by_hand import RunAgain
 from perdure.protocol.flows import GetCatalogue
 from perdure.protocol.insight import InspectActivity, RetryActivity
+from perdure.protocol.resuming import ResumeAll
 from perdure.sdk import (
     Fail,
     InvalidArgument,
@@ -61,6 +62,14 @@ class _Run(NamedTuple):
 
 
 Act = Callable[[SyncHandle[Any]], object]
+# Gives the request that starts a batch, from its id, its filter and its reason.
+Order = Callable[[str, str, str], Any]
+
+
+def _temporals(operation: dict[str, Any]) -> Order:
+    return lambda job_id, filter, reason: api.StartBatchOperationRequest(
+        job_id=job_id, visibility_query=filter, reason=reason, **operation
+    )
 
 
 @dataclass(frozen=True)
@@ -85,12 +94,13 @@ class Targets:
         name = _OF_WORKFLOWS[verb] if self.kind == "workflow" else f"{verb}_activities"
         args = () if verb == "delete" else (reason,)
         self.each(
-            verb, lambda handle: getattr(handle, verb)(*args), {f"{name}_operation": {}}, reason
+            verb,
+            lambda handle: getattr(handle, verb)(*args),
+            _temporals({f"{name}_operation": {}}),
+            reason,
         )
 
-    def each(
-        self, verb: str, act: Act, operation: dict[str, Any] | None = None, reason: str = ""
-    ) -> None:
+    def each(self, verb: str, act: Act, operation: Order | None = None, reason: str = "") -> None:
         """A filter goes to the engine as a batch operation, if the action has one."""
         is_final = verb in ("terminate", "delete") or (verb, self.kind) == ("reset", "workflow")
         filter = self._filter_for(verb)
@@ -174,16 +184,16 @@ class Targets:
         client: SyncClient,
         verb: str,
         filter: str,
-        operation: dict[str, Any],
+        operation: Order,
         reason: str,
         count: int,
     ) -> tuple[int, int]:
         job_id, reason = unique_id(), reason or f"perdure {self.kind} {verb}"
-        order = api.StartBatchOperationRequest(
-            job_id=job_id, visibility_query=filter, reason=reason, **operation
-        )
-        if hasattr(fields := getattr(order, next(iter(operation))), "identity"):
-            fields.identity = session.identity(client)
+        order = operation(job_id, filter, reason)
+        if isinstance(order, api.StartBatchOperationRequest):
+            fields = getattr(order, order.WhichOneof("operation") or "")
+            if hasattr(fields, "identity"):
+                fields.identity = session.identity(client)
         try:
             session.call(client, order)
             with output.progress(verb.title(), count) as reach:
@@ -227,9 +237,16 @@ def retry(targets: Targets) -> None:
         elif now.status is Status.COMPLETED:
             raise WrongState("it has completed; to repeat it, use run-again")
         else:
-            _run_again(targets, handle)
+            handle.resume()
 
     targets.each("retry", act)
+
+
+def resume(targets: Targets, per_second: float, force: bool = False) -> None:
+    def order(job_id: str, filter: str, reason: str) -> ResumeAll:
+        return ResumeAll("", job_id, targets.kind, filter, per_second, reason, force)
+
+    targets.each("resume", lambda handle: handle.resume(force=force), order)
 
 
 def run_again(targets: Targets) -> None:
@@ -244,7 +261,7 @@ def _run_again(targets: Targets, handle: SyncHandle[Any]) -> None:
 def signal(targets: Targets, name: str, value: Any) -> None:
     message = Signal[Any](name)
     operation = {"signal_operation": {"signal": name, "input": message._encode(value)}}
-    targets.each("signal", lambda handle: handle.signal(message, value), operation)
+    targets.each("signal", lambda handle: handle.signal(message, value), _temporals(operation))
 
 
 def query(common: Common, id: str, run_id: str | None, name: str, args: list[Any]) -> None:

@@ -28,6 +28,11 @@ def redact(text: str) -> str:
 
 
 class _Text(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        whose = "[{perdure_name} {perdure_id} #{perdure_attempt}] " * hasattr(record, "perdure_id")
+        start = f"{self.formatTime(record)} {record.levelname} {whose.format_map(vars(record))}"
+        return start + record.message
+
     def format(self, record: logging.LogRecord) -> str:
         # An id or an error's text must not pass for a record of its own, or steer a terminal.
         text = _CONTROLS.sub(lambda found: repr(found[0])[1:-1], redact(super().format(record)))
@@ -51,4 +56,4 @@ class _Json(logging.Formatter):
         return json.dumps(entry)
 
 
-FORMATTERS = {"text": _Text("%(asctime)s %(levelname)s %(message)s"), "json": _Json()}
+FORMATTERS = {"text": _Text(), "json": _Json()}

@@ -48,6 +48,7 @@ Id = Annotated[str, Parameter(help="Its id.")]
 Ids = Annotated[str, Parameter(help="Their ids. Or choose them with a filter.")]
 RunId = Annotated[str | None, Parameter(help="An earlier run, in place of the id's latest.")]
 Reason = Annotated[str, Parameter(help="Why, for the record.", show_default=False)]
+Rate = Annotated[float, Parameter(help="With a filter, at most this many a second.")]
 Yes = Annotated[bool, Parameter(name=("--yes", "-y"), help="Do not ask first.")]
 
 

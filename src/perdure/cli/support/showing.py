@@ -21,6 +21,7 @@ from perdure.sdk.definitions import labels
 
 _APART = (
     "activities",
+    "arguments",
     "retry",
     "kind",
     "heartbeat_details",
@@ -40,14 +41,14 @@ def show(
         attempts = handle.attempts() if kind == "activity" else []
         more = {} if workflow else {"reason": reason(client, now), **_values(client, now)}
     if common.json:
-        output.print_json(vars(now) | more | {"attempts": attempts})
+        output.print_json(as_json(now) | more | {"attempts": attempts})
         return
     shown = {name: value for name, value in vars(now).items() if name not in _APART}
     shown["attempt"] = f"{now.attempt} of {now.retry.max_attempts or 'any number'}"
     shown["heartbeat_timeout"] = shown.pop("heartbeat")
     output.fields(shown | {"held_up_because": more.get("reason")})
     parts = {"Search attributes": now.search_attributes or None, "Memo": now.memo or None}
-    parts |= {"Input": more.get("input"), "Progress": now.heartbeat_details}
+    parts |= {"Input": as_json(now)["arguments"] or None, "Progress": now.heartbeat_details}
     for title, value in (parts | {"Result": more.get("result")}).items():
         if value is not None:
             output.section(title)
@@ -68,6 +69,19 @@ def show(
     if error := more.get("error") or next((a.traceback for a in attempts[::-1] if a.error), ""):
         output.section("Latest error")
         output.paragraph(error)
+
+
+def as_json(now: Description) -> dict[str, Any]:
+    """An argument can be what JSON has no form for, such as a dict whose keys are tuples."""
+
+    def plain(value: Any) -> Any:
+        try:
+            output.to_json(value)
+        except TypeError:
+            return repr(value)
+        return value
+
+    return vars(now) | {"arguments": {name: plain(value) for name, value in now.arguments.items()}}
 
 
 def reason(client: SyncClient, now: Description) -> str | None:

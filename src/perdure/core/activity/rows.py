@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from msgspec.structs import replace
-from temporalio.api.common.v1 import Header
+from temporalio.api.common.v1 import Header, Payloads
 
-from perdure.core import declaring, limit_counters
+from perdure.core import declaring, limit_counters, value_store
 from perdure.core.activity import stragglers
 from perdure.core.activity.state import (
     LOGGED_FIRST,
@@ -32,12 +32,19 @@ def keep_input(records: Records, key: int, input: ActivityInput) -> ActivityInpu
 
 
 def input_of(records: Records, activity: Activity) -> ActivityInput:
-    if activity.input is not None:
-        return activity.input
-    large = records.get(LargeInput, ("brief", activity.key))
-    if large is None:
-        raise LookupError(f"the input of activity {activity.id!r} is missing")
-    return large.input
+    if (input := activity.input) is None:
+        if (large := records.get(LargeInput, ("brief", activity.key))) is None:
+            raise LookupError(f"the input of activity {activity.id!r} is missing")
+        input = large.input
+    if activity.owner and value_store.REFERENCE in input.payloads:
+        return _with_value(records, activity.owner.key, input)
+    return input
+
+
+def _with_value(records: Records, workflow: int, input: ActivityInput) -> ActivityInput:
+    stored = Payloads.FromString(input.payloads)
+    value = value_store.is_reference(stored) and value_store.read(records, workflow, stored)
+    return replace(input, payloads=value) if value else input
 
 
 def with_limits(records: Records, activity: Activity, more: Sequence[Asked]) -> Activity:
@@ -46,9 +53,15 @@ def with_limits(records: Records, activity: Activity, more: Sequence[Asked]) -> 
     header = Header.FromString(input.header)
     limit_counters.write_header(header, [*declaring.asked_in(input.header).asked, *more])
     input = replace(input, header=header.SerializeToString())
-    names = declaring.declare(records, activity.namespace, declaring.asked_in(input.header))
+    declared = declaring.asked_in(input.header)
+    names = declaring.declare(records, activity.namespace, declared)
     drop_input(records, activity)
-    return replace(activity, counters=names, input=keep_input(records, activity.key, input))
+    return replace(
+        activity,
+        counters=names,
+        costs=declared.costs,
+        input=keep_input(records, activity.key, input),
+    )
 
 
 def drop_input(records: Records, activity: Activity) -> None:

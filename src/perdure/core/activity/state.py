@@ -11,6 +11,7 @@ from perdure.core.limit_counters import LINE
 from perdure.core.options import Options
 from perdure.core.record import ACTIVITY_QUEUE, Place, Record, Value
 from perdure.core.retry import RetryStop
+from perdure.core.stream.state import Streams
 from perdure.core.time import NEVER, Instant, Span
 
 LOGGED_FIRST = 5
@@ -44,7 +45,7 @@ SCHEDULED, PAUSED, STARTED, COMPLETED = (
     Phase.COMPLETED,
 )
 RUNNING = frozenset({STARTED, Phase.PAUSE_REQUESTED, Phase.RESET_REQUESTED, Phase.CANCEL_REQUESTED})
-_FAILED = frozenset({Phase.FAILED, Phase.TIMED_OUT})
+FAILED = frozenset({Phase.FAILED, Phase.TIMED_OUT})
 STATUS = {
     phase: ActivityExecutionStatus.Value(
         "ACTIVITY_EXECUTION_STATUS_"
@@ -120,6 +121,15 @@ class Cancellation(Value, frozen=True):
     event_id: int = 0  # of the workflow's request
 
 
+class Reports(Value, frozen=True):
+    """What the latest attempt to do so has told while it ran."""
+
+    pickup: int
+    attempt: int  # as its chunks show it, which a reset does not rewind
+    count: int = 0
+    spent: tuple[tuple[str, int], ...] = ()  # by counter, in place of its `costs`
+
+
 class Attempt(Record, frozen=True):
     """An entry of the attempt log."""
 
@@ -187,6 +197,13 @@ class Activity(Record, frozen=True):
     unspent: int = 0  # attempts that a pause stopped, which the retry policy does not count
     hold: str = ""  # which builds may take it, as `routes.Hold` writes that
     waits_for_run: bool = False  # its workflow is paused
+    costs: tuple[tuple[str, int], ...] = ()  # by counter, for its limits that have a cost
+    reports: Reports | None = None
+    streams: Streams | None = None  # a workflow's activity writes to the workflow's
+    handling: tuple[str, ...] = ()  # the failure handlers that have led to it
+
+    def cost_at(self, counter: str) -> int:
+        return dict(self.costs).get(counter, 1) if self.costs else 1
 
     def next(self, now: Instant, **changes: Any) -> "Activity":
         return replace(
@@ -202,7 +219,7 @@ class Activity(Record, frozen=True):
 
     def has_given_up(self) -> bool:
         """A standalone activity that failed or timed out, and has not been run again."""
-        return self.phase in _FAILED and self.owner is None and not self.next_run_id
+        return self.phase in FAILED and self.owner is None and not self.next_run_id
 
     def first_due_at(self) -> Instant:
         return self.created_at + self.options.start_delay

@@ -11,6 +11,7 @@ SHORTEST_CATCH_UP: Span = 10 * SECOND
 # Temporal's only action starts a workflow. With this key in its memo it starts an activity, and
 # the value is a JSON object with the timeouts of a StartActivityExecutionRequest.
 ACTIVITY_MEMO = "perdure.activity"
+MAX_RUNS_MEMO = "perdure.max_runs"  # as it was defined, while `remaining` counts down
 
 
 class Overlap(IntEnum):
@@ -115,3 +116,24 @@ class LastOutcome(Document, frozen=True):
 
     result: bytes = b""
     failure: bytes = b""
+
+
+class Declaration(Value, frozen=True):
+    build: str
+    since: Instant  # when its worker started
+    create: bytes  # a CreateScheduleRequest
+
+
+class DeclaredSchedule(Document, frozen=True):
+    """One that workers' code declares, and that is kept in step with those that are alive."""
+
+    LABEL = "declared schedule"
+
+    by_lease: dict[int, Declaration]
+    latest: Declaration  # to have been applied
+    neighbours: tuple[str, ...]  # the other names that its worker knew on that queue
+    check_at: Instant = 0
+    stopped: Schedule | None = None  # as it was, in case a worker declares it again
+
+    def wake_at(self) -> Instant:
+        return self.check_at

@@ -14,6 +14,8 @@ from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Alert, Workflow
 
 MOST_EVENTS = 51_200
+MOST_MAPPED = 1_000_000  # steps in maps, each of which is allowed the events that a child can take
+_EVENTS_OF_A_STEP = 10
 MOST_BYTES = 2 * 1024**3  # a replay holds them all in memory
 MOST_SIGNALS = 10_000
 MOST_UPDATES = 2000
@@ -30,10 +32,11 @@ class _Use(NamedTuple):
 def _uses(state: Workflow) -> tuple[_Use, _Use, _Use, _Use]:
     times = state.extensions + 1
     size, most_bytes = state.stored_bytes(), MOST_BYTES * times
+    most_events = (MOST_EVENTS + min(state.mapped, MOST_MAPPED) * _EVENTS_OF_A_STEP) * times
     if state.is_foreign:
         size, most_bytes = state.history_bytes, TEMPORALS_MOST_BYTES * times
     return (
-        _Use("events", state.next_event_id - 1, MOST_EVENTS * times),
+        _Use("events", state.next_event_id - 1, most_events),
         _Use("bytes", size, most_bytes),
         _Use("signals", state.signals_received, MOST_SIGNALS * times),
         _Use("updates", state.updates_completed + len(state.updates), MOST_UPDATES * times),
@@ -61,7 +64,11 @@ def fatal_excess(state: Workflow) -> str:
 
 
 def warning(state: Workflow) -> str:
-    use = max(_uses(state), key=lambda use: use.used / use.most)
+    events, *others = _uses(state)
+    if 0 < state.mapped <= MOST_MAPPED // 2:  # their events are not what is running out
+        allowed = state.mapped * _EVENTS_OF_A_STEP
+        events = events._replace(used=events.used - allowed, most=events.most - allowed)
+    use = max(events, *others, key=lambda use: use.used / use.most)
     if state.closed_at or use.used * 2 < use.most:
         return ""
     return (

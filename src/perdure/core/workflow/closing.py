@@ -12,11 +12,13 @@ from temporalio.api.history.v1 import HistoryEvent
 from perdure.core import failures
 from perdure.core.records import Records
 from perdure.core.retry import RetryStop, read_retry_policy
+from perdure.core.stream import rules as stream_rules
 from perdure.core.time import SECOND, Span, duration
 from perdure.core.workflow import (
     cron,
     events,
     history,
+    on_failure,
     queries,
     signals,
     starting,
@@ -30,6 +32,7 @@ from perdure.core.workflow.starting import Start
 from perdure.core.workflow.state import Child, Cleanup, Status, Timer, Workflow
 
 _RETRY_IN_PROGRESS = 1
+_FAILED = (Status.FAILED, Status.TIMED_OUT)
 _SHORTEST_RUN = SECOND  # so that a workflow that only continues cannot spin
 _MOST_ENDED_AT_ONCE = 100  # of a run's steps. More are left to its `cleanup`
 _OF_THE_CHAIN = (
@@ -196,7 +199,12 @@ def _succeed(
         delay=delay,
         parent=state.parent,
     )
-    successor.state.wants_ramp = wants_ramp
+    successor.state.wants_ramp, successor.state.handling = wants_ramp, state.handling
+    if state.streams:
+        is_retry = start.initiator == Initiator.CONTINUE_AS_NEW_INITIATOR_RETRY
+        state.streams, successor.state.streams = stream_rules.hand_on(
+            state.streams, state.run_id, successor.state.run_id, is_retry
+        )
     if state.pause is not None:  # a task that was under way, or a timeout, must not end the pause
         successor.state.status, successor.state.pause = Status.PAUSED, state.pause
     signals.count_unread(successor.state, report.unread)
@@ -216,6 +224,8 @@ def _close(
     state.status, state.closed_at, state.sticky = status, run.now, ""
     state.task, state.buffer, state.backing_off, state.task_failure = None, (), False, b""
     state.inherits, state.is_held, state.pause = None, False, None
+    if status in _FAILED and fields["retry_state"] != _RETRY_IN_PROGRESS:
+        on_failure.of_workflow(run, fields.get("failure"))
     updates.abort(run)
     queries.release(run)
     if state.deferred or state.activities + state.timers + state.children > _MOST_ENDED_AT_ONCE:

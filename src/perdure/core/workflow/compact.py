@@ -5,12 +5,10 @@ other event is an `Other`, which holds that message encoded. `to_proto` gives Te
 each, for a reader that asks for it, and `from_proto` goes back with no loss.
 """
 
-import threading
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import msgspec
-import zstandard
 from temporalio.api.enums.v1 import EventType, TaskQueueKind
 from temporalio.api.history.v1 import HistoryEvent
 
@@ -127,26 +125,6 @@ def encode(added: Sequence[Event], earlier: bytes = b"") -> bytes:
 def decode(encoded: bytes) -> list[Event]:
     decoded: list[Event] = _decode(encoded) if encoded else []
     return decoded
-
-
-class _Zstandard(threading.local):
-    def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
-
-
-_zstandard = _Zstandard()
-
-
-def compress(encoded: bytes) -> bytes:
-    return _zstandard.compress(encoded)
-
-
-def decompress(compressed: bytes) -> bytes:
-    try:
-        return _zstandard.decompress(compressed)
-    except zstandard.ZstdError as error:
-        raise msgspec.DecodeError(f"a piece of history is damaged: {error}") from None
 
 
 def attributes_of(event: Event) -> Any:

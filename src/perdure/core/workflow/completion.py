@@ -10,13 +10,14 @@ from temporalio.api.protocol.v1 import Message
 
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
+from perdure.core.stream import rules as stream_rules
 from perdure.core.time import MINUTE, SECOND
 from perdure.core.workflow import closing, commands, moves, queries, signals, tasks, updates
 from perdure.core.workflow.commands import Answer, BadCommand
 from perdure.core.workflow.commands.forms import AnyCommand, Completion, OtherCommand
 from perdure.core.workflow.compact import TaskCompleted
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Task
+from perdure.core.workflow.state import Map, Task
 
 _LONGEST_HEARTBEATING = 30 * MINUTE
 _DEFAULT_STICKY_TIMEOUT = 5 * SECOND
@@ -83,6 +84,8 @@ def complete(
         completed = Completed(state.next_event_id - 1, is_discarded=True)
     else:
         _record(run, task, given, about_worker)
+        if given.writes or given.maps or given.mapped:
+            _take_progress(run, given)
         answer = Answer(run, state.next_event_id - 1, given.identity, most_bytes, asked, report)
         _apply(answer, asked, messages)
         completed = Completed(state.next_event_id - 1, False, answer.begun, answer.eager)
@@ -100,6 +103,17 @@ def complete(
         run.schedule_task(speculative=given.takes_next)
     queries.release(run)
     return completed
+
+
+def _take_progress(run: Run, given: Completion) -> None:
+    state, records = run.state, run.records
+    state.mapped = max(state.mapped, given.mapped)
+    for write in given.writes:
+        state.streams = stream_rules.append(records, state.key, state.streams, write, state.type)
+    maps = [Map(Map.key_for(state.key, f"{one.number:09}"), one) for one in given.maps]
+    records.preload(Map, [one.key for one in maps])
+    for one in maps:
+        records.put(one)
 
 
 def _leaves_no_trace(run: Run, given: Completion) -> bool:

@@ -91,6 +91,7 @@ def _start_child(records: Records, source: Parent) -> None:
         start = _child_start(parent.state, source, asked)
         versioning.pass_on(records, parent.state, start, with_version=True)
         run = starting.begin(records, namespace, start, run_id=run_id, parent=source, **envelope)
+        run.state.handling = parent.state.handling
         run.schedule_task()
         started = run.save()
         started_id = parent.receive(

@@ -8,6 +8,7 @@ from temporalio.api.history.v1 import (
     WorkflowExecutionStartedEventAttributes,
 )
 
+from perdure.core import compression, value_store
 from perdure.core.records import Records
 from perdure.core.workflow import compact, large_values
 from perdure.core.workflow.compact import Event
@@ -20,11 +21,17 @@ _EVENT_BYTES = 512  # allowed for each event, beside its values
 
 
 def page(
-    records: Records, workflow: Workflow, from_id: int, until_id: int, whole: bool = True
+    records: Records,
+    workflow: Workflow,
+    from_id: int,
+    until_id: int,
+    whole: bool = True,
+    inputs: bool = True,
 ) -> list[Event]:
     """Stored events from `from_id`, below `until_id`, as many as fit a page.
 
-    Unless they are to be `whole`, values over Temporal's limit stay references.
+    Unless they are to be `whole`, values over Temporal's limit stay references. So do activities'
+    large inputs, without `inputs`.
     """
     until_id = min(until_id, workflow.next_event_id)
     if from_id >= workflow.tail_from and not workflow.large_values:
@@ -34,7 +41,8 @@ def page(
     found: list[Event] = []
     room = _PAGE_BYTES
     for stored in scan(records, workflow, from_id, until_id):
-        event = _with_values(records, workflow, stored, whole)
+        is_spared = not inputs and stored.kind == compact.ActivityScheduled.kind
+        event = stored if is_spared else with_values(records, workflow, stored, whole)
         room -= len(event.values()) + _EVENT_BYTES
         if room < 0 and found:
             break
@@ -76,14 +84,14 @@ def _pieces(
         for chunk in chunks:
             from_id = chunk.key[2] + 1
             if chunk.first_id < until_id:
-                yield compact.decode(compact.decompress(chunk.events))
+                yield compact.decode(compression.decompress(chunk.events))
         most = max(1, min(most * 8, _MOST_CHUNKS, _PAGE_BYTES // len(chunks[-1].events)))
     if from_id < until_id and workflow.tail:
         yield compact.decode(workflow.tail)
 
 
-def _with_values(records: Records, workflow: Workflow, event: Event, whole: bool) -> Event:
-    if not (workflow.large_values and large_values.REFERENCE in event.values()):
+def with_values(records: Records, workflow: Workflow, event: Event, whole: bool) -> Event:
+    if not (workflow.large_values and value_store.REFERENCE in event.values()):
         return event
     return compact.from_proto(
         large_values.put_back(records, workflow, compact.to_proto(event), whole)

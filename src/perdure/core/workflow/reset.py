@@ -14,6 +14,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from perdure.core import ids
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.records import Records
+from perdure.core.stream import rules as stream_rules
 from perdure.core.workflow import (
     closing,
     deferred,
@@ -85,6 +86,10 @@ def take_over(run: Run, base: Workflow) -> Workflow:
     records.put(replace(_still_stored(records, base.key), reset_run_id=state.run_id))
     latest = records.latest(Workflow, state.namespace, state.id) or base
     state.generation, state.backing_off = latest.generation + 1, False
+    last = latest if latest.first_run_id == state.first_run_id else _still_stored(records, base.key)
+    if last.streams:
+        ended, state.streams = stream_rules.hand_on(last.streams, last.run_id, state.run_id, True)
+        records.put(replace(last, streams=ended))
     run.schedule_task()
     if state.deferred:
         run.extend_tail()
@@ -167,7 +172,7 @@ class Rebuilt:
         state = starting.blank(staging, base.namespace, start, run_id, base.request_id, 0)
         state.parent, state.reset_request_id = base.parent, request_id
         state.is_foreign, state.extensions = base.is_foreign, base.extensions
-        state.inherited = base.inherited
+        state.inherited, state.mapped, state.handling = base.inherited, base.mapped, base.handling
         state.build, state.is_pinned, state.override = base.build, base.is_pinned, base.override
         state.backing_off = True  # so that one task follows all that is applied again
         staging.drafts.add(state.key)

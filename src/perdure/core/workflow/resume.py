@@ -28,7 +28,7 @@ from perdure.core.workflow.run import Run
 from perdure.core.workflow.slices import Sliced, Staging
 from perdure.core.workflow.state import STATUS_NAMES, Child, Status, Timer, Workflow
 
-_RESUMABLE = (Status.FAILED, Status.TIMED_OUT, Status.TERMINATED, Status.CANCELED)
+RESUMABLE = (Status.FAILED, Status.TIMED_OUT, Status.TERMINATED, Status.CANCELED)
 _MOST_NAMED = 5
 
 
@@ -52,7 +52,7 @@ def resume(staging: Staging, base: Workflow, request_id: str, force: bool) -> Sl
                 raise WrongState(
                     f"its child {child.id} is no longer stored; reset {member.id} instead"
                 )
-            if found.status in _RESUMABLE:
+            if found.status in RESUMABLE:
                 family.append(found)
             yield 2 * slices.EFFORT_OF_A_ROW
         yield slices.EFFORT_OF_A_RUN
@@ -74,7 +74,7 @@ def _check(records: Records, base: Workflow) -> None:
     latest = starting.current(records, base.namespace, base.id)
     if latest is None or latest.key != base.key:
         raise WrongState(f"a later run of {base.id} has followed this one")
-    if base.status not in _RESUMABLE:
+    if base.status not in RESUMABLE:
         raise WrongState(
             f"{base.id} has the status {STATUS_NAMES[base.status]}; only a workflow that failed, "
             "timed out, was terminated or cancelled, or is at a limit can be resumed"

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import History, HistoryEvent
 
-from perdure.core import limits
+from perdure.core import compression, limits
 from perdure.core.queue import Queue
 from perdure.core.record import WORKFLOW_QUEUE
 from perdure.core.records import Records
@@ -192,7 +192,7 @@ class Run:
             first_id = state.tail_from
             state.tail_from = min(first_id + _CHUNK_EVENTS, state.next_event_id)
             key = ("history", state.key, state.tail_from - 1)
-            self.records.put(Chunk(key, first_id, compact.compress(piece)))
+            self.records.put(Chunk(key, first_id, compression.compress(piece)))
         state.tail = b""
 
     def extend_tail(self) -> None:
@@ -201,7 +201,8 @@ class Run:
             return
         new = [compact.from_proto(x) if type(x) is HistoryEvent else x for x in self._new]
         state = self.state
-        if len(tail := compact.encode(new, state.tail)) > limits.PAYLOAD_BYTES:
+        tail = compact.encode(new, state.tail)
+        if len(tail) - len(state.tail) > state.most_inline_bytes():
             tail = compact.encode(new := list(map(self._without_large_values, new)), state.tail)
         state.history_bytes += len(tail) - len(state.tail)
         state.tail = tail
@@ -209,10 +210,10 @@ class Run:
         self._new = []
 
     def _without_large_values(self, event: Event) -> Event:
-        if len(event.values()) <= limits.PAYLOAD_BYTES:
+        if len(event.values()) <= (most := self.state.most_inline_bytes()):
             return event
         proto = compact.to_proto(event)
-        large_values.put_aside(self.records, self.state, proto, limits.PAYLOAD_BYTES)
+        large_values.put_aside(self.records, self.state, proto, most)
         return compact.from_proto(proto)
 
     def save(self) -> Workflow:

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from google.protobuf.message import Message
-from temporalio.api.common.v1 import SearchAttributes
+from temporalio.api.common.v1 import Header, Payloads, SearchAttributes
 from temporalio.api.enums.v1 import ContinueAsNewInitiator as Initiator
 from temporalio.api.enums.v1 import WorkflowIdConflictPolicy as Conflict
 from temporalio.api.enums.v1 import WorkflowIdReusePolicy as Reuse
@@ -17,7 +17,8 @@ from perdure.core.options import read_priority
 from perdure.core.records import Records
 from perdure.core.retry import read_retry_policy
 from perdure.core.time import SECOND, Span, duration, read_span
-from perdure.core.workflow import cron, events, versioning
+from perdure.core.value_store import LargeValue
+from perdure.core.workflow import cron, events, history, versioning
 from perdure.core.workflow.compact import NORMAL
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import STATUS_NAMES, Parent, Status, Workflow
@@ -233,3 +234,27 @@ def blank(
         origin=routes.origin_in(start.header),
         search_attributes=start.search_attributes.SerializeToString(),
     )
+
+
+def restate(run: Run, input: Payloads, header: Header, delay: Span) -> None:
+    """Give a run that has not begun another input, and another delay from now."""
+    state, records = run.state, run.records
+    first, *later = history.walk(records, state)  # such as signals
+    start, shift = (
+        first.workflow_execution_started_event_attributes,
+        run.now + delay - state.begins_at,
+    )
+    start.input.CopyFrom(input)
+    start.header.CopyFrom(header)
+    state.begins_at += shift
+    state.run_deadline = state.run_deadline and state.run_deadline + shift
+    start.first_workflow_task_backoff.CopyFrom(duration(state.begins_at - state.created_at))
+    if state.execution_deadline:
+        state.execution_deadline += shift
+        start.workflow_execution_expiration_time.FromMicroseconds(state.execution_deadline)
+    for row in (*records.chunks(state.key, 1, len(later) + 1), *records.all(LargeValue, state.key)):
+        records.remove(row)
+    state.tail, state.tail_from, state.next_event_id, state.series = b"", 1, 1, ()
+    state.history_bytes = state.large_values = state.large_bytes = 0
+    for event in (first, *later):
+        run.append(event)

@@ -5,13 +5,16 @@ from typing import ClassVar
 
 from temporalio.api.enums.v1 import WorkflowExecutionStatus
 
-from perdure.core import routes
+from perdure.core import limits, routes
 from perdure.core.options import NO_PRIORITY, Priority
 from perdure.core.record import WORKFLOW_QUEUE, Part, Place, Record, Value
+from perdure.core.stream.state import Streams
 from perdure.core.time import MINUTE, NEVER, SECOND, Instant, Span
+from perdure.core.value_series import Series
 
 # In place of an event's id while the event is buffered.
 BUFFERED = -1
+_INLINE_BYTES = 8 * 1024
 _HOT_BYTES = 32 * 1024
 ANY_BUILD = "*"  # as an override: it moves, even if its code says that it is pinned
 
@@ -160,6 +163,16 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     stays_until: Instant = 0  # a better build was full, and is not offered its tasks until then
     pause: Pause | None = None
     pause_request_id: str = ""  # of the latest pause or unpause
+    series: tuple[Series, ...] = ()
+    input_bytes: int = 0  # of its large inputs to activities, which a replay makes again
+    mapped: int = 0  # steps that it has made within maps
+    streams: Streams | None = None
+    handling: tuple[str, ...] = ()  # the failure handlers that have led to it
+
+    def most_inline_bytes(self) -> int:
+        """Of a value in an event. Temporal's SDKs go by the size that a history has there."""
+        is_native = self.previous_started_id and not self.is_foreign
+        return _INLINE_BYTES if is_native else limits.PAYLOAD_BYTES
 
     def bound_to(self) -> str:
         """The only build that may take it, if there is one."""
@@ -276,6 +289,32 @@ class Kept(Part, frozen=True):
     LABEL: ClassVar = "kept"
     events: bytes
     followers: int  # equal calls after this one
+
+
+MOST_MAPS = 200  # that a run tells of
+MOST_FAILURES = 100
+
+
+class MapProgress(Value, frozen=True):
+    """As the workflow's code tells it."""
+
+    number: int  # in the run, from 1
+    name: str
+    total: int
+    done: int  # with those that failed
+    failed: int
+    # The first of those: each item's place, and the kind and id of any step that failed.
+    failures: tuple[tuple[int, str, str], ...]
+    is_over: bool
+
+
+class Map(Part, frozen=True):
+    LABEL: ClassVar = "map"
+
+    progress: MapProgress
+
+    def is_hot(self) -> bool:
+        return not self.progress.is_over
 
 
 class Stage(IntEnum):

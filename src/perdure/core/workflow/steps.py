@@ -11,7 +11,7 @@ from temporalio.api.command.v1 import ScheduleActivityTaskCommandAttributes
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes
 
-from perdure.core import declaring, failures, ids, limits, routes
+from perdure.core import declaring, failures, headers, ids, limits, routes
 from perdure.core.activity import controls, rows, stragglers
 from perdure.core.activity.state import (
     COMPLETED,
@@ -29,6 +29,7 @@ from perdure.core.workflow.compact import NORMAL, ActivityCompleted, ActivitySta
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
 
+_OF_THE_EVENT = {routes.HEADER, headers.MAP_ITEM}  # the activity has no use for these
 _NO_INPUT = ActivityInput()
 _EVENTS = {
     Phase.FAILED: "activity_task_failed",
@@ -44,7 +45,7 @@ class Shape(NamedTuple):
     origin: str
     options: Options
     attributes: bytes  # of its event
-    header: bytes  # unless that has only the origin
+    header: bytes  # unless the activity has no use for it
 
 
 @functools.lru_cache(maxsize=1024)
@@ -70,7 +71,7 @@ def shape(command: bytes, run_timeout: Span, inherited: Priority) -> Shape:
     )
     scheduled.task_queue.kind = NORMAL
     options = replace(options, priority=options.priority.over(inherited))
-    header = asked.header.SerializeToString() if set(asked.header.fields) - {routes.HEADER} else b""
+    header = asked.header.SerializeToString() if set(asked.header.fields) - _OF_THE_EVENT else b""
     return Shape(
         type, routes.origin_in(asked.header), options, scheduled.SerializeToString(), header
     )
@@ -111,6 +112,7 @@ def schedule(run: Run, event_id: int, id: str, shape: Shape, input: ActivityInpu
             owner,
             counters=declaring.declare(records, state.namespace, declared) if declared else (),
             origin=origin,
+            costs=declared.costs if declared else (),
             hold=placement.hold_of_step(records, state, shape.type, origin, shape.options.queue),
             waits_for_run=state.pause is not None,
         )

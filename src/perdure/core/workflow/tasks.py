@@ -60,7 +60,8 @@ def start(run: Run, identity: str, suggested_events: int) -> bool:
         unstored += as_unstored(event)
     else:
         started_id = run.add(event)
-    seconds = state.stored_bytes() // _REPLAYED_BYTES + started_id // _REPLAYED_EVENTS
+    size = state.stored_bytes() + state.input_bytes
+    seconds = size // _REPLAYED_BYTES + started_id // _REPLAYED_EVENTS
     state.task = replace(
         task,
         started_id=started_id,

@@ -1,11 +1,14 @@
 """The client: start work, find it, and manage where it runs."""
 
 import asyncio
+import builtins
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextvars import ContextVar
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
+from temporalio.api.common.v1 import Header
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.api.workflowservice import v1 as api
@@ -20,6 +23,7 @@ from perdure.protocol.builds import GetWorkers, ListBuilds, PromoteBuild
 from perdure.protocol.calls import Transport
 from perdure.protocol.limits import ListLimits, SetLimit
 from perdure.protocol.messages import Kind
+from perdure.protocol.schedules import DefineSchedule
 from perdure.sdk.client import starting
 from perdure.sdk.client.builds import BuildInfo, WorkerInfo, retire
 from perdure.sdk.client.codec import Codec, find_codec
@@ -27,22 +31,27 @@ from perdure.sdk.client.codec_connection import CodecConnection
 from perdure.sdk.client.completion import Completion
 from perdure.sdk.client.connection import FIRST_WAIT_SECONDS, Connection
 from perdure.sdk.client.handle import Handle
-from perdure.sdk.client.schedule import Schedule, action_for
-from perdure.sdk.client.schedule_handle import ScheduleHandle, list_schedules
+from perdure.sdk.client.many import Many
+from perdure.sdk.client.resuming import ResumeReport, resume_all
+from perdure.sdk.client.schedule_handle import ScheduleHandle, definition, list_schedules
 from perdure.sdk.client.schedule_views import ScheduleSummary
 from perdure.sdk.client.transactions import Transaction
 from perdure.sdk.client.views import Summary
 from perdure.sdk.converter import values
 from perdure.sdk.definitions import labels, options
+from perdure.sdk.definitions.carrying import Carry
 from perdure.sdk.definitions.functions import Function, check_function
+from perdure.sdk.definitions.items import Item
 from perdure.sdk.definitions.limit import LimitInfo
 from perdure.sdk.definitions.options import DEFAULT_QUEUE
+from perdure.sdk.definitions.schedule import Schedule
 from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.event_loop.loop import refuse_client
 from perdure.sdk.telemetry import tracing
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 def connect(
@@ -53,17 +62,21 @@ def connect(
     api_key: str | None = None,
     tls: runtime.Tls | None = None,
     codec: Codec | str | None = None,
+    carry: Iterable[ContextVar[Any]] = (),
 ) -> "Client":
     """A client of a SQLite file, `postgresql://...` or `grpc://host:port`, for `async with`.
 
     The URL defaults to `PERDURE_URL`, then `perdure.db`. While the server is away, a call is sent
     again for `retry_for`; waits for a result go on until it returns. `api_key` defaults to
     `PERDURE_API_KEY`, and `tls` names the certificates for a `grpcs://` URL. `codec` encrypts
-    values; it can be named as `module:attribute`, and defaults to `PERDURE_CODEC`.
+    values; it can be named as `module:attribute`, and defaults to `PERDURE_CODEC`. The context
+    variables in `carry` go with each call, and this client's workers restore them.
     """
     url = runtime.default_url() if url is None else url
     transport = runtime.transport_for(url, api_key=api_key, tls=tls)
-    return Client(transport, namespace=namespace, retry_for=retry_for, codec=find_codec(codec))
+    return Client(
+        transport, namespace=namespace, retry_for=retry_for, codec=find_codec(codec), carry=carry
+    )
 
 
 class Client:
@@ -74,6 +87,7 @@ class Client:
         namespace: str = DEFAULT_NAMESPACE,
         retry_for: Duration = 60,
         codec: Codec | None = None,
+        carry: Iterable[ContextVar[Any]] = (),
     ) -> None:
         seconds = to_span(retry_for, "retry_for", zero_ok=True) / SECOND
         self._connection = (
@@ -81,6 +95,7 @@ class Client:
             if codec is None
             else CodecConnection(transport, namespace, seconds, codec)
         )
+        self._connection.carry = Carry(carry)
         self.namespace = namespace
 
     async def __aenter__(self) -> Self:
@@ -101,7 +116,8 @@ class Client:
 
     async def run(self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Start it and wait for its result. It goes on even if this caller does not."""
-        if "signal" in getattr(function, "given", ()):
+        given = getattr(function, "given", ())
+        if "signal" in given or "debounce" in given:
             return await (await self.start(function, *args, **kwargs))
         request, handle = self._prepare("run", function, args, kwargs)
         run = messages.RunWorkflow if function.kind == "workflow" else messages.RunActivity
@@ -117,6 +133,32 @@ class Client:
     ) -> Handle[R]:
         """Start it. Once this returns, it is on disk and will run."""
         request, handle = self._prepare("start", function, args, kwargs)
+        await self._start(function, request, handle)
+        return handle
+
+    @overload
+    async def start_many(
+        self, function: Function[[T], R], items: Iterable[T], /
+    ) -> builtins.list[Handle[R]]: ...
+    @overload
+    async def start_many(
+        self, function: Function[..., R], items: Iterable[Item], /
+    ) -> builtins.list[Handle[R]]: ...
+    async def start_many(
+        self, function: Function[..., R], items: Iterable[Any], /
+    ) -> builtins.list[Handle[R]]:
+        """Start it for each item, which is its one argument or a `perdure.call(...)`.
+
+        The handles are in the order of the items. Once this returns, all are on disk.
+        """
+        refuse_client()
+        check_function(function, "start_many")
+        self._add_context(header := Header(), function, "")
+        return await Many(self._connection, self._prepare, self._start).start(
+            function, items, header
+        )
+
+    async def _start(self, function: Function[..., Any], request: Any, handle: Handle[Any]) -> None:
         is_new = False
         try:
             reply = await self._connection.call(request)
@@ -125,7 +167,6 @@ class Client:
             handle.run_id = _existing_run(function, handle.id, refusal)
         if function.kind == "workflow":
             handle._first_run_id = handle.run_id if is_new else ""
-        return handle
 
     def within(self, connection: Any) -> Transaction:
         """For starts that are part of the transaction on the application's own async connection.
@@ -139,16 +180,18 @@ class Client:
     ) -> tuple[Any, Handle[R]]:
         refuse_client()
         check_function(function, verb)
-        request: Any
-        if function.kind == "workflow":
-            request = starting.workflow_start(self._connection, function, args, kwargs)
-            id = request.workflow_id
+        request, id = starting.request_for(self._connection, function, args, kwargs)
+        if verb == "schedule":
+            self._connection.carry.add_to(request.header)
         else:
-            request = starting.activity_start(self.namespace, function, args, kwargs)
-            id = request.activity_id
-        if (spans := tracing.spans()) and verb != "schedule":
-            spans.note_start(request.header, function.kind, function.name, id)
+            self._add_context(request.header, function, id)
         return request, Handle(self._connection, id, None, function.signature.result, function.kind)
+
+    def _add_context(self, header: Header, function: Function[..., Any], id: str) -> None:
+        if (carry := self._connection.carry).variables:
+            carry.add_to(header)
+        if spans := tracing.spans():
+            spans.note_start(header, function.kind, function.name, id)
 
     @overload
     def handle(
@@ -203,6 +246,14 @@ class Client:
         counts: messages.Counts = await self._connection.call(request)
         return sum(counts.by_status.values())
 
+    async def resume(
+        self, filter: str, *, kind: Kind | None = None, per_second: float = 100
+    ) -> ResumeReport:
+        """Resume all that the filter finds. Unless it names a status, that is those that have
+        failed or timed out. The engine does it, and goes on even if this caller does not."""
+        refuse_client()
+        return await resume_all(self._connection, filter, _checked(kind), per_second)
+
     async def schedule(
         self, when: Schedule, function: Function[P, Any], /, *args: P.args, **kwargs: P.kwargs
     ) -> ScheduleHandle:
@@ -210,9 +261,8 @@ class Client:
         if not isinstance(when, Schedule):
             raise TypeError('schedule() takes a Schedule first: schedule(Schedule("id", ...), f)')
         request, _ = self._prepare("schedule", function, args, kwargs)
-        handle = self.schedule_handle(when.id)
-        await handle._define(when, action_for(request, function.given.get("id") or when.id))
-        return handle
+        await self._connection.call(DefineSchedule(definition(when, function, request)))
+        return self.schedule_handle(when.id)
 
     def schedule_handle(self, id: str) -> ScheduleHandle:
         return ScheduleHandle(self._connection, check_name("the schedule's id", id))

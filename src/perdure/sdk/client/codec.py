@@ -13,10 +13,11 @@ from temporalio.api.common.v1 import Header, Memo, Payload, Payloads, SearchAttr
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 
+from perdure.core import headers
 from perdure.core.activity.state import ActivityInput, Attempt
 from perdure.core.errors import InvalidArgument
 from perdure.core.failures import headline
-from perdure.core.payloads import KEYS, SEALED_TYPES, TYPES
+from perdure.core.payloads import FAILURE, KEYS, SEALED_TYPES, TYPES
 from perdure.core.workflow import compact
 from perdure.protocol import insight, messages, shapes
 from perdure.sdk.client.views import Status
@@ -28,10 +29,13 @@ T = TypeVar("T")
 
 _HOLDERS = (Payload, Payloads, any_pb2.Any)
 _OWN_MARKERS = (markers.LOCAL_ACTIVITY, markers.PATCH, markers.GENERATORS)
+_VALUES_IN_HEADERS = (UNREAD_SIGNALS, headers.CARRIED)
 _OWN_MEMOS = "perdure."
 # The fields of Perdure's own messages that hold an encoded proto.
 _EMBEDDED: dict[tuple[type[msgspec.Struct], str], Any] = {
     (ActivityInput, "payloads"): Payloads,
+    (ActivityInput, "header"): Header,
+    (messages.OneStart, "input"): Payloads,
     (messages.Task, "heartbeat_details"): Payloads,
     (messages.Outcome, "value"): Failure,  # unless it completed
     (Attempt, "failure"): Failure,
@@ -111,6 +115,9 @@ class Pass:
         match message:
             case Payloads():
                 if message.payloads:
+                    if FAILURE in (first := message.payloads[0]).metadata:
+                        await self._change(failure := Failure.FromString(first.metadata[FAILURE]))
+                        first.metadata[FAILURE] = failure.SerializeToString()
                     converted = await self._with_metadata(list(message.payloads))
                     message.CopyFrom(Payloads(payloads=converted))
             case Payload():
@@ -153,7 +160,9 @@ class Pass:
 def _parts(message: Any) -> Iterator[Any]:
     """Those that hold users' values. What the engine and the console must read is left out."""
     if isinstance(message, Header):
-        yield from (value for name, value in message.fields.items() if name == UNREAD_SIGNALS)
+        yield from (
+            value for name, value in message.fields.items() if name.startswith(_VALUES_IN_HEADERS)
+        )
     elif isinstance(message, Memo):
         yield from (v for name, v in message.fields.items() if not name.startswith(_OWN_MEMOS))
     else:

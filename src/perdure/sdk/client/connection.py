@@ -19,6 +19,7 @@ from perdure.protocol.calls import Transport
 from perdure.protocol.inbox import InboxAddress
 from perdure.protocol.link import Link
 from perdure.sdk.client.window import Window
+from perdure.sdk.definitions import carrying
 
 log = logging.getLogger("perdure")
 
@@ -50,6 +51,7 @@ class Connection:
     """Usable from any number of event loops."""
 
     has_codec = False
+    carry = carrying.NOTHING
 
     def __init__(self, transport: Transport, namespace: str, retry_for: float) -> None:
         self.transport = transport

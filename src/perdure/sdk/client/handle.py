@@ -1,7 +1,9 @@
 """One execution, from the outside."""
 
 import asyncio
+import functools
 from collections.abc import AsyncIterator, Generator
+from dataclasses import replace
 from typing import Any, Generic, TypeVar, Unpack, overload
 
 from google.protobuf.field_mask_pb2 import FieldMask
@@ -11,8 +13,12 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.errors import InvalidArgument, WrongState
 from perdure.core.limits import check_name
+from perdure.core.stream.state import LOGS
 from perdure.core.time import SECOND
 from perdure.protocol import messages
+from perdure.protocol.resuming import ResumeActivity
+from perdure.protocol.streams import ReadStreams
+from perdure.sdk.client import streams
 from perdure.sdk.client.connection import (
     FIRST_WAIT_SECONDS,
     LATER_WAIT_SECONDS,
@@ -20,6 +26,7 @@ from perdure.sdk.client.connection import (
     unique_id,
 )
 from perdure.sdk.client.history import History
+from perdure.sdk.client.streams import Chunk, Logs
 from perdure.sdk.client.views import Attempt, Description, Status
 from perdure.sdk.client.workflow_calls import Outside
 from perdure.sdk.converter import failures, values
@@ -29,6 +36,7 @@ from perdure.sdk.durations import Duration, to_span
 from perdure.sdk.errors import for_logs
 from perdure.sdk.event_loop.loop import refuse_client
 from perdure.sdk.workflow.messages import Query, Signal, Update
+from perdure.sdk.workflow.streams import Stream
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -148,20 +156,52 @@ class Handle(Generic[R]):
                 yield description
             return
         self._refuse_if_owned("watch")
-        request = self._description_request()
+        request, arguments = self._description_request(), None
         while True:
             reply = await self._connection.call(request, persist=True)
             if reply.run_id:
-                yield (description := Description.of(reply))
+                description = Description.of(reply)
+                arguments = description.arguments if arguments is None else arguments
+                yield replace(description, arguments=arguments)
                 if description.closed_at:
                     return
                 request = self._description_request()
                 request.run_id, request.long_poll_token = reply.run_id, reply.long_poll_token
+                request.include_input = False  # it can be large
 
     def _description_request(self) -> api.DescribeActivityExecutionRequest:
         return api.DescribeActivityExecutionRequest(
-            **self._address(), include_heartbeat_details=True, include_last_failure=True
+            **self._address(),
+            include_heartbeat_details=True,
+            include_last_failure=True,
+            include_input=True,
         )
+
+    def stream(self, stream: Stream[T], /, *, after: int | None = None) -> AsyncIterator[Chunk[T]]:
+        """The chunks that follow an offset, each once and in order, until the execution closes."""
+        return streams.flat(self._stream(stream, after))
+
+    def _stream(self, stream: Stream[T], after: int | None) -> AsyncIterator[list[Chunk[T]]]:
+        name, offset = Stream._checked(stream).name, streams.checked_offset(after)
+        return self._chunks(name, stream._result.decode, offset, True)
+
+    def logs(self) -> Logs:
+        """What its attempts have logged, on workers that have `keep_logs`."""
+        return Logs(functools.partial(self._chunks, LOGS, values.decoder(Any, "a log line"), 0))
+
+    async def _chunks(
+        self, name: str, decode: values.Decoder, after: int, waits: bool
+    ) -> AsyncIterator[list[Chunk[Any]]]:
+        """A workflow's activity has its share of the workflow's."""
+        kind, owner = await self._find_kind(persist=waits), self._owner
+        address: tuple[messages.Kind, str] = ("workflow", owner.id) if owner else (kind, self.id)
+        request = ReadStreams(
+            self._connection.namespace, *address, self.run_id or "", {name: after}, waits=waits
+        )
+        async for page in streams.pages(self._connection, request):
+            for entry in page:
+                if owner is None or entry.source.partition("@")[0].endswith(f":{self.id}"):
+                    yield streams.unpack(entry, decode)
 
     async def attempts(self) -> list[Attempt]:
         """The first 5 and the latest 20 attempts that failed, and the one after them."""
@@ -233,13 +273,20 @@ class Handle(Generic[R]):
         )
 
     async def resume(self, *, force: bool = False) -> None:
-        """Go on from the step that failed, as a new run that this handle then stands for.
+        """Go on from where it failed, as a new run that this handle then stands for.
 
-        Finished steps keep their results. If the workflow began steps after the failure, which
+        An activity keeps its input, options, limits, idempotency key and heartbeat's progress.
+        A workflow's finished steps keep their results. If it began steps after the failure, which
         may have undone earlier ones, this needs `force`.
         """
-        await self._find_kind()
-        run_id = await self._as_workflow().resume(force)
+        if workflow := await self._workflow():
+            run_id = await workflow.resume(force)
+        else:
+            self._refuse_if_owned("resume")
+            request = ResumeActivity(
+                self._connection.namespace, self.id, self.run_id or "", unique_id()
+            )
+            run_id = (await self._connection.call(request)).run_id
         self.run_id = self.run_id and run_id
 
     async def update_options(self, **changes: Unpack[EditableOptions]) -> None:

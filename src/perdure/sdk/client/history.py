@@ -11,8 +11,9 @@ from temporalio.api.history import v1 as proto
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.core import value_store
 from perdure.core.errors import InvalidArgument
-from perdure.core.workflow.compact import Event
+from perdure.core.workflow.compact import ActivityScheduled, Event
 from perdure.protocol.workflows import GetEvents, WorkflowTask
 from perdure.sdk.client.connection import Connection
 
@@ -55,16 +56,23 @@ async def read(
     return [event async for page in pages(connection, execution, **fields) for event in page]
 
 
-async def for_task(connection: Connection, task: WorkflowTask, after: int) -> list[Event]:
+async def for_task(
+    connection: Connection, task: WorkflowTask, after: int, with_inputs: bool
+) -> list[Event]:
     """The events that follow `after`, up to the task's last, fetching those that it lacks."""
     events: list[Event] = []
-    for carried in (*task.events, None):
+    at_hand = [one for one in task.events if not _lacks_input(one)] if with_inputs else task.events
+    for carried in (*at_hand, None):
         until_id = task.last_id + 1 if carried is None else carried.id
         while (from_id := after + len(events) + 1) < until_id:
-            request = GetEvents(connection.namespace, task.run_id, from_id, until_id)
+            request = GetEvents(connection.namespace, task.run_id, from_id, until_id, with_inputs)
             if not (page := (await connection.call(request)).events):
                 raise LookupError(f"the history of {task.id!r} lacks event {from_id}")
             events += page
         if carried is not None and carried.id > after:
             events.append(carried)
     return events
+
+
+def _lacks_input(event: Event) -> bool:
+    return isinstance(event, ActivityScheduled) and value_store.REFERENCE in event.input

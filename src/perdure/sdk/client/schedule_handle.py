@@ -1,23 +1,25 @@
 """One schedule, from the outside."""
 
+import json
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from temporalio.api.common.v1 import Memo
+from google.protobuf import json_format
+from temporalio.api.common.v1 import Payload
 from temporalio.api.workflow.v1 import NewWorkflowExecutionInfo
 from temporalio.api.workflowservice import v1 as api
+from temporalio.api.workflowservice.v1 import StartActivityExecutionRequest
 
-from perdure.core.errors import AlreadyExists, NotFound, WrongState
+from perdure.core.errors import InvalidArgument
+from perdure.core.schedule.state import ACTIVITY_MEMO, MAX_RUNS_MEMO
+from perdure.core.workflow import events
 from perdure.protocol.schedules import Triggered, TriggerSchedule
 from perdure.sdk.client.connection import Connection, unique_id
-from perdure.sdk.client.schedule import Overlap, Schedule, overlap_policy, to_timestamp
 from perdure.sdk.client.schedule_views import ScheduleDescription, ScheduleSummary
 from perdure.sdk.converter import values
-
-_MAX_RUNS_MEMO = "perdure.max_runs"
-_MOST_TRIES = 20
+from perdure.sdk.definitions.functions import Function
+from perdure.sdk.definitions.schedule import Overlap, Schedule, overlap_policy, to_timestamp
 
 
 class ScheduleHandle:
@@ -61,44 +63,46 @@ class ScheduleHandle:
         """What it has started goes on."""
         await self._call(api.DeleteScheduleRequest)
 
-    async def _define(self, schedule: Schedule, action: NewWorkflowExecutionInfo) -> None:
-        """Create it or replace it, however many processes do so at once."""
-        for _ in range(_MOST_TRIES - 1):
-            with suppress(AlreadyExists, NotFound, WrongState):  # another process came between
-                await self._try_to_define(schedule, action)
-                return
-        await self._try_to_define(schedule, action)
-
-    async def _try_to_define(self, schedule: Schedule, action: NewWorkflowExecutionInfo) -> None:
-        new = schedule.to_proto()
-        new.action.start_workflow.CopyFrom(action)
-        limit = values.first(values.encode(schedule.max_runs, "max_runs"))
-        fields: dict[str, Any] = {"schedule": new, "request_id": unique_id()}
-        try:
-            old = await self._call(api.DescribeScheduleRequest)
-        except NotFound:
-            await self._call(
-                api.CreateScheduleRequest, memo=Memo(fields={_MAX_RUNS_MEMO: limit}), **fields
-            )
-            return
-        # A program that starts again must not undo an operator's pause, or the count of runs.
-        was = old.schedule.state
-        new.state.paused, new.state.notes = was.paused, was.notes
-        if old.memo.fields.get(_MAX_RUNS_MEMO) == limit:
-            new.state.CopyFrom(was)
-            if new == old.schedule:
-                return
-        old.memo.fields[_MAX_RUNS_MEMO].CopyFrom(limit)
-        await self._call(
-            api.UpdateScheduleRequest, memo=old.memo, conflict_token=old.conflict_token, **fields
-        )
-
     async def _patch(self, **patch: Any) -> None:
         await self._call(api.PatchScheduleRequest, patch=patch, request_id=unique_id())
 
     async def _call(self, request_type: Any, **fields: Any) -> Any:
         request = request_type(namespace=self._connection.namespace, schedule_id=self.id, **fields)
         return await self._connection.call(request)
+
+
+def definition(
+    when: Schedule, function: Function[..., Any], start: Any
+) -> api.CreateScheduleRequest:
+    """`start` is the request that would start the function once."""
+    request = api.CreateScheduleRequest(
+        namespace=start.namespace, schedule_id=when.id, schedule=when.to_proto()
+    )
+    request.schedule.action.start_workflow.CopyFrom(
+        _action(start, function.given.get("id") or when.id)
+    )
+    request.memo.fields[MAX_RUNS_MEMO].CopyFrom(
+        values.first(values.encode(when.max_runs, "max_runs"))
+    )
+    return request
+
+
+def _action(start: Any, id: str) -> NewWorkflowExecutionInfo:
+    is_activity = isinstance(start, StartActivityExecutionRequest)
+    if (start.start_delay if is_activity else start.workflow_start_delay).ToMicroseconds():
+        raise InvalidArgument("what is scheduled cannot have a delay; shift the schedule's times")
+    if hasattr(start, "signal_name"):
+        raise InvalidArgument("what is scheduled cannot start with a signal")
+    shared = set(NewWorkflowExecutionInfo.DESCRIPTOR.fields_by_name) - {"workflow_id_reuse_policy"}
+    action = NewWorkflowExecutionInfo(**events.pick(start, *shared))
+    action.workflow_id = id
+    if is_activity:
+        action.workflow_type.name = start.activity_type.name
+        fields = json_format.MessageToDict(start)
+        timeouts = {name: fields[name] for name in fields if name.endswith("Timeout")}
+        marker = Payload(metadata={"encoding": b"json/plain"}, data=json.dumps(timeouts).encode())
+        action.memo.fields[ACTIVITY_MEMO].CopyFrom(marker)
+    return action
 
 
 async def list_schedules(connection: Connection, filter: str) -> AsyncIterator[ScheduleSummary]:

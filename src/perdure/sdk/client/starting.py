@@ -17,9 +17,9 @@ from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
 from perdure.core.time import duration
 from perdure.sdk.client.connection import Connection, unique_id
-from perdure.sdk.definitions import labels, origins
+from perdure.sdk.definitions import call_headers, labels
 from perdure.sdk.definitions.functions import Function
-from perdure.sdk.definitions.options import add_summary, workflow_fields
+from perdure.sdk.definitions.options import add_summary, check_debounce, workflow_fields
 
 _ATTACH = Conflict.ACTIVITY_ID_CONFLICT_POLICY_USE_EXISTING
 _POLICIES = {
@@ -50,6 +50,22 @@ _WORKFLOW_POLICIES: dict[str, dict[str, Any]] = {
 }
 
 
+def request_for(
+    connection: Connection,
+    function: Function[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> tuple[Any, str]:
+    """With the id."""
+    if function.given.get("debounce") is not None:
+        check_debounce(function.given)
+    if function.kind == "workflow":
+        request = workflow_start(connection, function, args, kwargs)
+        return request, request.workflow_id
+    start = activity_start(connection.namespace, function, args, kwargs)
+    return start, start.activity_id
+
+
 def workflow_start(
     connection: Connection,
     function: Function[..., Any],
@@ -59,7 +75,7 @@ def workflow_start(
     given, unique = function.given, unique_id()
     fields: dict[str, Any] = (
         workflow_fields(given)
-        | origins.header(function.origin_text())
+        | call_headers.field(function.shared_header())
         | {
             "namespace": connection.namespace,
             "identity": connection.identity,
@@ -88,34 +104,38 @@ def workflow_start(
 def activity_start(
     namespace: str, function: Function[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> StartActivityExecutionRequest:
-    given = function.given
-    options = shared(
-        namespace,
-        function.name,
-        function.scheduling,
-        given.get("if_exists", "fail"),
-        function.origin_text(),
-    )
-    request = StartActivityExecutionRequest.FromString(options)
+    request = activity_shape(namespace, function)
     request.request_id = unique = unique_id()
-    request.activity_id = given.get("id") or unique
-    if "search_attributes" in given:
-        request.MergeFrom(StartActivityExecutionRequest(**labels.fields(given)))
-    add_summary(request, given)
+    request.activity_id = function.given.get("id") or unique
     function.signature.encode(request.input, args, kwargs)
     function.add_limits(request, args, kwargs)
     return request
 
 
+def activity_shape(namespace: str, function: Function[..., Any]) -> StartActivityExecutionRequest:
+    """All but what differs from call to call."""
+    given = function.given
+    about = function.name, function.scheduling, given.get("if_exists", "fail")
+    request = StartActivityExecutionRequest.FromString(
+        shared(namespace, *about, function.shared_header())
+    )
+    if "search_attributes" in given:
+        request.MergeFrom(StartActivityExecutionRequest(**labels.fields(given)))
+    add_summary(request, given)
+    return request
+
+
 @functools.lru_cache(maxsize=2048)
-def shared(namespace: str, name: str, options: Options, if_exists: str, origin: str = "") -> bytes:
+def shared(
+    namespace: str, name: str, options: Options, if_exists: str, header: bytes = b""
+) -> bytes:
     """The part of an activity's start that all its calls have in common."""
     conflict, reuse = _POLICIES[if_exists]
     request = StartActivityExecutionRequest(
         namespace=namespace,
         id_conflict_policy=conflict,
         id_reuse_policy=reuse,
-        **origins.header(origin),
+        **call_headers.field(header),
         **{field.name: value for field, value in options.to_proto().ListFields()},
     )
     request.activity_type.name = name

@@ -1,9 +1,12 @@
 """The same client without `await`, for Django, Flask and scripts."""
 
+import builtins
 import functools
 import os
 import weakref
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from contextvars import ContextVar
+from itertools import chain
 from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
@@ -15,14 +18,18 @@ from perdure.sdk.client.client import Client, connect
 from perdure.sdk.client.codec import Codec
 from perdure.sdk.client.completion import Completion
 from perdure.sdk.client.handle import Handle
-from perdure.sdk.client.schedule import Schedule
 from perdure.sdk.client.schedule_handle import ScheduleHandle
 from perdure.sdk.client.schedule_views import ScheduleSummary
+from perdure.sdk.client.streams import Chunk, LogLine
 from perdure.sdk.client.transactions import Insert
 from perdure.sdk.client.views import Description, Summary
+from perdure.sdk.definitions import items as given_items
 from perdure.sdk.definitions.functions import Function
+from perdure.sdk.definitions.items import Item
+from perdure.sdk.definitions.schedule import Schedule
 from perdure.sdk.durations import Duration
 from perdure.sdk.workflow.messages import Query, Signal, Update
+from perdure.sdk.workflow.streams import Stream
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,11 +45,18 @@ def connect_sync(
     api_key: str | None = None,
     tls: Tls | None = None,
     codec: Codec | str | None = None,
+    carry: Iterable[ContextVar[Any]] = (),
 ) -> "SyncClient":
     """Like `connect`. It opens at first use, and can be shared by threads and across a fork."""
     return SyncClient(
         connect(
-            url, namespace=namespace, retry_for=retry_for, api_key=api_key, tls=tls, codec=codec
+            url,
+            namespace=namespace,
+            retry_for=retry_for,
+            api_key=api_key,
+            tls=tls,
+            codec=codec,
+            carry=carry,
         )
     )
 
@@ -95,6 +109,13 @@ class SyncHandle(Generic[R]):
 
     def watch(self) -> Iterator[Description]:
         return _iterate(self._async.watch(), at_a_time=1)
+
+    def stream(self, stream: Stream[T], /, *, after: int | None = None) -> Iterator[Chunk[T]]:
+        return chain.from_iterable(_iterate(self._async._stream(stream, after), at_a_time=1))
+
+    def logs(self) -> list[LogLine]:
+        """The lines so far."""
+        return background.wait_for(self._async.logs()._so_far())
 
     describe = _blocking(Handle.describe)
     attempts = _blocking(Handle.attempts)
@@ -187,6 +208,22 @@ class SyncClient:
     ) -> SyncHandle[R]:
         return SyncHandle(background.wait_for(self._async.start(function, *args, **kwargs)))
 
+    @overload
+    def start_many(
+        self, function: Function[[T], R], items: Iterable[T], /
+    ) -> builtins.list[SyncHandle[R]]: ...
+    @overload
+    def start_many(
+        self, function: Function[..., R], items: Iterable[Item], /
+    ) -> builtins.list[SyncHandle[R]]: ...
+    def start_many(
+        self, function: Function[..., R], items: Iterable[Any], /
+    ) -> builtins.list[SyncHandle[R]]:
+        listed = given_items.listed("start_many", function, items)  # here, as a query set needs
+        return [
+            SyncHandle(one) for one in background.wait_for(self._async.start_many(function, listed))
+        ]
+
     def within(self, connection: Any) -> SyncTransaction:
         """For starts that are part of a transaction of psycopg, SQLAlchemy or Django."""
         return SyncTransaction(self._async, connection)
@@ -229,6 +266,7 @@ class SyncClient:
         return _iterate(self._async.list(filter, kind=kind), at_a_time=1000)
 
     count = _blocking(Client.count)
+    resume = _blocking(Client.resume)
     workers = _blocking(Client.workers)
     builds = _blocking(Client.builds)
     promote_build = _blocking(Client.promote_build)

@@ -22,6 +22,7 @@ from perdure.protocol import messages
 from perdure.sdk.converter import values
 from perdure.sdk.converter.failures import format_traceback
 from perdure.sdk.definitions import labels
+from perdure.sdk.definitions.failure import arguments_of
 from perdure.sdk.definitions.options import Retry
 from perdure.sdk.durations import optional_datetime, to_datetime
 
@@ -122,6 +123,8 @@ class Description:
     schedule_to_close: timedelta | None
     heartbeat: timedelta | None
     kind: messages.Kind = "activity"
+    # By parameter name or, where the caller sent none, by place from "0".
+    arguments: dict[str, Any] = field(default_factory=dict)
     search_attributes: dict[str, Any] = field(default_factory=dict)
     # Of a workflow, whose `last_error` says why it is blocked, if it is.
     activities: tuple["Description", ...] = ()  # the open ones
@@ -156,6 +159,7 @@ class Description:
             closed_at=_moment(info.close_time),
             priority=info.priority.priority_key or None,
             retry=_retry(info.retry_policy),
+            arguments=arguments_of(reply.input.payloads),
             search_attributes=labels.read(info.search_attributes.indexed_fields),
             **_timeouts(info),
         )
@@ -218,6 +222,7 @@ class Description:
             schedule_to_close=started.workflow_execution_timeout.ToTimedelta() or None,
             heartbeat=None,
             kind="workflow",
+            arguments=arguments_of(started.input.payloads),
             activities=tuple(cls.of_pending(one, run_id) for one in reply.pending_activities),
             children=tuple(child.workflow_id for child in reply.pending_children),
             parent_id=info.parent_execution.workflow_id or None,

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from temporalio.api.common.v1 import Payloads, WorkflowExecution
@@ -14,6 +15,7 @@ from perdure.core import failures as engine_failures
 from perdure.core.errors import NotFound, Refusal, WrongState
 from perdure.protocol import messages
 from perdure.protocol.builds import MoveWorkflow
+from perdure.protocol.insight import InspectActivity
 from perdure.protocol.resuming import Resumed, ResumeWorkflow
 from perdure.sdk.client import history
 from perdure.sdk.client.connection import (
@@ -24,6 +26,7 @@ from perdure.sdk.client.connection import (
 )
 from perdure.sdk.client.views import Description, Status
 from perdure.sdk.converter import failures, values
+from perdure.sdk.definitions.failure import arguments_of
 from perdure.sdk.errors import for_logs
 from perdure.sdk.workflow.messages import Query, Signal, Update
 
@@ -176,7 +179,9 @@ class Outside:
     async def describe_activity(self, id: str) -> Description:
         for activity in (await self.describe()).activities:
             if activity.id == id:
-                return activity
+                request = InspectActivity(self._connection.namespace, id, activity.run_id, self.id)
+                input = (await self._connection.call(request)).description.input
+                return replace(activity, arguments=arguments_of(input.payloads))
         raise NotFound(f"{self.id} has no open activity {id!r}; closed ones are in its history")
 
     async def activity_result(self, id: str) -> Payloads:

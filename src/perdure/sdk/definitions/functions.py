@@ -19,9 +19,10 @@ from typing import (
     overload,
 )
 
+from perdure.core.errors import InvalidArgument
 from perdure.protocol.messages import Kind
 from perdure.sdk import activity_context
-from perdure.sdk.definitions import limit, options
+from perdure.sdk.definitions import call_headers, limit, options
 from perdure.sdk.definitions.messages import SignalDefinition
 from perdure.sdk.definitions.options import ActivityOptions, WorkflowOptions
 from perdure.sdk.definitions.origins import Origin
@@ -44,6 +45,7 @@ class Function(Generic[P, R]):
 
     # None if it has an explicit name, which then stands for any function that has it too.
     origin: Origin | None = None
+    _handler_start: bytes | None = None
 
     def __init__(self, signature: Signature, given: Mapping[str, Any]) -> None:
         self.signature = signature
@@ -51,6 +53,7 @@ class Function(Generic[P, R]):
         self.name: str = given["name"]
         self.scheduling = options.to_options(given)
         limit.check(given)
+        _check_handler(given)
 
     def options(self, **changes: Unpack[ActivityOptions]) -> Self:
         """The same function with other options."""
@@ -63,27 +66,61 @@ class Function(Generic[P, R]):
         changed.name = changed.given["name"]
         if "name" in changes:
             changed.origin = None
-        if not changes.keys().isdisjoint(options.MASK_PATHS):
+        if "debounce" in changes or not changes.keys().isdisjoint(options.MASK_PATHS):
             changed.scheduling = options.to_options(changed.given)
         if "limit" in changed.given:
             limit.check(changed.given)
+        if "on_failure" in changed.given:
+            _check_handler(changed.given)
         return changed
 
     def origin_text(self) -> str:
         return self.origin.text if self.origin else ""
 
+    def shared_header(self) -> bytes:
+        given, handler = self.given, None
+        if "on_failure" in given:
+            handler = (
+                given["on_failure"]._as_handler()
+                if given["on_failure"]
+                else call_headers.NO_HANDLER
+            )
+        return call_headers.shared(self.origin_text(), handler, given.get("debounce") is not None)
+
+    def _as_handler(self) -> bytes:
+        """Made at first use, since an origin depends on what its module defines later."""
+        if self._handler_start is None:
+            if not self.signature.takes_one():
+                raise TypeError(
+                    f"{self.name}() is a failure handler, so it takes one perdure.Failure"
+                )
+            about = self.kind, self.given, self.scheduling, self.shared_header()
+            self._handler_start = call_headers.handler(*about)
+        return self._handler_start
+
     def add_limits(self, message: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """To the header of a call or a start request."""
         if self.given.get("limit"):
-            limit.attach(message.header, self.given, *self.signature.with_defaults(args, kwargs))
+            message.header.MergeFromString(
+                limit.header(self.given, *self.signature.with_defaults(args, kwargs))
+            )
 
     def _copy(self) -> Self:
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
+        twin.__dict__.update(self.__dict__, _handler_start=None)
         return twin
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__.lower()} {self.name}>"
+
+
+def _check_handler(given: Mapping[str, Any]) -> None:
+    if handler := given.get("on_failure"):
+        call_headers.check_handler(handler.given)
+        if given.get("local"):
+            raise InvalidArgument(
+                "a local activity cannot have on_failure; catch its error instead"
+            )
 
 
 class Activity(Function[P, R], Generic[P, R, Direct]):

@@ -54,4 +54,7 @@ def indexed_type(name: AttributeType) -> IndexedValueType.ValueType:
 
 
 def _memo(name: str, value: Any) -> Payload:
-    return values.first(values.encode(value, f"the memo {name}"))
+    payload = values.first(values.encode(value, f"the memo {name}"))
+    if payload.data == b"[]":  # which in Temporal's protocol would remove it
+        payload.data = b"[ ]"
+    return payload

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -12,7 +12,8 @@ from temporalio.api.common.v1 import Header
 from perdure.core import limit_counters
 from perdure.core.errors import InvalidArgument
 from perdure.protocol.limits import LimitState
-from perdure.sdk.durations import Duration, to_span
+from perdure.sdk.activity_context import to_cost
+from perdure.sdk.durations import Duration, optional_datetime, to_span
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Limit:
     """At most `concurrent` attempts at once, and at most `rate` starts in any span of `per`.
 
     With `key`, a function of the activity's arguments, each key has a limit of its own.
-    Activities that give the same `name` share a limit.
+    Activities that give the same `name` share a limit. With `cost`, another such function, an
+    attempt counts as that much of the rate, until `context.spend` gives its true cost.
     """
 
     concurrent: int | None = None
@@ -29,6 +31,7 @@ class Limit:
     key: Callable[..., object] | None = None
     _: KW_ONLY
     name: str | None = None
+    cost: Callable[..., float] | None = None
     rule: limit_counters.Rule = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -40,6 +43,12 @@ class Limit:
                 raise InvalidArgument(f"{what} is a whole number from 1 up, not {count!r}{advice}")
         if self.key is not None and not callable(self.key):
             raise TypeError("key is a function of the activity's arguments, such as lambda x: x.id")
+        if self.cost is not None and not callable(self.cost):
+            raise TypeError(
+                "cost is a function of the activity's arguments, such as lambda x: len(x)"
+            )
+        if self.cost is not None and self.rate is None:
+            raise InvalidArgument("a cost counts towards a rate, so this Limit needs rate=")
         if self.name is not None:
             limit_counters.check_name(self.name)
         rule = limit_counters.checked_rule(self.concurrent, self.rate, to_span(self.per, "per"))
@@ -70,16 +79,23 @@ def asked(
     name: str, limits: Iterable[Limit], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> list[limit_counters.Asked]:
     """`args` and `kwargs` are the call's, with the defaults filled in."""
-    keys = (
-        (one, None if one.key is None else _text(one.key(*args, **kwargs), name)) for one in limits
-    )
-    return [limit_counters.Asked(one.named_for(name), one.rule, key) for one, key in keys]
+    found = []
+    for one in limits:
+        key = None if one.key is None else _text(one.key(*args, **kwargs), name)
+        cost = (
+            None if one.cost is None else to_cost(one.cost(*args, **kwargs), f"the cost of {name}")
+        )
+        if cost and one.rate and cost > one.rate:
+            raise InvalidArgument(
+                f"this call of {name} costs {cost:,}, and its limit allows only {one.rate:,} in a "
+                "whole period, so it could never start"
+            )
+        found.append(limit_counters.Asked(one.named_for(name), one.rule, key, cost))
+    return found
 
 
-def attach(
-    header: Header, given: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> None:
-    header.MergeFromString(_header(*asked(given["name"], listed(given), args, kwargs)))
+def header(given: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
+    return _header(*asked(given["name"], listed(given), args, kwargs))
 
 
 @functools.lru_cache(maxsize=2048)
@@ -111,6 +127,8 @@ class LimitInfo:
     running: int
     waiting: int
     waiting_by_key: dict[str, int]  # for the busiest keys
+    used: int = 0  # of its rate, within the last period; under the busiest key, if it has keys
+    held_until: datetime | None = None
 
     @classmethod
     def of(cls, state: LimitState) -> "LimitInfo":
@@ -123,4 +141,6 @@ class LimitInfo:
             state.running,
             state.waiting,
             {load.key: load.waiting for load in state.busiest_keys},
+            state.used,
+            optional_datetime(state.held_until),
         )

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 from temporalio.api.common.v1 import Payload
 
@@ -15,6 +15,7 @@ from perdure.core.time import MINUTE, duration
 from perdure.sdk.converter import values
 from perdure.sdk.definitions import labels
 from perdure.sdk.definitions.limit import Limit
+from perdure.sdk.definitions.schedule import Schedule
 from perdure.sdk.durations import Duration, to_span
 
 IfExists: TypeAlias = Literal["fail", "attach", "reuse", "reuse_unless_failed"]
@@ -57,12 +58,20 @@ class Retry:
         return RetryPolicy(initial, float(self.backoff), longest, self.max_attempts or 0, names)
 
 
+class Handler(Protocol):
+    """An activity or a workflow that takes a `perdure.Failure`."""
+
+    def _as_handler(self) -> bytes: ...
+
+
 class EditableOptions(TypedDict, total=False):
     """Those that can be changed while an activity is open. None removes a timeout."""
 
     queue: str
     delay: Duration | None
     priority: int | None
+    fairness_key: str | None
+    fairness_weight: float | None
     retry: Retry
     schedule_to_start: Duration | None
     start_to_close: Duration | None
@@ -80,6 +89,9 @@ class ActivityOptions(EditableOptions, total=False):
     summary: str | None
     search_attributes: Mapping[str, Any]
     on_cancel: OnCancel
+    on_failure: Handler | None
+    debounce: Duration | None
+    schedule: str | Schedule | None
 
 
 class WorkflowOptions(TypedDict, total=False):
@@ -101,12 +113,19 @@ class WorkflowOptions(TypedDict, total=False):
     pinned: bool
     on_cancel: OnCancel
     on_parent_close: OnParentClose
+    on_failure: Handler | None
+    debounce: Duration | None
+    schedule: str | Schedule | None
+    fairness_key: str | None
+    fairness_weight: float | None
 
 
 MASK_PATHS = {
     "queue": "task_queue.name",
     "delay": "start_delay",
     "priority": "priority.priority_key",
+    "fairness_key": "priority.fairness_key",
+    "fairness_weight": "priority.fairness_weight",
     "retry": "retry_policy",
     "schedule_to_start": "schedule_to_start_timeout",
     "start_to_close": "start_to_close_timeout",
@@ -139,7 +158,7 @@ def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
             if not isinstance(value, str):
                 raise TypeError(f"{name} must be a str, not {value!r}")
             limits.check_name(name, value)
-        if name in ("summary", "cron") and not isinstance(value, str | None):
+        if name in ("summary", "cron", "fairness_key") and not isinstance(value, str | None):
             raise TypeError(f"{name} must be a str, not {value!r}")
         if name == "summary" and value:
             limits.check_size(name, summary_payload(value).ByteSize(), limits.SUMMARY_BYTES)
@@ -149,6 +168,12 @@ def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
             isinstance(value, tuple) and all(Exception in getattr(e, "__mro__", ()) for e in value)
         ):
             raise TypeError(f"fails_on takes a tuple of exception classes, not {value!r}")
+        if name == "schedule" and not isinstance(value, str | Schedule | None):
+            raise TypeError(f"schedule takes a cron string or a perdure.Schedule, not {value!r}")
+        if name == "schedule" and isinstance(value, str):
+            Schedule("any", cron=value)
+        if name == "on_failure" and not (value is None or hasattr(value, "_as_handler")):
+            raise TypeError(f"on_failure takes an activity or a workflow, not {value!r:.100}")
         if name == "retry" and not isinstance(value, Retry):
             raise TypeError(
                 f"retry takes a perdure.Retry, such as Retry(max_attempts=3); not {value!r}"
@@ -189,9 +214,29 @@ def to_options(given: Mapping[str, Any]) -> Options:
         heartbeat=span("heartbeat"),
         schedule_to_start=span("schedule_to_start"),
         schedule_to_close=span("schedule_to_close"),
-        start_delay=span("delay"),
-        priority=Priority(given.get("priority") or 0),
+        start_delay=span("debounce") or span("delay"),
+        priority=_priority(given),
     )
+
+
+def _priority(given: Mapping[str, Any]) -> Priority:
+    key, weight = given.get("fairness_key") or "", given.get("fairness_weight")
+    if key:
+        size = len(limits.check_text("fairness_key", key).encode())
+        limits.check_size("fairness_key", size, limits.FAIRNESS_KEY_BYTES)
+    if weight is not None and not (type(weight) in (int, float) and 0.001 <= weight <= 1000):
+        raise InvalidArgument(f"fairness_weight is a number from 0.001 to 1000, not {weight!r}")
+    return Priority(given.get("priority") or 0, key, float(weight or 0))
+
+
+def check_debounce(given: Mapping[str, Any]) -> None:
+    """At a start, since a decorator can give it and a call the id."""
+    if not given.get("id"):
+        raise InvalidArgument(
+            f"debounce needs an id, which its calls share: {given['name']}.options(id=...)"
+        )
+    if others := [name for name in ("delay", "if_exists", "cron", "signal") if given.get(name)]:
+        raise InvalidArgument(f"a debounced call cannot also have {others[0]}")
 
 
 _WORKFLOW_TIMEOUTS = {
@@ -214,6 +259,6 @@ def workflow_fields(given: Mapping[str, Any]) -> dict[str, Any]:
         fields["retry_policy"] = given["retry"].policy().to_proto()
     if given.get("cron"):
         fields["cron_schedule"] = given["cron"]
-    if given.get("priority"):
-        fields["priority"] = {"priority_key": given["priority"]}
+    if priority := _priority(given).to_proto():
+        fields["priority"] = priority
     return fields | labels.fields(given)

@@ -58,14 +58,6 @@ class Origin:
         return f"{zlib.crc32(ascii(parts).encode()):08x}"
 
 
-def header(origin: str) -> dict[str, Any]:
-    """The field of a request or a command that carries the origin, if there is one."""
-    if not origin:
-        return {}
-    payload = {"metadata": {"encoding": b"binary/plain"}, "data": origin.encode()}
-    return {"header": {"fields": {routes.HEADER: payload}}}
-
-
 @functools.cache
 def _name_by_file(file: str) -> str:
     """The name under which other programs import a script."""

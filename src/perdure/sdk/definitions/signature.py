@@ -14,10 +14,11 @@ from typing import Any
 from temporalio.api.common.v1 import Payload, Payloads
 
 from perdure.core import limits
-from perdure.core.payloads import KEYWORDS, NAME, OMITTED, TYPES
+from perdure.core.payloads import FAILURE, KEYWORDS, NAME, OMITTED, TYPES
 from perdure.sdk.converter import annotations, values
 from perdure.sdk.converter.reader import Source
 from perdure.sdk.converter.values import Converter
+from perdure.sdk.definitions import failure
 from perdure.sdk.errors import BadValue
 
 _SKIPPED: Any = object()
@@ -59,6 +60,9 @@ class Signature:
         self._positional = sum(p.kind <= Parameter.POSITIONAL_OR_KEYWORD for p in parameters)
         required = [n for n, p in enumerate(parameters, 1) if p.default is Parameter.empty]
         self._fewest = max(required[: len(required) - self._has_rest], default=0)
+
+    def takes_one(self) -> bool:
+        return self._fewest <= 1 and bool(self._positional or self._has_rest)
 
     def drop_self(self) -> None:
         self._take(self._parameters[1:])
@@ -145,6 +149,11 @@ class Signature:
         bound.apply_defaults()
         return bound.args, bound.kwargs
 
+    def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        bound = inspect.Signature(self._parameters).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return dict(bound.arguments)
+
     def _in_order(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         try:
             bound = inspect.Signature(self._parameters).bind(*args, **kwargs)
@@ -163,6 +172,8 @@ class Signature:
         payloads, converters = Payloads.FromString(encoded).payloads[:], self._converters
         if self._is_in_order(payloads):
             args = [each.decode(p) for each, p in zip(converters, payloads, strict=False)]
+        elif payloads and FAILURE in payloads[0].metadata:
+            return [failure.read(payloads)], {}
         else:
             args = [
                 self._parameters[n].default if p is None else self._converter(n).decode(p)

@@ -1,6 +1,6 @@
 """What the code that is generated from flows calls, beside the SDK itself."""
 
-from perdure.sdk.flow.concurrency import all_of, each, first_of, together
+from perdure.sdk.flow.concurrency import all_of, each, first_of
 from perdure.sdk.flow.functions import (
     join,
     keys,
@@ -31,6 +31,7 @@ from perdure.sdk.flow.steps import (
     wait,
 )
 from perdure.sdk.flow.trace import CALL_FAILURES, FAILURES, traced
+from perdure.sdk.workflow.mapping import together
 
 __all__ = [
     "CALL_FAILURES",

@@ -1,10 +1,11 @@
 """A flow's ways to do several things at once."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from perdure.sdk.flow import functions, steps, trace
+from perdure.sdk.workflow import mapping
+from perdure.sdk.workflow.run import current_run
 from perdure.sdk.workflow.waiting import wait
 
 T = TypeVar("T")
@@ -23,32 +24,18 @@ async def first_of(*handles: Awaitable[Any]) -> Any:
     return await done[0]
 
 
-async def together(*lanes: Coroutine[Any, Any, None]) -> None:
-    """The first failure cancels the others, and is raised as itself."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for lane in lanes:
-                group.create_task(lane)
-    except ExceptionGroup as errors:
-        first = errors.exceptions[0]
-    else:
-        return
-    raise first
-
-
 async def each(
     items: list[T], body: Callable[[T], Awaitable[R]], *, at_once: int, step: str = ""
 ) -> list[R]:
     """The results are in the order of the items."""
     results = steps.Collected[R]()
 
-    async def lane() -> None:
-        for place, item in waiting:
-            trace.current.get().visit(step)
-            results.add(await body(item), place)
+    async def one(numbered: tuple[int, T]) -> None:
+        trace.current.get().visit(step)
+        results.add(await body(numbered[1]), numbered[0])
 
     with steps.loop(step):
-        waiting = enumerate(functions.a_list(items))
-        await together(*(lane() for _ in range(min(at_once, len(items)))))
+        numbered = list(enumerate(functions.a_list(items)))
+        await mapping.over(current_run("each()"), step, one, numbered, at_once)
         values = results.values()
         return steps.show(step, values) if any(v is not None for v in values) else values

@@ -10,6 +10,8 @@ from perdure.flows import fields
 from perdure.sdk.converter import values
 from perdure.sdk.flow import functions, trace
 from perdure.sdk.flow.budget import refuse
+from perdure.sdk.workflow import progress
+from perdure.sdk.workflow.run import current_run
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -49,8 +51,11 @@ def show(id: str, value: T) -> T:
 
 
 def items(id: str, listed: list[T]) -> Iterator[T]:
-    for value in functions.a_list(listed):
+    """Within a `loop`."""
+    counts = progress.begin(current_run("items()"), id, len(listed := functions.a_list(listed)))
+    for value in listed:
         yield note(id, value)
+        counts.count()
 
 
 def again(id: str, condition: T) -> T:
@@ -107,9 +112,11 @@ def _open(visit: trace.Visit) -> Iterator[None]:
         visit.open -= 1
 
 
-def loop(id: str) -> AbstractContextManager[None]:
+@contextmanager
+def loop(id: str) -> Iterator[None]:
     """Around a loop, whose passes count themselves."""
-    return _open(trace.current.get().of(id))
+    with _open(trace.current.get().of(id)), progress.scope():
+        yield
 
 
 def block(id: str) -> AbstractContextManager[None]:

@@ -19,6 +19,7 @@ from temporalio.api.common.v1 import Header
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 
+from perdure.core import headers
 from perdure.core.workflow.commands.forms import AnyCommand, ScheduleActivity
 from perdure.protocol.messages import Task
 
@@ -32,9 +33,6 @@ class TracedRun(Protocol):
     trace_header: Any
     workflow: Any
     closing: Any
-
-
-_HEADER = "_tracer-data"  # where Temporal's SDKs keep it
 
 
 class _RunIds:
@@ -144,9 +142,9 @@ def _parent(run: TracedRun) -> Context:
 
 def _read(header: Header) -> Context:
     """A header that cannot be read begins a new trace, and does not stop the work."""
-    if _HEADER in header.fields:
+    if headers.TRACE in header.fields:
         with suppress(ValueError):
-            carrier = msgspec.json.decode(header.fields[_HEADER].data, type=dict[str, str])
+            carrier = msgspec.json.decode(header.fields[headers.TRACE].data, type=dict[str, str])
             return propagate.extract(carrier, Context())
     return Context()
 
@@ -155,5 +153,5 @@ def _write(header: Header, current: Context) -> None:
     carrier: dict[str, str] = {}
     propagate.inject(carrier, current)
     if carrier:
-        payload = header.fields[_HEADER]
+        payload = header.fields[headers.TRACE]
         payload.metadata["encoding"], payload.data = b"json/plain", msgspec.json.encode(carrier)

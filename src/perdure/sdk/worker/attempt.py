@@ -12,14 +12,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from temporalio.api.common.v1 import Payloads
+from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import declaring, limit_counters
 from perdure.core.errors import NotFound, Refusal
 from perdure.core.limit_counters import Asked
-from perdure.core.time import Instant
+from perdure.core.stream.state import LOGS
+from perdure.core.time import Instant, Span
 from perdure.protocol import messages
 from perdure.sdk import activity_context
 from perdure.sdk.activity_context import Context
@@ -29,10 +30,12 @@ from perdure.sdk.converter.failures import to_failure
 from perdure.sdk.definitions import limit
 from perdure.sdk.errors import Fail, StopReason
 from perdure.sdk.telemetry import outcomes, tracing
-from perdure.sdk.worker import endings
+from perdure.sdk.worker import endings, logs
 from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.endings import Ending
 from perdure.sdk.worker.executors import Executors
+from perdure.sdk.worker.reporting import Reporter
+from perdure.sdk.workflow import log_records
 
 if TYPE_CHECKING:
     from perdure.sdk.worker.processes import Process
@@ -76,6 +79,9 @@ class Attempt(Context):
     _has_slot = True
     _is_over = False  # the activity has moved on without this attempt's report
     _is_reported = False
+    _reporter: Reporter | None = None
+    _log_bound: logs.Bound | None = None
+    _has_ended = False  # its function has
     _unmet: Sequence[Asked] = ()  # limits that its caller did not know of
 
     def __init__(self, task: messages.Task, executors: Executors) -> None:
@@ -92,18 +98,25 @@ class Attempt(Context):
         if spans := tracing.spans():
             span = spans.begin_attempt(self._task)
         began, this = time.monotonic_ns(), asyncio.current_task(self._executors.loop)
+        log_records.engage()
         try:
             activity = self._activity or self._unknown()
             if "limit" in activity.given:
                 self._unmet = _unmet_limits(activity, self._task)
-            ending = None if self._unmet else await self._execute(activity)
+            work = functools.partial(self._execute, activity)
+            around = self._executors.surroundings.around
+            ending = None if self._unmet else await around(activity, self, work)
         except BaseException as error:
             if endings.ends_the_program(error, this):
                 raise
             ending = endings.raised(self, error)
+        finally:
+            log_records.release()
+        self._coroutine_task, self._has_ended = None, True
+        if self._reporter is not None:
+            ending = await self._finish_reports(self._reporter, ending)
         if spans:
             spans.end(span, ending)
-        self._coroutine_task = None
         if self._process is not None:
             self._executors.processes.give_back(self._process)
             self._process = None
@@ -130,8 +143,8 @@ class Attempt(Context):
     async def _execute(self, activity: AnyActivity) -> Ending:
         self._raise_if_stopped()
         if self._process is not None:
-            ending: Ending = await self._in_thread(self._process.run, [activity, self], {})
-            return ending
+            result: Payloads = await self._in_thread(self._process.run, [activity, self], {})
+            return result
         args, kwargs = activity.signature.decode(self._task.input.payloads)
         if activity.is_async:
             value = activity.function(*args, **kwargs)
@@ -143,8 +156,19 @@ class Attempt(Context):
             if task is not None and self.stop_reason is not None and not activity.is_async:
                 self._coroutine_task = None
                 task.cancel()
-            value = await value
+            try:
+                value = await value
+            finally:
+                self._coroutine_task = None  # so that no stop interrupts middleware's clean-up
         return endings.returned(self, activity.signature, value)
+
+    async def _finish_reports(self, reporter: Reporter, ending: Ending) -> Ending:
+        if self._log_bound is not None:
+            self._log_bound.finish()
+        await reporter.finish()
+        if reporter.refusal is not None and isinstance(ending, Payloads):
+            return to_failure(reporter.failure())
+        return ending
 
     async def _in_thread(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         variables = contextvars.copy_context()
@@ -258,6 +282,32 @@ class Attempt(Context):
 
     def _send_heartbeat(self, details: Payloads) -> None:
         self._executors.heartbeats.note(self._task.token, details, self._task.options.heartbeat)
+
+    def _reporting(self) -> Reporter:
+        """Made at first use, which can be on two threads at once."""
+        if (reporter := self._reporter) is None:
+            new = Reporter(self._executors.lease.connection, self._task.token, self._executors.loop)
+            reporter = vars(self).setdefault("_reporter", new)
+        return reporter
+
+    def _send_chunk(self, stream: str, value: Payload) -> None:
+        if self._has_ended:
+            raise RuntimeError(
+                f"{self._task.type} has ended, so it can no longer write to {stream!r}"
+            )
+        self._reporting().write(stream, value)
+
+    def _send_log(self, level: int, line: Payload) -> None:
+        if self._executors.surroundings.keeps(level) and not self._has_ended:
+            if self._log_bound is None:
+                self._log_bound = logs.Bound(functools.partial(self._reporting().write, LOGS))
+            self._log_bound.add(line)
+
+    def _spend(self, limit: str, cost: int) -> None:
+        self._reporting().spend(limit, cost)
+
+    def _hold_limits(self, span: Span) -> None:
+        self._reporting().hold(span)
 
     def _completion(self, blocking: bool) -> Any:
         completion = Completion(

@@ -15,18 +15,21 @@ from multiprocessing.connection import Connection as Pipe
 from typing import Any
 
 import msgspec
-from temporalio.api.common.v1 import Payloads
+from temporalio.api.common.v1 import Header, Payload, Payloads
 from temporalio.api.failure.v1 import Failure
 
+from perdure.core.time import Span
 from perdure.protocol.messages import Task
 from perdure.sdk import activity_context
 from perdure.sdk.activity_context import Context
 from perdure.sdk.client.codec import find_codec
 from perdure.sdk.client.sync import SyncClient, connect_sync
+from perdure.sdk.definitions.carrying import Carry
 from perdure.sdk.definitions.functions import Activity
 from perdure.sdk.errors import Fail, StopReason
 from perdure.sdk.telemetry import metrics
-from perdure.sdk.worker import django_hooks, endings
+from perdure.sdk.worker import django_hooks, endings, logs
+from perdure.sdk.workflow import log_records
 
 
 class _Message(msgspec.Struct, tag=True):
@@ -37,6 +40,8 @@ class Run(_Message):
     module: str
     name: str
     task: Task
+    carried: list[tuple[str, str]]  # where each context variable is: a module, and a name in it
+    values: bytes  # theirs, as a Header
 
 
 class Stop(_Message):
@@ -45,6 +50,25 @@ class Stop(_Message):
 
 class Heartbeat(_Message):
     details: bytes
+
+
+class Wrote(_Message):
+    stream: str
+    value: bytes
+
+
+class Logged(_Message):
+    level: int
+    line: bytes
+
+
+class Spent(_Message):
+    limit: str
+    cost: int
+
+
+class Held(_Message):
+    span: Span
 
 
 class Metric(_Message):
@@ -59,9 +83,12 @@ class End(_Message):
     failure: bytes | None
     completes_later: bool
     holds_slot: bool
+    raised: tuple[str, str] = ("", "")  # the module and the name of the exception's class
 
 
-_decode = msgspec.msgpack.Decoder(Run | Stop | Heartbeat | Metric | End).decode
+_decode = msgspec.msgpack.Decoder(
+    Run | Stop | Heartbeat | Wrote | Logged | Spent | Held | Metric | End
+).decode
 
 
 def send(pipe: Pipe, message: _Message) -> None:
@@ -73,10 +100,10 @@ def receive(pipe: Pipe) -> _Message:
     return message
 
 
-def main(pipe: Pipe, url: str, namespace: str, has_codec: bool) -> None:
+def main(pipe: Pipe, url: str, namespace: str, has_codec: bool, log_level: int | None) -> None:
     os.setsid()  # Ctrl-C is for the worker, which drains, and this group can be killed as one
     signal.signal(signal.SIGTERM, lambda *_: None)  # a service manager signals every process
-    _Child(pipe, url, namespace, has_codec).serve()
+    _Child(pipe, url, namespace, has_codec).serve(log_level)
 
 
 class _Child:
@@ -107,10 +134,11 @@ class _Child:
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGUSR1})
 
-    def serve(self) -> None:
+    def serve(self, log_level: int | None) -> None:
+        log_records.engage()
         threading.Thread(target=self._listen, daemon=True).start()
         while True:
-            end = self._attempts.get().execute()
+            end = self._attempts.get().execute(log_level)
             sys.stdout.flush()  # this process is only ever killed
             self.send(end)
 
@@ -136,20 +164,28 @@ class _Attempt(Context):
         self._child = child
         self._cancel: Any = None
 
-    def execute(self) -> End:
+    def execute(self, log_level: int | None) -> End:
         activity_context.current.set(self)
         signal.signal(signal.SIGUSR1, self._on_interrupt)
+        raised = "", ""
         try:
             activity = self._find()
-            value = contextvars.copy_context().run(self._invoke, activity)  # the process is reused
+            with logs.keeping(log_level):  # after the import, which may set logging up
+                value = contextvars.copy_context().run(
+                    self._invoke, activity
+                )  # the process is reused
             ending = endings.returned(self, activity.signature, value)
         except BaseException as error:
-            ending = endings.raised(self, error)
+            ending, raised = (
+                endings.raised(self, error),
+                (type(error).__module__, type(error).__qualname__),
+            )
         return End(
             ending.SerializeToString() if isinstance(ending, Payloads) else None,
             ending.SerializeToString() if isinstance(ending, Failure) else None,
             self.completes_later,
             self.holds_slot,
+            raised,
         )
 
     def _find(self) -> Activity[..., Any, Any]:
@@ -159,6 +195,8 @@ class _Attempt(Context):
 
     def _invoke(self, activity: Activity[..., Any, Any]) -> Any:
         args, kwargs = activity.signature.decode(self._task.input.payloads)
+        variables = [getattr(importlib.import_module(m), name) for m, name in self._run.carried]
+        Carry(variables).restore(Header.FromString(self._run.values))
         django_hooks.close_old_connections()
         try:
             self._interruptible = True
@@ -196,6 +234,18 @@ class _Attempt(Context):
 
     def _send_heartbeat(self, details: Payloads) -> None:
         self._child.send(Heartbeat(details.SerializeToString()))
+
+    def _send_chunk(self, stream: str, value: Payload) -> None:
+        self._child.send(Wrote(stream, value.SerializeToString()))
+
+    def _send_log(self, level: int, line: Payload) -> None:
+        self._child.send(Logged(level, line.SerializeToString()))
+
+    def _spend(self, limit: str, cost: int) -> None:
+        self._child.send(Spent(limit, cost))
+
+    def _hold_limits(self, span: Span) -> None:
+        self._child.send(Held(span))
 
     def _record_metric(self, kind: Any, name: str, value: float, tags: dict[str, str]) -> None:
         super()._record_metric(kind, name, value, tags)  # raises here if it is wrong

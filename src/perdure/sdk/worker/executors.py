@@ -9,6 +9,7 @@ from perdure.sdk.worker.catalogue import AnyActivity
 from perdure.sdk.worker.heartbeats import Heartbeats
 from perdure.sdk.worker.lease import Lease
 from perdure.sdk.worker.processes import Processes
+from perdure.sdk.worker.surroundings import Surroundings
 from perdure.sdk.worker.workflows.serving import Server
 
 
@@ -22,6 +23,7 @@ class Executors:
     heartbeats: Heartbeats
     servers: dict[str, Server]  # of the worker's workflows
     free_slot: Callable[[bool], None]  # given whether the attempt had a thread
+    surroundings: Surroundings
 
     def server_of(self, run_id: str) -> Server | None:
         for server in self.servers.values():

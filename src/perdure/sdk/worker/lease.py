@@ -11,6 +11,7 @@ from perdure.protocol import messages
 from perdure.sdk.client.background import Background
 from perdure.sdk.client.connection import Connection
 from perdure.sdk.errors import StopReason
+from perdure.sdk.worker.declarations import Declarations
 from perdure.sdk.worker.namesakes import Namesakes
 
 _FAREWELL_SECONDS = 3
@@ -38,12 +39,14 @@ class Lease:
         namesakes: Namesakes,
         flow_queue: str,
         build: str,
+        declarations: Declarations,
     ) -> None:
         self.build = build
         self.slots: dict[str, Callable[[], tuple[int, int]]] = {}  # by queue: in use, and all
         self.on_rollout: Callable[[], object] | None = None
         self._rollouts = 0
         self._namesakes = namesakes
+        self._declarations = declarations
         self._flow_queue = flow_queue
         self.connection = connection
         self.identity = identity
@@ -122,6 +125,8 @@ class Lease:
             flow_queue=self._flow_queue,
             build=self.build,
             slots={queue: count() for queue, count in self.slots.items()},
+            handlers=self._declarations.handlers,
+            schedules=self._declarations.schedules,
         )
         reply = await self.connection.call(request, persist=persist)
         self._notices = reply.notices

@@ -1,7 +1,6 @@
 """A worker's slots for one queue. It polls for as many tasks as it has room for."""
 
 import asyncio
-import contextvars
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -14,6 +13,7 @@ from perdure.sdk.worker.heartbeats import Heartbeats
 from perdure.sdk.worker.lease import Lease
 from perdure.sdk.worker.polling import Poller
 from perdure.sdk.worker.processes import Processes
+from perdure.sdk.worker.surroundings import Surroundings
 from perdure.sdk.worker.workflows.serving import Server
 
 
@@ -27,6 +27,7 @@ class Slots:
         threads: int,
         processes: int,
         servers: dict[str, Server],
+        surroundings: Surroundings,
     ) -> None:
         self.lease = lease
         self._executors = Executors(
@@ -34,16 +35,17 @@ class Slots:
             activities,
             asyncio.get_running_loop(),
             ThreadPoolExecutor(threads + processes, f"perdure-{queue}"),
-            Processes(processes, lease.connection),
+            Processes(processes, lease.connection, surroundings),
             Heartbeats(lease),
             servers,
             self._release,
+            surroundings,
         )
         self.running: set[asyncio.Task[None]] = set()
         self.poller = Poller(lease, queue, self._room, self.take)
         self._queue = queue
         # Each attempt begins with these, and not with those of the attempt that made room for it.
-        self._variables = contextvars.copy_context()
+        self._variables = surroundings.carry.cleared()
         self._free = size
         lease.slots[queue] = lambda: (size - self._free, size)
         self._has_processes = any(a.given.get("executor") for a in activities.values())

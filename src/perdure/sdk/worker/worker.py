@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,11 +16,13 @@ from perdure.core.time import SECOND
 from perdure.flows.document import QUEUE as FLOW_QUEUE
 from perdure.sdk.client.client import Client
 from perdure.sdk.durations import Duration, to_span
-from perdure.sdk.worker import catalogue, contracts, cpus, fingerprint
+from perdure.sdk.worker import catalogue, contracts, cpus, declarations, fingerprint, logs
 from perdure.sdk.worker.flows import FlowServer
 from perdure.sdk.worker.lease import Lease
+from perdure.sdk.worker.middleware import Middleware, checked
 from perdure.sdk.worker.namesakes import Namesakes
 from perdure.sdk.worker.slots import Slots
+from perdure.sdk.worker.surroundings import Surroundings
 from perdure.sdk.worker.workflows.polling import Poller
 from perdure.sdk.worker.workflows.serving import Server, Settings
 from perdure.sdk.worker.workflows.trials import Trials
@@ -51,6 +53,9 @@ class Worker:
     With `flows`, it also runs the flows that are published, then or later.
 
     `build` labels this version of the code. It defaults to `PERDURE_BUILD`, or else a fingerprint.
+
+    Each of `middleware` is given a `Call`, and gives a context manager to run that attempt in.
+    With `keep_logs`, a level, attempts' log lines are stored for `handle.logs()` and the console.
     """
 
     def __init__(
@@ -68,6 +73,8 @@ class Worker:
         flows: bool = False,
         threads: int | None = None,
         build: str | None = None,
+        middleware: Iterable[Middleware] = (),
+        keep_logs: str | int | None = None,
     ) -> None:
         if not isinstance(client, Client):
             raise TypeError(f"a Worker's first argument is a client from connect(). {_ASYNC_ONLY}")
@@ -90,6 +97,11 @@ class Worker:
         self.build = (
             fingerprint.of(self._catalogue) if label is None else registry.check_name(label)
         )
+        self._declarations = declarations.read(self._connection, self._catalogue)
+        surroundings = Surroundings(
+            self._connection.carry, checked(middleware), logs.level_of(keep_logs)
+        )
+        self._stack = ExitStack()
         self._runs_flows = flows
         if flows:
             self._workflows.setdefault(FLOW_QUEUE, {})
@@ -103,7 +115,15 @@ class Worker:
         }
         limit = None if stuck_after is None else to_span(stuck_after, "stuck_after") / SECOND
         self._settings = Settings(
-            self.identity, self.build, cache, concurrency, threads, limit, on_bug, self._activities
+            self.identity,
+            self.build,
+            cache,
+            concurrency,
+            threads,
+            limit,
+            on_bug,
+            self._activities,
+            surroundings,
         )
         self._servers: dict[str, Server] = {}  # by their sticky queues
         self._pollers: list[Poller] = []
@@ -120,13 +140,17 @@ class Worker:
             Namesakes(self._catalogue),
             FLOW_QUEUE if self._runs_flows else "",
             self.build,
+            self._declarations,
         )
         self._lease.slots = dict.fromkeys(self._activities, lambda: (0, self._concurrency))
         await contracts.register(self._connection, self._activities)
         await self._lease.begin()
+        self._stack.enter_context(logs.keeping(self._settings.surroundings.log_level))
         for queue, activities in self._activities.items():
             sizes = self._concurrency, self._settings.threads, self._processes
-            slots = Slots(self._lease, queue, activities, *sizes, self._servers)
+            slots = Slots(
+                self._lease, queue, activities, *sizes, self._servers, self._settings.surroundings
+            )
             slots.poller.poll_soon()
             self._slots.append(slots)
         for queue in self._workflows:
@@ -176,6 +200,7 @@ class Worker:
             while self._servers:
                 self._servers.popitem()[1].close()
                 watchdog.stop()
+            self._stack.close()
             await self._lease.end()
             while self._slots:
                 self._slots.pop().close()

@@ -12,6 +12,7 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.sdk.v1 import UserMetadata
 
 from perdure.core import failures as engine_failures
+from perdure.core import value_store
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options
 from perdure.core.payloads import NAME
@@ -19,11 +20,13 @@ from perdure.core.time import SECOND
 from perdure.core.workflow.commands.forms import ScheduleActivity
 from perdure.core.workflow.compact import ActivityScheduled, Event, attributes_of
 from perdure.sdk.converter import failures, values
-from perdure.sdk.definitions import options, origins
+from perdure.sdk.definitions import call_headers, options
+from perdure.sdk.definitions.carrying import Carry
 from perdure.sdk.definitions.functions import Function
 from perdure.sdk.event_loop.loop import Stopping
 from perdure.sdk.event_loop.rules import Rules
 from perdure.sdk.event_loop.sites import Site
+from perdure.sdk.workflow import progress
 from perdure.sdk.workflow.steps import Cancellation, Owner, Step
 
 _ON_PARENT_CLOSE = {
@@ -44,6 +47,16 @@ class Caller(Owner, Protocol):
     seed: str
     rules: Rules
     calls: "dict[Call, None]"
+    carry: Carry
+    carried: Header | None
+    mapped: int
+    reads_inputs: bool
+
+    def add_carried(self, header: Header) -> None: ...
+
+
+class InputNeeded(Exception):
+    """A call differs from its event's digest. Whether it is the same call takes the whole input."""
 
 
 class Call(Step):
@@ -67,10 +80,19 @@ class Call(Step):
         self.run = run
         self.function = function
         self.site = site
+        if function.given.get("debounce") is not None:
+            raise InvalidArgument(f"{function.name} is debounced, so only a client can start it")
+        self.shared_header = function.shared_header()
+        if (map := progress.current.get()) is not None:
+            run.mapped += 1
+            self.shared_header += call_headers.MAP_ITEM if map.is_folded else b""
+        if run.carried is not None or run.carry.variables:
+            self.header = Header()
+            run.add_carried(self.header)
         self._prepare(run.next_id())
         self.size = function.signature.encode(self.input, args, kwargs)
         if "limit" in function.given and not function.given.get("local"):
-            self.header = Header()
+            self.header = self.header or Header()
             function.add_limits(self, args, kwargs)
         run.calls[self] = None
         if delay := function.scheduling.start_delay:
@@ -145,14 +167,21 @@ class ActivityCall(Call):
 
     def as_command(self) -> ScheduleActivity:
         function, metadata = self.function, None
-        shared = _shared_attributes(function.name, function.scheduling, function.origin_text())
+        shared = _shared_attributes(function.name, function.scheduling, self.shared_header)
         if summary := function.given.get("summary"):
             metadata = UserMetadata(summary=options.summary_payload(summary))
         return ScheduleActivity(self.id, shared, self.input, self.header, metadata)
 
     def matches(self, event: Event) -> bool:
         assert isinstance(event, ActivityScheduled)
-        return self.is_same(event.type, Payloads.FromString(event.input))
+        recorded = Payloads.FromString(event.input)
+        if recorded == self.input:
+            return event.type == self.function.name
+        if value_store.is_reference(recorded) and not self.run.reads_inputs:
+            if event.type == self.function.name and value_store.stands_for(recorded, self.input):
+                return True
+            raise InputNeeded
+        return self.is_same(event.type, recorded)
 
     def _ask_to_stop(self) -> None:
         command = Command(command_type=CommandType.COMMAND_TYPE_REQUEST_CANCEL_ACTIVITY_TASK)
@@ -161,12 +190,12 @@ class ActivityCall(Call):
 
 
 @functools.lru_cache(maxsize=2048)
-def _shared_attributes(name: str, scheduling: Options, origin: str) -> bytes:
+def _shared_attributes(name: str, scheduling: Options, header: bytes) -> bytes:
     fields: Any = {field.name: value for field, value in scheduling.to_proto().ListFields()}
     fields.pop("start_delay", None)
     fields["activity_type"] = {"name": name}
     return ScheduleActivityTaskCommandAttributes(
-        **fields, **origins.header(origin)
+        **fields, **call_headers.field(header)
     ).SerializeToString()
 
 
@@ -186,7 +215,7 @@ class ChildCall(Call):
         self.id = given.get("id") or f"{self.run.seed}-{number}"
         fields: Any = (
             options.workflow_fields(given)
-            | origins.header(self.function.origin_text())
+            | call_headers.field(self.shared_header + (self.header or Header()).SerializeToString())
             | {
                 "namespace": self.run.namespace,
                 "workflow_id": self.id,

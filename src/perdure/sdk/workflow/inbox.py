@@ -4,7 +4,6 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import Context
 from typing import Any
 
 from google.protobuf.message import Message as Proto
@@ -82,7 +81,7 @@ class Inbox(Signals):
             decode, _, validate = _find(self.updates, "update", request.input.name)
             args = decode(request.input.args)
             if validate is not None:
-                self._read_only(validate, *args)
+                self._read_only(self._run.variables.copy().run, validate, *args)
         except Exception as error:
             rejection = update.Rejection(
                 rejected_request_message_id=message_id,
@@ -103,7 +102,7 @@ class Inbox(Signals):
     def accept(self, request: update.Request) -> None:
         self.admitted.pop(request.meta.update_id, None)
         self.running_updates += 1
-        self._run.loop.create_task(self._handle(request), context=Context())
+        self._run.loop.create_task(self._handle(request), context=self._run.variables.copy())
 
     async def _handle(self, request: update.Request) -> None:
         run, name = self._run, request.input.name

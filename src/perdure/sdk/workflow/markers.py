@@ -10,8 +10,9 @@ from temporalio.api.enums.v1 import CommandType, EventType
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import MarkerRecordedEventAttributes as Marker
 
+from perdure.core.stream.state import Write
 from perdure.sdk.converter import values
-from perdure.sdk.definitions import options
+from perdure.sdk.definitions import call_headers, options
 from perdure.sdk.workflow.calls import Call, Caller, show_call
 from perdure.sdk.workflow.steps import Owner, Step
 
@@ -30,6 +31,7 @@ class LocalOutcome:
 class LocalCaller(Caller, Protocol):
     local_calls: "dict[str, LocalCall]"
     local_news: "deque[LocalCall]"
+    writes: list[Write]
 
 
 class LocalCall(Call):
@@ -41,6 +43,7 @@ class LocalCall(Call):
     def _prepare(self, number: str) -> None:
         self.number = self.id = number
         self.input = Payloads()
+        self.writes: list[Write] = []  # they are stored with its outcome, and so only once
 
     def _begin(self) -> None:
         self.is_sent = True
@@ -59,6 +62,9 @@ class LocalCall(Call):
         about_attempts = {"attempt": outcome.attempt, "retry_state": int(outcome.stop)}
         values.add(marker.details["data"], about | about_attempts, "a marker")
         marker.details["input"].CopyFrom(self.input)
+        if self.shared_header.endswith(call_headers.MAP_ITEM):
+            marker.header.MergeFromString(call_headers.MAP_ITEM)
+        self.run.writes += self.writes
         del self.run.local_calls[self.number]
         self.attempt = outcome.attempt
         if isinstance(outcome.value, Failure):

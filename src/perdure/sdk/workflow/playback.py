@@ -201,6 +201,11 @@ def fill(run: Run, completion: Completion) -> None:
     if run.new_flags:
         completion.flags += tuple(run.new_flags)
         run.new_flags = []
+    if run.writes:
+        completion.writes, run.writes, run.written_bytes = run.writes, [], 0
+    if run.maps or run.mapped:
+        completion.maps, completion.mapped = [one.report() for one in run.changed_maps], run.mapped
+        run.changed_maps.clear()
     continues = bool(steps) and steps[-1].event_type == _CONTINUED
     if continues:
         command = steps[-1].command.continue_as_new_workflow_execution_command_attributes

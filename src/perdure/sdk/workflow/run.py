@@ -13,6 +13,7 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.query.v1 import WorkflowQuery, WorkflowQueryResult
 
+from perdure.sdk.definitions import carrying
 from perdure.sdk.definitions.functions import Workflow
 from perdure.sdk.errors import BadValue
 from perdure.sdk.event_loop.loop import Loop
@@ -29,7 +30,16 @@ T = TypeVar("T")
 STUCK_AFTER_SECONDS = 2
 _UNWINDING_ROUNDS = 50
 # Their cycles would keep a run's values in memory, and cost a short run a tenth of its time.
-_POINTING_BACK = ("loop", "inbox", "outbox", "calls", "closing", "generators", "_main")
+_POINTING_BACK = (
+    "loop",
+    "inbox",
+    "outbox",
+    "calls",
+    "closing",
+    "generators",
+    "changed_maps",
+    "_main",
+)
 
 
 class Run(RunState):
@@ -57,7 +67,10 @@ class Run(RunState):
         started = event.workflow_execution_started_event_attributes
         self.seed = started.original_execution_run_id or self.run_id
         self.inbox.take_over(started.header)
-        self._main = self.loop.create_task(self._call(started.input), context=Context())
+        self.variables, self.carried = Context(), carrying.carried_in(started.header)
+        if self.carried is not None:
+            self.variables.run(self.carry.restore, self.carried)
+        self._main = self.loop.create_task(self._call(started.input), context=self.variables.copy())
 
     async def _call(self, input: Payloads) -> None:
         workflow, generators = self.workflow, self.generators
@@ -81,7 +94,7 @@ class Run(RunState):
 
     def answer(self, query: WorkflowQuery) -> WorkflowQueryResult:
         try:
-            return self.enter(self.inbox.answer, query)
+            return self.variables.copy().run(self.enter, self.inbox.answer, query)
         except Exception as error:
             self.loop.bug = None  # it changed nothing, so it fails alone
             return failed_query(error)

@@ -4,13 +4,17 @@ import asyncio
 import random
 from collections import deque
 from collections.abc import Callable, Container
+from contextvars import Context
 from typing import Any
 
 from temporalio.api.command.v1 import Command
+from temporalio.api.common.v1 import Header
 from temporalio.api.history.v1 import HistoryEvent
 
+from perdure.core.stream.state import Write
 from perdure.core.time import SECOND, Instant
 from perdure.core.workflow.compact import Event
+from perdure.sdk.definitions import carrying
 from perdure.sdk.definitions.functions import Workflow
 from perdure.sdk.durations import to_span
 from perdure.sdk.event_loop import sites
@@ -20,6 +24,7 @@ from perdure.sdk.event_loop.rules import BATCHED_HERE, Rules
 from perdure.sdk.workflow.calls import Call
 from perdure.sdk.workflow.markers import LocalCall
 from perdure.sdk.workflow.outbox import Outbox
+from perdure.sdk.workflow.progress import Progress
 from perdure.sdk.workflow.steps import Step, Timer
 
 _DEFAULT_TASK_SECONDS = 10
@@ -46,6 +51,13 @@ class RunState:
     is_ending = False  # its function has returned or raised
     recorded_patches: Container[int] = ()  # by the task that is being replayed
     closing: Step | None = None
+    reads_inputs = False  # its replay is given activities' large inputs, and not only their digests
+    carry = carrying.NOTHING
+    carried: Header | None = None  # as its caller set them
+    variables: Context  # that its function and its handlers begin with
+    maps = 0  # that it has told of
+    mapped = 0  # steps within maps
+    written_bytes = 0  # to streams, in this task
     _random: random.Random | None = None
     _last_id = 0
 
@@ -66,12 +78,21 @@ class RunState:
         self.local_news: deque[LocalCall] = deque()  # to begin or to cancel
         self.conditions: dict[asyncio.Future[None], Callable[[], object]] = {}
         self.patches: dict[str, bool] = {}
-        # Patches and acceptances, which replay reads from history and does not compare.
+        self.writes: list[Write] = []
+        self.changed_maps: dict[Progress, None] = {}
+        self.labels: dict[str, Any] = {}  # its memo and search attributes, once it has set any
+        # Patches, acceptances and labels, which replay reads from history and does not compare.
         self.notes: list[Command] = []
 
     def task_timeout(self) -> float:
         started = self.first_event.workflow_execution_started_event_attributes
         return started.workflow_task_timeout.ToTimedelta().total_seconds() or _DEFAULT_TASK_SECONDS
+
+    def add_carried(self, header: Header) -> None:
+        """Those that the worker does not restore are passed on all the same."""
+        if self.carried is not None:
+            header.MergeFrom(self.carried)
+        self.carry.add_to(header)
 
     def reseed(self, seed: str) -> None:
         self.seed = seed

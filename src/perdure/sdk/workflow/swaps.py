@@ -4,14 +4,13 @@ Other threads may call a stand-in meanwhile, so each one passes their calls thro
 names are swapped: a class whose attributes keep changing stays slow for the rest of the process.
 """
 
-import logging
 import sys
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from perdure.sdk.event_loop import sites
-from perdure.sdk.event_loop.loop import running
+from perdure.sdk.workflow import log_records
 
 
 class _Swap(NamedTuple):
@@ -27,7 +26,6 @@ _for_libraries: dict[int, Any] = {}
 _searched_modules: set[str] = set()
 _lock = threading.Lock()
 _threads_inside = 0
-_make_record: Callable[..., logging.LogRecord] = logging.LogRecord
 
 
 def add(
@@ -62,34 +60,25 @@ def find_aliases() -> None:
 
 
 def engage() -> None:
-    global _threads_inside, _make_record
+    global _threads_inside
+    log_records.engage()
     with _lock:
         _threads_inside += 1
         for namespace, name, original, stand_in in _swaps:
             if namespace.get(name) is original:  # and not a test's mock
                 namespace[name] = stand_in
-        if _threads_inside == 1:
-            _make_record = logging.getLogRecordFactory()
-            logging.setLogRecordFactory(_silent_on_replay)
 
 
 def release() -> None:
     global _threads_inside
+    log_records.release()
     with _lock:
         _threads_inside -= 1
         if _threads_inside:
             return
-        logging.setLogRecordFactory(_make_record)
         for namespace, name, original, stand_in in _swaps:
             if namespace.get(name) is stand_in:
                 if original is None:
                     del namespace[name]
                 else:
                     namespace[name] = original
-
-
-def _silent_on_replay(*args: Any, **kwargs: Any) -> logging.LogRecord:
-    record = _make_record(*args, **kwargs)
-    if (loop := running()) is not None and loop.run.is_replaying:
-        record.levelno = logging.NOTSET - 1  # below the level of any handler
-    return record

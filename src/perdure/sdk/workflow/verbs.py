@@ -11,14 +11,16 @@ from uuid import UUID
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.command.v1 import Command
+from temporalio.api.common.v1 import Header
 from temporalio.api.enums.v1 import CommandType
 
+from perdure.core import headers
 from perdure.core.time import time_fields
 from perdure.sdk.converter import values
-from perdure.sdk.definitions import labels, options, origins
+from perdure.sdk.definitions import labels, options
 from perdure.sdk.definitions.functions import Function, Workflow, check_function
 from perdure.sdk.event_loop.sites import Site
-from perdure.sdk.workflow import markers
+from perdure.sdk.workflow import markers, properties
 from perdure.sdk.workflow.calls import ActivityCall, Call, ChildCall
 from perdure.sdk.workflow.endings import ContinueAsNew
 from perdure.sdk.workflow.handles import StepHandle
@@ -36,7 +38,7 @@ def run(
     current = current_run("perdure.run()", "Elsewhere, write: await client.run(f, ...)")
     check_function(function, "run")
     site = _site() if current.is_replaying else None
-    return _run(current, function, args, kwargs, site, current.cancel_requested and _in_cancel())
+    return run_step(current, function, args, kwargs, site, current.cancel_requested and in_cancel())
 
 
 def start(
@@ -54,7 +56,7 @@ def _site() -> Site:
     return frame.f_code.co_filename, frame.f_lineno
 
 
-def _in_cancel() -> bool:
+def in_cancel() -> bool:
     """Whether the caller is in the `except` or `finally` of a cancellation."""
     error = sys.exception()
     while error is not None and not isinstance(error, asyncio.CancelledError):
@@ -68,7 +70,7 @@ def _kind_of_call(function: Function[..., Any]) -> type[Call]:
     return markers.LocalCall if function.given.get("local") else ActivityCall
 
 
-async def _run(
+async def run_step(
     run: Run,
     function: Function[..., R],
     args: Sequence[Any],
@@ -98,7 +100,7 @@ async def _start(
 
 
 # Their coroutines carry these names into the message about a forgotten await.
-_run.__qualname__, _start.__qualname__ = "perdure.run", "perdure.start"
+run_step.__qualname__, _start.__qualname__ = "perdure.run", "perdure.start"
 
 
 def now() -> datetime:
@@ -122,16 +124,18 @@ def continue_as_new(workflow: Workflow[P, Any], /, *args: P.args, **kwargs: P.kw
         name = run.workflow.name
         raise TypeError(f"continue_as_new() takes a workflow first: continue_as_new({name}, ...)")
     started = run.first_event.workflow_execution_started_event_attributes
-    fields = options.workflow_fields(workflow.given) | origins.header(workflow.origin_text())
+    fields = options.workflow_fields(workflow.given) | {"header": _next_header(run, workflow)}
     fields.pop("workflow_execution_timeout", None)
     fields.pop("priority", None)
+    if not fields["header"].fields:
+        del fields["header"]
     if "queue" not in workflow.given:
         del fields["task_queue"]
-    for field, value in started.ListFields():
-        if field.name == "retry_policy":
-            fields.setdefault(field.name, value)
-        elif field.name in labels.OPTIONS:
-            fields[field.name] = labels.merged(value, fields.get(field.name))
+    if started.HasField("retry_policy"):
+        fields.setdefault("retry_policy", started.retry_policy)
+    for name in labels.OPTIONS:
+        if (now := properties.of(run, name)).ByteSize():
+            fields[name] = labels.merged(now, fields.get(name))
     command = Command(
         command_type=CommandType.COMMAND_TYPE_CONTINUE_AS_NEW_WORKFLOW_EXECUTION,
         continue_as_new_workflow_execution_command_attributes=fields,  # type: ignore[arg-type]
@@ -139,6 +143,18 @@ def continue_as_new(workflow: Workflow[P, Any], /, *args: P.args, **kwargs: P.kw
     input = command.continue_as_new_workflow_execution_command_attributes.input
     workflow.signature.encode(input, args, kwargs)
     raise ContinueAsNew(command)
+
+
+def _next_header(run: Run, workflow: Workflow[..., Any]) -> Header:
+    """A handler that the first run's caller chose stays, unless these options choose anew."""
+    header = Header.FromString(workflow.shared_header())
+    header.fields.pop(headers.DEBOUNCE, None)
+    own = run.first_event.workflow_execution_started_event_attributes.header.fields
+    is_as_declared = workflow.given.get("on_failure") is run.workflow.given.get("on_failure")
+    if headers.ON_FAILURE in own and (is_as_declared or "on_failure" not in workflow.given):
+        header.fields[headers.ON_FAILURE].CopyFrom(own[headers.ON_FAILURE])
+    run.add_carried(header)
+    return header
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from email.utils import formatdate
 from typing import Any
 
@@ -17,8 +17,9 @@ from perdure.core.errors import InvalidArgument, Refusal
 from perdure.protocol.backlogs import ListBacklogs
 from perdure.protocol.calls import as_refusal
 from perdure.runtime import health
-from perdure.server.http import guards, own_json, routes
+from perdure.server.http import events, guards, own_json, routes
 from perdure.server.http.pages import Pages
+from perdure.server.storage import StorageGauge
 from perdure.server.unary_handler import UnaryHandler, patience_within
 
 # Room for the largest input in base64, beside a header, a memo and so on.
@@ -47,6 +48,7 @@ class App:
         self._unary = unary
         self._guards = checks
         self._prefix = path_prefix
+        self._storage = StorageGauge()
         self._pages = Pages(path_prefix)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -80,6 +82,8 @@ class App:
             return await self._metrics(request)
         if path == "/api/v1/access":
             return await self._access(request)
+        if request.method == "GET" and (of_stream := events.PATH.fullmatch(path)):
+            return await events.respond(request, of_stream, self._caller(request))
         match, reply = routes.find(request.method, path), None
         try:
             reply = await self._call(request, match)
@@ -92,12 +96,16 @@ class App:
             return await asyncio.to_thread(_json, request, reply)
         return _json(request, reply)
 
+    def _caller(self, request: Request) -> Callable[[Any], Awaitable[Any]]:
+        return lambda message: self._unary.call(message, None, _authorization(request))
+
     async def _metrics(self, request: Request) -> Response:
-        backlogs = await self._unary.call(ListBacklogs(), None, _authorization(request))
+        backlogs = await self._caller(request)(ListBacklogs())
+        storage = await self._storage.read(self._caller(request))
         from perdure.server import exposition  # its library is slow to import
 
         text = await asyncio.to_thread(
-            exposition.Exposition(self._unary.metrics, backlogs.entries).text
+            exposition.Exposition(self._unary.metrics, backlogs.entries, storage).text
         )
         return Response(text, media_type=exposition.CONTENT_TYPE)
 
@@ -167,7 +175,9 @@ def _patience(request: Request) -> float | None:
 
 def _json(request: Request, value: Any, status: int = 200) -> Response:
     flags = request.query_params
-    body = msgspec.json.encode(own_json.to_json(value, "noPayloadShorthand" not in flags))
+    body = msgspec.json.encode(
+        own_json.to_json(value, "noPayloadShorthand" not in flags, "parameterNames" in flags)
+    )
     if "pretty" in flags:
         body = msgspec.json.format(body) + b"\n"
     return Response(body, status, media_type="application/json")

@@ -36,13 +36,13 @@ ENCODED: dict[str, type[Proto]] = {
 _EXACT_IN_BROWSERS = 2**53
 
 
-def to_json(value: Any, shorthand: bool) -> Any:
+def to_json(value: Any, shorthand: bool, names: bool = False) -> Any:
     match value:
         case Proto():
-            return proto_json.to_json(value, shorthand)
+            return proto_json.to_json(value, shorthand, names)
         case Struct():
             return {
-                camel(name): to_json(_decoded(value, name), shorthand)
+                camel(name): to_json(_decoded(value, name), shorthand, names)
                 for name in value.__struct_fields__
             }
         case Enum():
@@ -50,9 +50,9 @@ def to_json(value: Any, shorthand: bool) -> Any:
         case int() if abs(value) >= _EXACT_IN_BROWSERS:
             return str(value)
         case dict():
-            return {key: to_json(item, shorthand) for key, item in value.items()}
+            return {key: to_json(item, shorthand, names) for key, item in value.items()}
         case list() | tuple():
-            return [to_json(item, shorthand) for item in value]
+            return [to_json(item, shorthand, names) for item in value]
     return value
 
 

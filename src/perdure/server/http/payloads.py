@@ -13,6 +13,7 @@ from temporalio.api.common.v1 import Payload
 from perdure.core import payloads
 
 _NULL = Raw(b"null")
+_NOTES = (*payloads.KEYS, payloads.FAILURE)
 _TYPE_KEY = "_protoMessageType"
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
@@ -44,7 +45,7 @@ def short_form(payload: Payload) -> Raw | None:
 
     The native SDK's notes on a value do not count: the JSON is what other languages see too.
     """
-    metadata = {key: value for key, value in payload.metadata.items() if key not in payloads.KEYS}
+    metadata = {key: value for key, value in payload.metadata.items() if key not in _NOTES}
     data = payload.data
     encoding = metadata.pop("encoding", b"")
     if payload.external_payloads:

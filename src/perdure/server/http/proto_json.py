@@ -11,6 +11,7 @@ from msgspec import Raw
 from temporalio.api.common.v1 import Payload, Payloads
 
 from perdure.core.errors import InvalidArgument
+from perdure.core.payloads import NAME
 from perdure.protocol import shapes
 from perdure.server.http import payloads
 
@@ -68,12 +69,13 @@ class Parser:
             self.fill(target, raw, depth)
 
 
-def to_json(message: Proto, shorthand: bool) -> Any:
+def to_json(message: Proto, shorthand: bool, names: bool = False) -> Any:
+    """With `names`, an `input` has `inputNames` beside it, if its values name parameters."""
     plain = json_format.MessageToDict(message)
-    return _shorten(message, plain) if shorthand else plain
+    return _shorten(message, plain, names) if shorthand else plain
 
 
-def _shorten(message: Proto, plain: Any) -> Any:
+def _shorten(message: Proto, plain: Any, names: bool) -> Any:
     if isinstance(message, Payload):
         return payloads.short_form(message) or plain
     carriers = _carriers(message.DESCRIPTOR)
@@ -81,11 +83,17 @@ def _shorten(message: Proto, plain: Any) -> Any:
         if (name := field.json_name) not in carriers:
             continue
         if shapes.is_map(field):
-            plain[name] = {key: _shorten(value[key], old) for key, old in plain[name].items()}
+            plain[name] = {
+                key: _shorten(value[key], old, names) for key, old in plain[name].items()
+            }
         elif field.is_repeated:
-            plain[name] = list(map(_shorten, value, plain[name]))
+            plain[name] = [_shorten(*pair, names) for pair in zip(value, plain[name], strict=True)]
         else:
-            plain[name] = _shorten(value, plain[name])
+            plain[name] = _shorten(value, plain[name], names)
+            if names and name == "input" and isinstance(value, Payloads):
+                plain["inputNames"] = [
+                    one.metadata.get(NAME, b"").decode(errors="replace") for one in value.payloads
+                ]
     if isinstance(message, Payloads):
         values = plain.get("payloads", [])
         return values if all(isinstance(value, Raw) for value in values) else plain

@@ -5,13 +5,14 @@ from typing import Any
 
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import limits
+from perdure.core import limits, rerun
 from perdure.core.activity import controls, rows, step_controls
 from perdure.core.activity.state import Activity, Cancellation, Pause, Reset
 from perdure.core.errors import InvalidArgument
 from perdure.core.options import Options, edit_options, read_mask
 from perdure.core.time import Span, read_span
-from perdure.engine import Batch, Operation, activities
+from perdure.engine import Batch, Operation, activities, retention
+from perdure.protocol.resuming import ResumeActivity, Resumed
 from perdure.service import lookup
 
 
@@ -101,8 +102,21 @@ def delete_activity(request: api.DeleteActivityExecutionRequest) -> Operation:
     address = lookup.address(request)
 
     def step(batch: Batch) -> api.DeleteActivityExecutionResponse:
-        rows.delete(batch, address.find(batch))
+        rows.delete(batch, activity := address.find(batch))
+        if activity.streams:
+            batch.put(retention.remains_of(batch, [activity.key], batch.now))
+        retention.shrink_soon(batch)
         return api.DeleteActivityExecutionResponse()
+
+    return Operation(step, address.target)
+
+
+def resume_activity(request: ResumeActivity) -> Operation:
+    address = lookup.ById(request.namespace, request.id, request.run_id)
+    request_id = limits.check_text("request id", request.request_id)
+
+    def step(batch: Batch) -> Resumed:
+        return Resumed(rerun.resume_activity(batch, address.find(batch), request_id).run_id)
 
     return Operation(step, address.target)
 

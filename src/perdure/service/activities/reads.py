@@ -62,7 +62,10 @@ def poll_activity(request: api.PollActivityExecutionRequest) -> Operation:
 
 def await_activity(request: messages.AwaitActivity) -> Operation:
     address = lookup.ById(request.namespace, request.id, request.run_id)
-    return Operation(lambda batch: outcome(address.find(batch)), address.target)
+    step = lookup.once_started(
+        lambda batch: outcome(address.find(batch)), lookup.not_yet_started(request.run_id)
+    )
+    return Operation(step, address.target)
 
 
 def get_attempts(request: messages.GetAttempts) -> Operation:

@@ -3,18 +3,19 @@
 import uuid
 from typing import Any, NamedTuple
 
+from google.protobuf.message import DecodeError
 from msgspec.structs import replace
-from temporalio.api.common.v1 import SearchAttributes
+from temporalio.api.common.v1 import Payloads, SearchAttributes
 from temporalio.api.enums.v1 import ActivityIdConflictPolicy, ActivityIdReusePolicy
 from temporalio.api.workflowservice.v1 import (
     StartActivityExecutionRequest,
     StartActivityExecutionResponse,
 )
 
-from perdure.core import declaring, ids, limits, search_attributes
-from perdure.core.activity import controls, rows
+from perdure.core import declaring, limits, search_attributes
+from perdure.core.activity import controls, starting
 from perdure.core.activity.state import Activity, ActivityInput
-from perdure.core.errors import InvalidArgument, WrongState
+from perdure.core.errors import AlreadyExists, InvalidArgument, WrongState
 from perdure.core.options import Options, read_options
 from perdure.core.workflow.starting import PREDEFINED_ATTRIBUTES
 from perdure.engine import Batch, Operation
@@ -27,22 +28,48 @@ _MOST_LINKS_IN_ALL = 100
 
 
 def start_activity(request: StartActivityExecutionRequest) -> Operation:
-    start = _Start(request)
+    start = Start.of(request)
 
     def step(batch: Batch) -> StartActivityExecutionResponse:
         activity, is_new = start.apply(batch)
-        reply = StartActivityExecutionResponse(run_id=activity.run_id, started=is_new)
-        link = reply.link.activity
-        link.namespace, link.activity_id = activity.namespace, activity.id
-        link.run_id = activity.run_id
-        return reply
+        return start.reply(activity.run_id, is_new)
 
     return start.operation(step)
 
 
 def run_activity(request: messages.RunActivity) -> Operation:
-    start = _Start(request.start)
+    start = Start.of(request.start)
     return start.operation(start.run)
+
+
+def start_activities(request: messages.StartActivities) -> Operation:
+    if len(request.calls) > messages.MOST_STARTS:
+        raise InvalidArgument(f"one request can start {messages.MOST_STARTS:,} activities")
+    shapes = [_shape_of(one) for one in request.shapes]
+    if any(shape.namespace != request.namespace for shape in shapes):
+        raise InvalidArgument("these starts are for several namespaces")
+    shared_headers, starts = [one.header.SerializeToString() for one in request.shapes], []
+    try:
+        for one in request.calls:
+            Payloads.FromString(one.input)
+            header = shared_headers[one.shape] + one.header
+            id = one.id or one.request_id
+            starts.append(Start(shapes[one.shape], id, one.request_id, one.input, header))
+    except (DecodeError, IndexError):
+        raise InvalidArgument("a start is malformed") from None
+
+    def step(batch: Batch) -> messages.StartedActivities:
+        batch.expect_latest(Activity, request.namespace, [start.id for start in starts])
+        reply = messages.StartedActivities([], {})
+        for start in starts:
+            try:
+                reply.run_ids.append(start.apply(batch)[0].run_id)
+            except AlreadyExists as refusal:
+                reply.refused[len(reply.run_ids)] = str(refusal)
+                reply.run_ids.append(getattr(refusal.detail, "run_id", ""))
+        return reply
+
+    return Operation(step, size=sum(start.input.size() for start in starts))
 
 
 class _Shape(NamedTuple):
@@ -59,72 +86,63 @@ class _Shape(NamedTuple):
     conflict: int
 
 
-class _Start:
-    __slots__ = ("_declared", "_id", "_input", "_request_id", "_shape")
+class Start:
+    """A checked request to start an activity."""
 
-    def __init__(self, request: StartActivityExecutionRequest) -> None:
-        self._id = limits.check_name("activity id", request.activity_id)
-        self._request_id = limits.check_text("request id", request.request_id) or str(uuid.uuid4())
-        input = request.input.SerializeToString()
+    __slots__ = ("declared", "id", "input", "request_id", "shape")
+
+    def __init__(
+        self, shape: _Shape, id: str, request_id: str, input: bytes, header: bytes
+    ) -> None:
+        self.shape, self.id = shape, limits.check_name("activity id", id)
+        self.request_id = limits.check_text("request id", request_id) or str(uuid.uuid4())
         limits.check_size("input", len(input), value_limit())
-        self._shape = shape = _shape_of(request)
-        header, self._declared = b"", None
-        if request.HasField("header"):
-            limits.check_size("header", len(header := request.header.SerializeToString()))
-            self._declared = declaring.asked_in(header)
-        self._input = ActivityInput(input, header, shape.user_metadata)
+        limits.check_size("header", len(header))
+        self.declared = declaring.asked_in(header) if header else None
+        self.input = ActivityInput(input, header, shape.user_metadata)
+
+    @classmethod
+    def of(cls, request: StartActivityExecutionRequest) -> "Start":
+        encoded = request.input.SerializeToString(), request.header.SerializeToString()
+        return cls(_shape_of(request), request.activity_id, request.request_id, *encoded)
 
     def operation(self, step: Any) -> Operation:
-        return Operation(step, (Activity, self._shape.namespace, self._id), self._input.size())
+        return Operation(step, (Activity, self.shape.namespace, self.id), self.input.size())
+
+    def reply(self, run_id: str, is_new: bool) -> StartActivityExecutionResponse:
+        reply = StartActivityExecutionResponse(run_id=run_id, started=is_new)
+        link = reply.link.activity
+        link.namespace, link.activity_id, link.run_id = self.shape.namespace, self.id, run_id
+        return reply
 
     def run(self, batch: Batch) -> Any:
         return reads.outcome(self.apply(batch)[0])
 
-    def apply(self, batch: Batch) -> tuple[Activity, bool]:
+    def apply(self, batch: Batch, run_id: str = "") -> tuple[Activity, bool]:
         """The run that answers this start, and whether it is new."""
-        shape, now = self._shape, batch.now
+        shape = self.shape
         registered = lookup.namespace(batch, shape.namespace).search_attributes
         attributes = b""
         if shape.search_attributes is not None:
             attributes = search_attributes.checked(
                 shape.search_attributes, PREDEFINED_ATTRIBUTES | registered
             )
-        latest = batch.latest(Activity, shape.namespace, self._id)
+        latest = batch.latest(Activity, shape.namespace, self.id)
         if (
             latest is not None
             and not latest.superseded
-            and controls.serves_start(latest, self._request_id, shape.reuse, shape.conflict)
+            and controls.serves_start(latest, self.request_id, shape.reuse, shape.conflict)
         ):
             return self._attach_links(batch, latest), False
-        key = batch.new_key()
-        activity = Activity(
-            key,
-            shape.namespace,
-            self._id,
-            ids.make_run_id(key, batch.now, batch.chance),
-            latest.generation + 1 if latest else 1,
-            shape.type,
-            self._request_id,
-            shape.options,
-            rows.keep_input(batch, key, self._input),
-            created_at=now,
-            updated_at=now,
-            due_at=now + shape.options.start_delay,
-            search_attributes=attributes,
-            links=shape.links,
-            counters=declaring.declare(batch, shape.namespace, self._declared)
-            if self._declared
-            else (),
-            origin=self._declared.origin if self._declared else "",
-        )
-        batch.put_latest(activity)
-        if latest is not None:
-            controls.note_next_run(batch, latest, activity)
-        return activity, True
+        about = shape.namespace, self.id, shape.type, self.request_id, shape.options, self.input
+        more: dict[str, Any] = {"search_attributes": attributes} if attributes else {}
+        if shape.links:
+            more["links"] = shape.links
+        return starting.begin(batch, *about, self.declared, latest, run_id, **more), True
 
     def _attach_links(self, batch: Batch, activity: Activity) -> Activity:
-        links = tuple(dict.fromkeys(activity.links + self._shape.links))
-        if self._shape.attaches_links and links != activity.links:
+        links = tuple(dict.fromkeys(activity.links + self.shape.links))
+        if self.shape.attaches_links and links != activity.links:
             if len(links) > _MOST_LINKS_IN_ALL:
                 raise WrongState(f"an activity can have at most {_MOST_LINKS_IN_ALL} links")
             activity = replace(activity, links=links)

@@ -7,9 +7,11 @@ from temporalio.api.enums.v1 import BatchOperationType, EventType, ExecutionType
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
+from perdure.core.activity.state import Activity, Phase
 from perdure.core.errors import InvalidArgument, Unimplemented, WrongState
-from perdure.core.workflow import events, history, starting
+from perdure.core.workflow import events, history, resume, starting
 from perdure.engine import Batch
+from perdure.protocol.resuming import ResumeActivity, ResumeWorkflow
 from perdure.service import lookup
 from perdure.service.executions import plan
 from perdure.service.listing import ACTIVITIES, WORKFLOWS
@@ -146,3 +148,28 @@ class Action:
         if not point:
             raise WrongState("the workflow has had no task to go back to")
         return point
+
+
+class Resuming(Action):
+    """Temporal's batches have no such operation, so the order has only a filter."""
+
+    def __init__(self, order: api.StartBatchOperationRequest, kind: str, force: bool) -> None:
+        self._force = force
+        self.order, self.only_open, self.identity = order, False, ""
+        self.type = BatchOperationType.BATCH_OPERATION_TYPE_UNSPECIFIED
+        self.listing = WORKFLOWS if kind == "workflow" else ACTIVITIES
+
+    def check(self) -> None:
+        pass
+
+    def apply(self, batch: Batch, id: str, run_id: str) -> None:
+        """It passes over a run that has completed, or that another has followed."""
+        namespace = self.order.namespace
+        latest: Any = batch.latest(self.listing.record, namespace, id)
+        if latest.run_id != run_id or latest.superseded or not latest.closed_at:
+            return
+        if isinstance(latest, Activity):
+            if latest.phase is not Phase.COMPLETED:
+                perform(batch, ResumeActivity(namespace, id, run_id))
+        elif latest.status in resume.RESUMABLE:
+            perform(batch, ResumeWorkflow(namespace, id, run_id, self._force))

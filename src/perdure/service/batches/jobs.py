@@ -10,26 +10,48 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.core import limits
 from perdure.core.batch_job import FASTEST, SLOWEST, BatchJob, BatchOrder
 from perdure.core.errors import AlreadyExists, Exhausted, InvalidArgument, NotFound
+from perdure.core.filter_text import bracketed
 from perdure.core.time import MINUTE, NEVER, Instant, timestamp
-from perdure.engine import Batch, Operation, Read, Reader
+from perdure.engine import Batch, Operation, Read, Reader, Watch
+from perdure.protocol.resuming import AwaitBatch, BatchProgress, ResumeAll
 from perdure.service import listing, lookup
 from perdure.service.batches import steps
-from perdure.service.batches.actions import Action
 
 _MOST_RUNNING = 10  # in a namespace
+_FAILED = "ExecutionStatus IN ('Failed', 'TimedOut')"
 _TIME = struct.Struct(">q")
 
 
-def start_batch(request: api.StartBatchOperationRequest) -> Operation:
+def resume_all(request: ResumeAll) -> Operation:
+    filter = request.filter.strip()
+    if not request.per_second > 0:
+        raise InvalidArgument(f"the rate must be above 0, and is {request.per_second}")
+    if "ExecutionStatus" not in filter:  # what someone stopped on purpose must be asked for
+        filter = " AND ".join([*[bracketed(filter)] * bool(filter), _FAILED])
+    order = api.StartBatchOperationRequest(
+        namespace=request.namespace,
+        job_id=request.job_id,
+        reason=request.reason,
+        visibility_query=filter,
+        max_operations_per_second=min(request.per_second, FASTEST),
+    )
+    return start_batch(order, request.kind, request.force)
+
+
+def start_batch(
+    request: api.StartBatchOperationRequest, resumes: str = "", force: bool = False
+) -> Operation:
     name = _name(request)
     limits.check_name("reason", request.reason)
     limits.check_size("the request", request.ByteSize())
     rate = request.max_operations_per_second or FASTEST
     if not rate >= SLOWEST:
         raise InvalidArgument(f"operations per second must be at least {SLOWEST}")
-    action = Action(request)
+    order = BatchOrder(
+        BatchOrder.key_for(*name), request.SerializeToString(deterministic=True), resumes, force
+    )
+    action = steps.action_of(order)
     action.check()
-    order = BatchOrder(BatchOrder.key_for(*name), request.SerializeToString(deterministic=True))
 
     def step(batch: Batch) -> api.StartBatchOperationResponse:
         lookup.namespace(batch, request.namespace)
@@ -68,6 +90,22 @@ def stop_batch(request: api.StopBatchOperationRequest) -> Operation:
         return api.StopBatchOperationResponse()
 
     return Operation(step)
+
+
+def await_batch(request: AwaitBatch) -> Operation:
+    key = BatchJob.key_for(*_name(request))
+
+    def progress(batch: Batch) -> BatchProgress:
+        if (job := batch.get(BatchJob, key)) is None:
+            raise _unknown(request)
+        return BatchProgress(
+            job.completed, job.skipped, job.failed, bool(job.closed_at), job.stopped
+        )
+
+    def once_over(batch: Batch) -> BatchProgress | None:
+        return now if (now := progress(batch)).is_over else None
+
+    return Operation(lambda batch: once_over(batch) or Watch(BatchJob, key, once_over, progress))
 
 
 def describe_batch(request: api.DescribeBatchOperationRequest) -> Read:

@@ -13,7 +13,7 @@ from perdure.core.errors import InvalidArgument, NotFound, Refusal
 from perdure.core.time import NEVER, Instant
 from perdure.engine import Batch, Reader
 from perdure.engine.timers import wakes
-from perdure.service.batches.actions import Action
+from perdure.service.batches.actions import Action, Resuming
 from perdure.service.nested import raise_if_general
 
 log = logging.getLogger("perdure.engine")
@@ -27,7 +27,8 @@ Found: TypeAlias = tuple[tuple[str, str] | None, Position]
 
 
 def action_of(order: BatchOrder) -> Action:
-    return Action(api.StartBatchOperationRequest.FromString(order.request))
+    request = api.StartBatchOperationRequest.FromString(order.request)
+    return Resuming(request, order.resumes, order.force) if order.resumes else Action(request)
 
 
 def condition(reader: Reader, action: Action, started_at: Instant) -> query.Node:

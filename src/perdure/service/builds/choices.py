@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from msgspec.structs import replace
 from temporalio.api.failure.v1 import Failure
 
 from perdure import query
@@ -13,6 +14,7 @@ from perdure.core.builds.state import Build
 from perdure.core.errors import InvalidArgument, WrongState
 from perdure.core.namespace import BuildState
 from perdure.core.record import WORKFLOW_QUEUE
+from perdure.core.schedule.state import DeclaredSchedule
 from perdure.core.time import Instant
 from perdure.core.workflow import moves, outside
 from perdure.core.workflow.run import Run
@@ -118,6 +120,9 @@ def promote_build(request: builds.PromoteBuild) -> Operation:
             registry.promote(batch, request.namespace, name, percent)
         else:
             registry.prefer_newest(batch, request.namespace)
+        for declared in batch.all(DeclaredSchedule, request.namespace):
+            if len(declared.by_lease) > 1:  # another build's definition may now hold
+                batch.put(replace(declared, check_at=batch.now))
         return Done()
 
     return Operation(step)

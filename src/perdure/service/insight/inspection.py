@@ -12,7 +12,7 @@ from perdure.core.activity.state import RUNNING, Activity, Phase
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.time import Instant
 from perdure.core.workflow import capacity, events, history
-from perdure.core.workflow.state import Workflow
+from perdure.core.workflow.state import MOST_MAPS, Map, Workflow
 from perdure.engine import Batch, Operation, Read, Reader, activities
 from perdure.engine.surveys import Survey
 from perdure.protocol import insight, messages
@@ -67,7 +67,10 @@ def inspect_activity(request: insight.InspectActivity) -> Operation:
             _fill_from_history(description, batch, workflow, activity)
         wait = diagnosis.in_batch(batch).of(activity)
         log = rows.attempt_log(batch, activity)
-        return insight.ActivityInspection(description, log, owner, wait, activity.next_run_id)
+        has_streams = bool(activity.streams or activity.reports)
+        return insight.ActivityInspection(
+            description, log, owner, wait, activity.next_run_id, has_streams
+        )
 
     return Operation(step, address.target)
 
@@ -107,7 +110,9 @@ def inspect_workflow(request: insight.InspectWorkflow) -> Read:
         steps = [_step(step, logs[step.key]) for step in survey.eventful_steps(workflow.key)]
         wait = diagnosis.Diagnosis(reader, now).of_workflow(workflow)
         notes, is_at_limit = diagnosis.notes(workflow), bool(capacity.reached(workflow))
-        return insight.WorkflowInspection(steps, wait, workflow.task_failure, notes, is_at_limit)
+        maps = [one.progress for one in reader.parts(Map, workflow.key, "", MOST_MAPS)]
+        about = steps, wait, workflow.task_failure, notes, is_at_limit
+        return insight.WorkflowInspection(*about, tuple(maps), bool(workflow.streams))
 
     return Read(run)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
-from temporalio.api.common.v1 import SearchAttributes
+from temporalio.api.common.v1 import Memo, SearchAttributes
 from temporalio.api.errordetails.v1 import WorkflowExecutionAlreadyStartedFailure
 from temporalio.api.schedule.v1 import SchedulePatch
 from temporalio.api.workflow.v1 import NewWorkflowExecutionInfo
@@ -21,6 +21,7 @@ from perdure.core.errors import (
 from perdure.core.schedule import rules, spec
 from perdure.core.schedule.state import (
     DEFAULT_CATCH_UP,
+    MAX_RUNS_MEMO,
     SHORTEST_CATCH_UP,
     Backfill,
     Due,
@@ -34,7 +35,8 @@ from perdure.core.schedule.times import read_instant
 from perdure.core.time import SECOND, Instant, read_span
 from perdure.core.workflow import starting
 from perdure.engine import Batch, Operation
-from perdure.protocol.schedules import Triggered, TriggerSchedule
+from perdure.protocol import messages
+from perdure.protocol.schedules import DefineSchedule, Triggered, TriggerSchedule
 from perdure.service import lookup
 from perdure.service.schedules import runs
 from perdure.service.schedules.steps import advance, body_of
@@ -79,6 +81,35 @@ def create_schedule(request: api.CreateScheduleRequest) -> Operation:
         return api.CreateScheduleResponse(conflict_token=conflict_token(schedule))
 
     return Operation(step, (Schedule, key), request.ByteSize())
+
+
+def define_schedule(request: DefineSchedule) -> Operation:
+    create, key = create_schedule(request.create), key_of(request.create)
+
+    def step(batch: Batch) -> messages.Done:
+        if (old := batch.get(Schedule, key)) is None:
+            create.step(batch)
+        else:
+            _redefine(batch, advance(batch, old), request.create)
+        return messages.Done()
+
+    return Operation(step, create.target, create.size)
+
+
+def _redefine(batch: Batch, old: Schedule, asked: api.CreateScheduleRequest) -> None:
+    body, request = body_of(batch, old), api.CreateScheduleRequest()
+    request.CopyFrom(asked)
+    memo = Memo.FromString(body.memo)
+    is_same_limit = memo.fields.get(MAX_RUNS_MEMO) == asked.memo.fields.get(MAX_RUNS_MEMO)
+    request.memo.ParseFromString(body.memo + asked.memo.SerializeToString())
+    new = replace(_definition(request)(batch, old), paused=old.paused, note=old.note)
+    new = replace(new, remaining=old.remaining) if is_same_limit else new
+    before, after = (
+        NewWorkflowExecutionInfo.FromString(x.action) for x in (body, body_of(batch, new))
+    )
+    if new != old or before != after:
+        new = replace(new, updated_at=batch.now, revision=old.revision + 1)
+    batch.put(advance(batch, new))
 
 
 def update_schedule(request: api.UpdateScheduleRequest) -> Operation:
@@ -132,14 +163,17 @@ def delete_schedule(request: api.DeleteScheduleRequest) -> Operation:
     key = key_of(request)
 
     def step(batch: Batch) -> api.DeleteScheduleResponse:
-        schedule = find(batch, key)
-        batch.remove(body_of(batch, schedule))
-        if last := batch.get(LastOutcome, LastOutcome.key_for(*key[1:])):
-            batch.remove(last)
-        batch.remove(schedule)
+        remove(batch, find(batch, key))
         return api.DeleteScheduleResponse()
 
     return Operation(step, (Schedule, key))
+
+
+def remove(batch: Batch, schedule: Schedule) -> None:
+    batch.remove(body_of(batch, schedule))
+    if last := batch.get(LastOutcome, LastOutcome.key_for(*schedule.key[1:])):
+        batch.remove(last)
+    batch.remove(schedule)
 
 
 def _change(request: Any, rule: Callable[[Batch, Schedule], Schedule], reply: Any) -> Operation:

@@ -1,6 +1,6 @@
 """A native worker's calls: its lease, and polls for many tasks at once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -71,7 +71,7 @@ def task(batch: Batch, activity: Activity) -> messages.Task:
     )
 
 
-def renew_lease(request: messages.RenewLease) -> Operation:
+def renew_lease(request: messages.RenewLease, on_new: Callable[[Batch, Lease], None]) -> Operation:
     key = _check_key(request.lease)
     identity = limits.check_text("identity", request.identity)
     held = {token: ids.read_task_token(token) for token in request.held}
@@ -84,6 +84,7 @@ def renew_lease(request: messages.RenewLease) -> Operation:
         "flow_queue": request.flow_queue,
         "build": request.build and registry.check_name(request.build),
         "slots": request.slots,
+        "has_schedules": bool(request.schedules),
     }
 
     def step(batch: Batch) -> messages.LeaseRenewed | Watch:
@@ -102,6 +103,7 @@ def renew_lease(request: messages.RenewLease) -> Operation:
         batch.put(lease)
         if old is None:
             _hold_retries(batch, lease, held.values())
+            on_new(batch, lease)
         elif old.accepted != lease.accepted:  # its open polls may now take more
             for queue in filter(None, (batch.get(Queue, one) for one in _queues(lease))):
                 batch.put(queue)

@@ -60,7 +60,7 @@ def _task(batch: Batch, workflow: Workflow, is_cached: bool, held: Any = ()) -> 
     token = ids.task_token(workflow.run_id, workflow.pickups, "w")
     task = blank_task(workflow, token, started.started_id)
     from_id = workflow.previous_started_id + 1 if is_cached else 1
-    task.events = history.page(batch, workflow, from_id, from_id + _PAGE_EVENTS)
+    task.events = history.page(batch, workflow, from_id, from_id + _PAGE_EVENTS, inputs=False)
     if started.unstored:
         task.events += map(compact.from_proto, History.FromString(started.unstored).events)
     for query in queries.sent(batch, workflow):
@@ -76,7 +76,10 @@ def get_events(request: workflows.GetEvents) -> Operation:
 
     def step(batch: Batch) -> workflows.Events:
         until_id = max(min(request.until_id, from_id + _PAGE_EVENTS), from_id)
-        return workflows.Events(history.page(batch, _find(batch, request, key), from_id, until_id))
+        found = _find(batch, request, key)
+        return workflows.Events(
+            history.page(batch, found, from_id, until_id, inputs=request.with_inputs)
+        )
 
     return Operation(step, (Workflow, key), ends_work=True)
 

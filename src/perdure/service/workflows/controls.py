@@ -222,6 +222,7 @@ def delete_workflow(request: api.DeleteWorkflowExecutionRequest) -> Operation:
         staging.drafts.add(key)
         while staging.do(lambda batch: retention.remove_some_rows(cast(Batch, batch), key)):
             yield EFFORT_OF_A_SLICE
+        staging.do(lambda batch: retention.shrink_soon(cast(Batch, batch)))
         return lambda _: api.DeleteWorkflowExecutionResponse()
 
     return Operation(InSlices(work), address.target)

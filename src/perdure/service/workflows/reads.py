@@ -129,13 +129,11 @@ def await_workflow(request: messages.AwaitWorkflow) -> Operation:
     address = RunAddress(request.namespace, request.id, request.run_id)
 
     def step(batch: Batch) -> messages.Outcome | Watch:
-        try:
-            found = address.find(batch)
-        except NotFound:  # retention may have removed the first runs of a long chain
-            found = RunAddress(address.namespace, address.id, "", address.run_id).find(batch)
-        return outcome(batch, found)
+        return outcome(batch, address.in_chain(batch))
 
-    return Operation(step, address.target)
+    return Operation(
+        lookup.once_started(step, lookup.not_yet_started(request.run_id)), address.target
+    )
 
 
 def outcome(batch: Batch, workflow: Workflow) -> messages.Outcome | Watch:

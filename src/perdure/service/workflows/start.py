@@ -71,7 +71,7 @@ class Start:
     def operation(self, step: Step) -> Operation:
         return Operation(step, (Workflow, self.namespace, self.id), self._size)
 
-    def apply(self, batch: Batch, eager: bool = False) -> Run:
+    def apply(self, batch: Batch, eager: bool = False, run_id: str = "") -> Run:
         """The run that answers. A new one is unsaved, at version 0, and has no task yet."""
         lookup.namespace(batch, self.namespace)
         shape, request = self._shape, self._request
@@ -89,7 +89,7 @@ class Start:
         if has_override := first.HasField("versioning_override"):
             override = versioning.read_override(first.versioning_override)
             versioning.check_override(batch, self.namespace, override, queue[1])
-        run_id = starting.new_run_id(batch)
+        run_id = run_id or starting.new_run_id(batch)
         if latest is not None and not latest.closed_at:
             closing.make_way(batch, latest, run_id)
         first.eager_execution_accepted = (
@@ -111,8 +111,8 @@ class Start:
             **shape.envelope,
         )
 
-    def run(self, batch: Batch, eager: bool = False) -> Workflow:
-        run = self.apply(batch, eager)
+    def run(self, batch: Batch, eager: bool = False, run_id: str = "") -> Workflow:
+        run = self.apply(batch, eager, run_id)
         if run.state.version:
             return run.state
         run.schedule_task()

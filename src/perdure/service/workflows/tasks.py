@@ -16,6 +16,7 @@ from perdure.core.builds.state import version_fields
 from perdure.core.errors import InvalidArgument, NotFound, Refusal
 from perdure.core.lease import Lease
 from perdure.core.record import WORKFLOW_QUEUE, Record
+from perdure.core.stream import rules as stream_rules
 from perdure.core.workflow import (
     closing,
     completion,
@@ -30,7 +31,7 @@ from perdure.core.workflow import (
 from perdure.core.workflow.commands import BadCommand, forms
 from perdure.core.workflow.commands.forms import Completion
 from perdure.core.workflow.run import Run
-from perdure.core.workflow.state import Query, Workflow
+from perdure.core.workflow.state import MOST_FAILURES, MOST_MAPS, Query, Workflow
 from perdure.engine import Batch, Operation, Poll, claims
 from perdure.service.activities import views as activity_views
 from perdure.service.callers import value_limit
@@ -146,7 +147,9 @@ def check(given: Completion) -> int:
         raise InvalidArgument("this is not the name of a build")
     if len(given.flags) > _MOST_FLAGS or not all(0 <= flag < 2**32 for flag in given.flags):
         raise InvalidArgument(f"a task has at most {_MOST_FLAGS} flags, of 32 bits each")
-    size = 0
+    if len(given.maps) > MOST_MAPS or any(len(one.failures) > MOST_FAILURES for one in given.maps):
+        raise InvalidArgument("this is more than a run tells of its maps")
+    size = sum(map(stream_rules.check, given.writes))
     for one in given.commands:
         size += (one.input if isinstance(one, forms.ScheduleActivity) else one.command).ByteSize()
     return size

@@ -41,6 +41,13 @@ _POOLED_LOOK_SECONDS = 0.7
 
 
 class _Dialect:
+    table_sizes = (
+        "SELECT relname::text, pg_total_relation_size(c.oid) AS bytes FROM pg_class c"
+        " JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE nspname = current_schema() AND relkind = 'r'"
+    )
+    size = f"SELECT sum(bytes)::bigint FROM ({table_sizes}) AS tables"
+
     def each(self, bind: Bind, texts: Sequence[str]) -> str:
         return f"unnest({bind(texts)}::text[]) AS value"
 
@@ -266,6 +273,9 @@ class PostgresDatabase:
             self._writer.end("ROLLBACK")
         except Error:
             self._writer.close()
+
+    def shrink(self) -> bool:
+        return False  # autovacuum makes the space reusable
 
     def tidy(self) -> None:
         # With nobody known to wait for it, the news rides on the next write, or the next look.

@@ -30,6 +30,8 @@ _OPENING_WAIT_SECONDS = 20  # another process may be creating the tables
 _READER_WAIT_SECONDS = 0.25
 _CHECKPOINT_PAGES = 2_000
 _MOST_WAL_PAGES = 16_000
+_SPARE_PAGES = 256
+_PAGES_PER_SHRINK = 500
 _ROWS_PER_STATEMENT = 128
 _STEPS_BETWEEN_CHECKS = 50_000  # of a read, which is about a millisecond
 _SETTLING_SECONDS = 0.3  # another program may be just opening or closing the file
@@ -56,6 +58,7 @@ class SqliteDatabase:
         self._data_version = -1
         self._wal_pages = 0
         self._wal_held_at = 0  # its size when a long reader last kept it from restarting
+        self._is_shrinking = self._has_shrunk = False
         self._busy_since = 0.0
         self._lock_wait: float = _LOCK_WAIT_SECONDS
         with _registry_lock:
@@ -222,15 +225,35 @@ class SqliteDatabase:
         finally:
             self._end_transaction()
 
+    def shrink(self) -> bool:
+        """Some free pages stay, since new rows would soon take them again."""
+        [(pages, free, can_shrink)] = self.query(
+            "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_auto_vacuum"
+        )
+        spare = max(_SPARE_PAGES, pages // 10)
+        if not can_shrink or free <= (spare if self._is_shrinking else 2 * spare):
+            self._has_shrunk, self._is_shrinking = self._has_shrunk or self._is_shrinking, False
+            return False
+        self._is_shrinking = True
+        self.query(f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK})")
+        return True
+
     def tidy(self) -> None:
         """Checkpoint, between transactions so that no reply waits for it."""
+        if self._has_shrunk:  # the file is cut only then
+            self._has_shrunk = False
+            self._checkpoint(apsw.SQLITE_CHECKPOINT_TRUNCATE)
         if self._wal_pages < _CHECKPOINT_PAGES:
             return
         # Readers and other writers can keep a WAL from restarting. Past the cap, wait for them,
         # but briefly and seldom: work must go on during a backup, which reads for minutes.
         if too_long := self._wal_pages >= self._wal_held_at + _MOST_WAL_PAGES:
             self._wal_held_at = self._wal_pages
-        mode = apsw.SQLITE_CHECKPOINT_RESTART if too_long else apsw.SQLITE_CHECKPOINT_PASSIVE
+        self._checkpoint(
+            apsw.SQLITE_CHECKPOINT_RESTART if too_long else apsw.SQLITE_CHECKPOINT_PASSIVE
+        )
+
+    def _checkpoint(self, mode: int) -> None:
         self._wal_pages = 0
         # Nothing is lost if this fails: the pages stay in the WAL until the next try.
         with self._writing:

@@ -1,6 +1,7 @@
 """Opening a SQLite file as Perdure's: its identity, format version and durability settings."""
 
 import os
+from contextlib import suppress
 
 import apsw
 
@@ -9,6 +10,7 @@ from perdure.store import schema
 
 APPLICATION_ID = int.from_bytes(b"Prdr")
 MEMORY = ":memory:"
+SHRINKABLE = "PRAGMA auto_vacuum = INCREMENTAL"  # it holds for a new file, or after a VACUUM
 
 
 def create_private(path: str) -> None:
@@ -58,12 +60,18 @@ def format_version(connection: apsw.Connection, path: str) -> int:
 
 
 def migrate(connection: apsw.Connection, path: str) -> None:
+    if format_version(connection, path) == 0:
+        connection.execute(SHRINKABLE).fetchall()
     connection.execute("PRAGMA journal_mode = WAL").fetchall()
     if format_version(connection, path) == schema.FORMAT_VERSION:
         return
     connection.execute("BEGIN IMMEDIATE")
     run_migrations(connection, format_version(connection, path), schema.FORMAT_VERSION)
     connection.execute("COMMIT")
+    if not connection.execute("PRAGMA auto_vacuum").get:
+        with suppress(apsw.Error):  # with no room for the copy, the file is as good as before
+            connection.execute(f"{SHRINKABLE}; PRAGMA temp_store = FILE; VACUUM").fetchall()
+        connection.execute("PRAGMA temp_store = MEMORY").fetchall()
 
 
 def run_migrations(connection: apsw.Connection, start: int, end: int) -> None:

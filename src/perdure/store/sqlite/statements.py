@@ -12,6 +12,12 @@ from perdure.store.tables import Table
 
 
 class SqliteDialect:
+    size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    table_sizes = (
+        "SELECT tbl_name, sum(pgsize) FROM dbstat('main', 1) JOIN sqlite_schema USING (name)"
+        " GROUP BY tbl_name"
+    )
+
     def each(self, bind: Bind, texts: Sequence[Any]) -> str:
         return f"json_each({bind(msgspec.json.encode(texts).decode())})"
 

@@ -94,7 +94,9 @@ def vacuum_into(path: str, draft: str) -> None:
 def filling(path: str) -> Iterator[_End]:
     with closing(sqlite_file.connect(path)) as connection:
         try:
-            connection.execute("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE").fetchall()
+            connection.execute(
+                f"{sqlite_file.SHRINKABLE}; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE"
+            ).fetchall()
             yield _End(connection, path)
             # Closing would checkpoint too, but would not say if the disk had no room for it.
             connection.execute("COMMIT; PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

@@ -9,7 +9,9 @@ from temporalio.api.protocol.v1 import Message
 from temporalio.api.query.v1 import WorkflowQueryResult
 from temporalio.api.sdk.v1 import UserMetadata
 
+from perdure.core.stream.state import Write
 from perdure.core.time import Span
+from perdure.core.workflow.state import MapProgress
 
 
 class ScheduleActivity(Struct, tag=1, array_like=True, omit_defaults=True, gc=False):
@@ -43,6 +45,9 @@ class Completion(Struct, array_like=True, omit_defaults=True, gc=False):
     can_see_again: bool = False  # events that came with a task which is then discarded
     build: str = ""
     is_pinned: bool = False
+    writes: list[Write] = field(default_factory=list)  # to the run's streams
+    maps: list[MapProgress] = field(default_factory=list)  # those that have changed
+    mapped: int = 0
 
 
 def from_proto(command: Command) -> AnyCommand:

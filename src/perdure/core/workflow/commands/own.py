@@ -13,6 +13,7 @@ from perdure.core.workflow import (
     compact,
     deferred,
     events,
+    large_values,
     properties,
     reusable_results,
     starting,
@@ -27,6 +28,9 @@ def schedule_activity(answer: Answer, asked: ScheduleActivity) -> None:
     run, state, id = answer.run, answer.state, limits.check_name("activity id", asked.id)
     input = asked.input.SerializeToString()
     limits.check_size("the activity's input", len(input), answer.most_bytes)
+    if len(input) > state.most_inline_bytes() and not state.kept:
+        input = asked.input.SerializeToString(deterministic=True)
+        input = large_values.store(run.records, state, input, is_input=True).SerializeToString()
     shape = steps.shape(asked.shared, state.run_timeout, state.priority)
     event = ActivityScheduled(0, run.now, id, shape.type, answer.task_id, shape.attributes, input)
     header = shape.header

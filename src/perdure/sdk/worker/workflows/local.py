@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import inspect
 import time
 from collections import deque
@@ -10,12 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from temporalio.api.common.v1 import Payloads
+from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.api.failure.v1 import Failure
 
 from perdure.core import failures
 from perdure.core.activity.state import ActivityInput, Owner
 from perdure.core.retry import RetryStop
+from perdure.core.stream.state import LOGS, Write
 from perdure.core.time import NEVER, SECOND, Instant, read_span
 from perdure.protocol.messages import Task
 from perdure.sdk import activity_context
@@ -23,8 +25,10 @@ from perdure.sdk.activity_context import Context
 from perdure.sdk.definitions.functions import Activity, Function
 from perdure.sdk.errors import Fail
 from perdure.sdk.telemetry import outcomes, tracing
-from perdure.sdk.worker import endings, namesakes
+from perdure.sdk.worker import endings, logs, namesakes
 from perdure.sdk.worker.catalogue import AnyActivity
+from perdure.sdk.worker.surroundings import Surroundings
+from perdure.sdk.workflow import log_records
 from perdure.sdk.workflow.markers import LocalCall, LocalOutcome
 from perdure.sdk.workflow.run import Run
 
@@ -36,7 +40,14 @@ _UNKNOWN = "UnknownActivity"
 class Bench:
     """What the local activities of a queue's workflows share."""
 
-    def __init__(self, queues: dict[str, dict[str, AnyActivity]], size: int, threads: int) -> None:
+    def __init__(
+        self,
+        queues: dict[str, dict[str, AnyActivity]],
+        size: int,
+        threads: int,
+        surroundings: Surroundings,
+    ) -> None:
+        self.surroundings = surroundings
         self._queues = queues
         self.threads = ThreadPoolExecutor(threads, "perdure-local")
         self.slots = asyncio.Semaphore(size)
@@ -135,9 +146,13 @@ class LocalActivities:
         run, options, began = self._run, call.function.scheduling, _now()
         deadline = began + options.schedule_to_close if options.schedule_to_close else NEVER
         owner = Owner(0, run.id, run.run_id, run.workflow.name)
-        input, key = ActivityInput(call.input.SerializeToString()), f"{run.run_id}/{call.number}"
+        header = call.header.SerializeToString() if call.header else b""
         if spans := tracing.spans():
-            input = ActivityInput(input.payloads, spans.header_within(run).SerializeToString())
+            header += spans.header_within(run).SerializeToString()
+        input, key = (
+            ActivityInput(call.input.SerializeToString(), header),
+            f"{run.run_id}/{call.number}",
+        )
         attempt, progress = 0, b""
         while True:
             attempt += 1
@@ -147,10 +162,11 @@ class LocalActivities:
                     b"local", name, call.id, key, attempt, options, input, began, now, now, progress
                 )
                 task.workflow = owner
-                context = _LocalContext(task, run.namespace)
+                context = _LocalContext(task, run.namespace, call, self._bench.surroundings)
                 context.threads = threads
                 span = spans and spans.begin_attempt(task)
                 value = await self._attempt(call, context, deadline)
+                context.finish()
                 if spans and span:
                     spans.end(span, value)
             if isinstance(value, Payloads):
@@ -194,10 +210,12 @@ class LocalActivities:
         left, limit = deadline - _now(), call.function.scheduling.start_to_close or NEVER
         activity_context.current.set(context)
         this = asyncio.current_task()
+        log_records.engage()
         try:
             async with asyncio.timeout(min(left, limit) / SECOND) as timeout:
                 activity = self._bench.find(call.function)
-                value = await self._call(activity, context)
+                work = functools.partial(self._call, activity, context)
+                value = await self._bench.surroundings.around(activity, context, work)
                 ending = endings.returned(context, activity.signature, value)
         except BaseException as error:
             if endings.ends_the_program(error, this):
@@ -210,6 +228,8 @@ class LocalActivities:
                 context._stop("cancel")
                 raise asyncio.CancelledError from None
             ending = endings.raised(context, error)
+        finally:
+            log_records.release()
         assert ending is not None
         return ending
 
@@ -230,6 +250,28 @@ class LocalActivities:
 
 class _LocalContext(Context):
     threads: list["asyncio.Future[Any]"]
+
+    def __init__(
+        self, task: Task, namespace: str, call: LocalCall, surroundings: Surroundings
+    ) -> None:
+        super().__init__(task, namespace)
+        self._call, self._surroundings = call, surroundings
+        self._chunks: dict[str, list[Payload]] = {}
+        self._log_bound = logs.Bound(functools.partial(self._send_chunk, LOGS))
+
+    def _send_chunk(self, stream: str, value: Payload) -> None:
+        self._chunks.setdefault(stream, []).append(value)
+
+    def _send_log(self, level: int, line: Payload) -> None:
+        if self._surroundings.keeps(level):
+            self._log_bound.add(line)
+
+    def finish(self) -> None:
+        """What a thread that has timed out writes later is left out."""
+        self._log_bound.finish()
+        task, chunks, self._chunks = self._task, self._chunks, {}
+        for stream, values in chunks.copy().items():
+            self._call.writes.append(Write(stream, values[:], task.attempt, (task.type, task.id)))
 
     def complete_later(self, hold_slot: bool = False) -> Any:
         raise RuntimeError("a local activity cannot complete later; remove local=True")

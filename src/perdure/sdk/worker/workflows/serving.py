@@ -5,7 +5,6 @@ engine. The result is committed with the commands that follow from it, and no st
 """
 
 import asyncio
-import contextvars
 import difflib
 import logging
 import time
@@ -33,9 +32,11 @@ from perdure.sdk.errors import NonDeterministic, Stuck, for_logs
 from perdure.sdk.event_loop.rules import BATCHED_ELSEWHERE, BATCHED_HERE, ORDERED_FLAG, Rules
 from perdure.sdk.telemetry import outcomes, tracing
 from perdure.sdk.worker.catalogue import AnyActivity
+from perdure.sdk.worker.surroundings import Surroundings
 from perdure.sdk.worker.workflows.cache import RunCache
 from perdure.sdk.worker.workflows.local import Bench, LocalActivities
 from perdure.sdk.workflow import playback, reports
+from perdure.sdk.workflow.calls import InputNeeded
 from perdure.sdk.workflow.run import Run
 
 log = logging.getLogger("perdure.worker")
@@ -92,6 +93,7 @@ class Settings:
     stuck_after: float | None
     on_bug: Callable[[str, Exception], object] | None
     activities: dict[str, dict[str, AnyActivity]]  # by queue, for local calls by name
+    surroundings: Surroundings
 
 
 class Server:
@@ -110,11 +112,13 @@ class Server:
         self._settings = settings
         self._lease = lease
         self._loop = asyncio.get_running_loop()
-        self._variables = contextvars.copy_context()
+        self._variables = settings.surroundings.carry.cleared()
         self._cache = RunCache(settings.cache)
         self._mail: dict[str, _Mail] = {}  # has an entry while a run is being served
         self._locals: dict[Run, LocalActivities] = {}
-        self._bench = Bench(settings.activities, settings.concurrency, settings.threads)
+        self._bench = Bench(
+            settings.activities, settings.concurrency, settings.threads, settings.surroundings
+        )
         self._stuck_types: set[str] = set()
         self._cautious_steps: dict[str, int] = {}  # how many more of a type do not run ahead
         self._is_stopping = False
@@ -248,7 +252,11 @@ class Server:
         return run if is_kept else None, is_taken
 
     async def _serve_task(
-        self, task: WorkflowTask, run: Run | None, first_error: Exception | None = None
+        self,
+        task: WorkflowTask,
+        run: Run | None,
+        first_error: Exception | None = None,
+        with_inputs: bool = False,
     ) -> Run | None:
         """Gives the run back if it is fit to keep. `first_error` is from an earlier replay."""
         began, is_query, is_kept = self._loop.time(), task.query is not None, False
@@ -261,7 +269,9 @@ class Server:
             if run is None:
                 if task.type not in self._workflows:
                     await self._load(task.type)
-                run = self._new_run(task, BATCHED_ELSEWHERE if first_error else BATCHED_HERE)
+                run = self._new_run(
+                    task, BATCHED_ELSEWHERE if first_error else BATCHED_HERE, with_inputs
+                )
             if is_query:
                 is_kept = await self._serve_query(task, run)
             else:
@@ -272,9 +282,11 @@ class Server:
         except asyncio.CancelledError:
             self._report_soon(task, RuntimeError("the worker stopped during the workflow task"))
             raise
+        except InputNeeded:
+            return await self._serve_task(task, None, first_error, True)
         except Exception as error:
             if run and isinstance(error, NonDeterministic) and run.may_be_of_another_python():
-                return await self._serve_task(task, None, error)
+                return await self._serve_task(task, None, error, with_inputs)
             if not await self._hands_back(task, first_error or error):
                 await self._report_bug(task, first_error or error)
         finally:
@@ -295,13 +307,16 @@ class Server:
             log.debug("%s (id %s) stays with another build: %s", task.type, task.id, error)
         return bool(reply.is_handed_back)
 
-    async def try_replay(self, task: WorkflowTask) -> Exception | None:
+    async def try_replay(self, task: WorkflowTask, with_inputs: bool = False) -> Exception | None:
         """What stops this code from replaying a run, if anything does."""
         await self._load(task.type)
-        events = playback.completed_part(await history.for_task(self._connection, task, 0))
+        with_inputs |= self._connection.has_codec
+        events = playback.completed_part(
+            await history.for_task(self._connection, task, 0, with_inputs)
+        )
         first_error = None
         for old_rules in (BATCHED_HERE, BATCHED_ELSEWHERE):
-            run = self._new_run(task, old_rules)
+            run = self._new_run(task, old_rules, with_inputs)
             try:
                 await self._replay_aside(run, events)
                 playback.check_all_matched(run)
@@ -310,6 +325,8 @@ class Server:
             except Exception as raised:
                 error = first_error = first_error or raised
             self._discard(run)  # but not when cancelled, since the thread is still in it
+            if isinstance(error, InputNeeded):
+                return await self.try_replay(task, True)
             if not (isinstance(error, NonDeterministic) and run.may_be_of_another_python()):
                 break
         return error
@@ -317,7 +334,7 @@ class Server:
     async def _load(self, type: str) -> None:
         """For workflows whose code is stored, and not given to the worker."""
 
-    def _new_run(self, task: WorkflowTask, old_rules: Rules) -> Run:
+    def _new_run(self, task: WorkflowTask, old_rules: Rules, with_inputs: bool) -> Run:
         name = task.type
         if name not in self._workflows:
             close = difflib.get_close_matches(name, self._workflows, n=1)
@@ -326,10 +343,14 @@ class Server:
         address = self._connection.namespace, task.id, task.run_id
         run = Run(self._workflows[name], *address, self._settings.stuck_after, old_rules)
         run.is_on_trial = task.build not in ("", self._settings.build)
+        run.reads_inputs = (
+            with_inputs or self._connection.has_codec
+        )  # a digest is of what is stored
+        run.carry = self._settings.surroundings.carry
         return run
 
     async def _advance(self, task: WorkflowTask, run: Run) -> None:
-        events = await history.for_task(self._connection, task, run.last_id)
+        events = await history.for_task(self._connection, task, run.last_id, run.reads_inputs)
         if run.workflow.name in self._stuck_types:
             # It has held up the application's loop once, and would again on each retry.
             await self._replay_aside(run, events)
@@ -348,7 +369,7 @@ class Server:
     async def _serve_query(self, task: WorkflowTask, run: Run) -> bool:
         was_cached = bool(run.task_id)
         if not was_cached:
-            events = await history.for_task(self._connection, task, 0)
+            events = await history.for_task(self._connection, task, 0, run.reads_inputs)
             await self._replay_aside(run, playback.completed_part(events))
         assert task.query is not None
         result = run.answer(task.query)

@@ -1,26 +1,20 @@
 """A schedule as users write it, and the message that it stands for."""
 
-import json
 import typing
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-from google.protobuf import json_format
 from google.protobuf.timestamp_pb2 import Timestamp
-from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import ScheduleOverlapPolicy
 from temporalio.api.schedule import v1 as proto
-from temporalio.api.workflow.v1 import NewWorkflowExecutionInfo
-from temporalio.api.workflowservice.v1 import StartActivityExecutionRequest
 
 from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.schedule import spec
-from perdure.core.schedule.state import ACTIVITY_MEMO, DEFAULT_CATCH_UP, SHORTEST_CATCH_UP
+from perdure.core.schedule.state import DEFAULT_CATCH_UP, SHORTEST_CATCH_UP
 from perdure.core.time import SECOND, duration
-from perdure.core.workflow import events
 from perdure.sdk.durations import Duration, to_span
 
 Overlap: TypeAlias = Literal[
@@ -107,25 +101,6 @@ def to_timestamp(moment: datetime, name: str) -> Timestamp:
     stamp = Timestamp()
     stamp.FromDatetime(moment)
     return stamp
-
-
-def action_for(start: Any, id: str) -> NewWorkflowExecutionInfo:
-    """From the request that would start the workflow or the activity once."""
-    is_activity = isinstance(start, StartActivityExecutionRequest)
-    if (start.start_delay if is_activity else start.workflow_start_delay).ToMicroseconds():
-        raise InvalidArgument("what is scheduled cannot have a delay; shift the schedule's times")
-    if hasattr(start, "signal_name"):
-        raise InvalidArgument("what is scheduled cannot start with a signal")
-    shared = set(NewWorkflowExecutionInfo.DESCRIPTOR.fields_by_name) - {"workflow_id_reuse_policy"}
-    action = NewWorkflowExecutionInfo(**events.pick(start, *shared))
-    action.workflow_id = id
-    if is_activity:
-        action.workflow_type.name = start.activity_type.name
-        fields = json_format.MessageToDict(start)
-        timeouts = {name: fields[name] for name in fields if name.endswith("Timeout")}
-        marker = Payload(metadata={"encoding": b"json/plain"}, data=json.dumps(timeouts).encode())
-        action.memo.fields[ACTIVITY_MEMO].CopyFrom(marker)
-    return action
 
 
 def _listed(texts: str | Sequence[str]) -> list[str]:
