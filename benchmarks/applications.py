@@ -30,6 +30,7 @@ TICKS = 300
 TURNS = 600
 
 tokens = perdure.Stream[str]("tokens")
+TOTAL = perdure.Query[int]("total")
 ticks = perdure.Stream[float]("ticks")
 
 
@@ -56,11 +57,8 @@ async def same(number: int) -> int:
 @perdure.workflow
 async def mapped(count: int) -> int:
     total = sum(await perdure.map(same, range(count)))
-    Total.handle(lambda: total)
+    TOTAL.handle(lambda: total)
     return total
-
-
-Total = perdure.Query[int]("total")
 
 
 @perdure.activity
@@ -74,7 +72,7 @@ async def chat(turns: int) -> int:
     conversation: list[dict[str, str]] = []
     for _ in range(turns):
         conversation.append({"role": "assistant", "text": await perdure.run(reply, conversation)})
-    Total.handle(lambda: len(conversation))
+    TOTAL.handle(lambda: len(conversation))
     return len(conversation)
 
 
@@ -86,7 +84,7 @@ async def timed(work) -> float:
 
 async def cold_replay(client: perdure.Client, handle: perdure.Handle, workflow) -> float:
     async with perdure.Worker(client, [workflow]):
-        return await timed(handle.query(Total))
+        return await timed(handle.query(TOTAL))
 
 
 async def latency(client: perdure.Client, url: str) -> str:
@@ -104,7 +102,8 @@ async def read(client: perdure.Client, url: str) -> str:
 
 
 def describe_lags(lags: list[float]) -> str:
-    return f"p50 {statistics.median(lags) * 1000:.1f} ms, p99 {statistics.quantiles(lags, n=100)[-1] * 1000:.1f} ms"
+    percentiles = statistics.quantiles(lags, n=100)
+    return f"p50 {percentiles[49] * 1000:.1f} ms, p99 {percentiles[98] * 1000:.1f} ms"
 
 
 async def chunks(client: perdure.Client, url: str) -> str:
@@ -185,7 +184,8 @@ def main() -> None:
     parser.add_argument("--inside", nargs=2, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.inside:
-        return asyncio.run(inside(*given.inside))
+        asyncio.run(inside(*given.inside))
+        return
     for name in given.names:
         for place in given.places:
             with ExitStack() as stack:

@@ -41,7 +41,14 @@ def server(request, tmp_path_factory):
     file = tmp_path_factory.mktemp("console") / "perdure.db"
     url = file if request.param == "sqlite" else PostgresSchema().url
     with ServerProcess(url, http=True) as server:
-        command = ["worker", "console.tests.jobs", "--db", f"grpc://{server.address}"]
+        command = [
+            "worker",
+            "console.tests.jobs",
+            "--db",
+            f"grpc://{server.address}",
+            "--keep-logs",
+            "info",
+        ]
         worker = subprocess.Popen(
             [sys.executable, "-m", "perdure", *command], cwd=Path(__file__).parents[2]
         )

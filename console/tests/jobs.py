@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 from pathlib import Path
 
 import perdure
@@ -142,3 +143,29 @@ async def bulky() -> str:
 @perdure.workflow
 async def hoard() -> int:
     return await perdure.run(echo, len(await perdure.run(bulky)))
+
+
+words = perdure.Stream[str]("words")
+go_on = perdure.Signal[None]("go_on")
+
+
+@perdure.activity
+async def page_someone(failure: perdure.Failure) -> None: ...
+
+
+@perdure.activity(on_failure=page_someone)
+async def grade(essay: int, remark: str = "") -> int:
+    if essay == 7:
+        words.write(remark)
+        logging.getLogger("grading").warning("cannot read %s", remark)
+        raise perdure.Fail("illegible", retry=False)
+    return essay
+
+
+@perdure.workflow
+async def grade_all(count: int) -> None:
+    words.write("so far ")
+    await perdure.map(grade, range(count), return_exceptions=True)
+    await perdure.run(grade, -1)
+    await go_on.receive()
+    words.write("so good")

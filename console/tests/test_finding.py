@@ -34,16 +34,16 @@ def test_an_error_group_is_listed_and_paused_by_itself(page, client):
     expect(page.locator("tbody tr").get_by_role("link")).to_have_text([handles[2].id])
 
 
-def test_activities_that_failed_for_good_are_run_again_from_the_overview(page, client, tmp_path):
+def test_activities_that_failed_for_good_are_resumed_from_the_overview(page, client, tmp_path):
     rates = tmp_path / "rates.json"
     for n in range(3):
         with contextlib.suppress(perdure.Failed):
             client.run(jobs.load.options(id=f"load-{n}"), str(rates))
     rates.write_text('{"eur": 2}')
     failed = group(page, "3 activities").filter(has_text="load")
-    failed.get_by_role("button", name="Rerun all matching").click()
-    submit(page)
-    expect(failed).to_have_count(0)
+    failed.get_by_role("button", name="Resume all matching").click()
+    submit(page, Most_a_second="50")
+    expect(page.get_by_role("row").filter(has_text="Resume").first).to_contain_text("3 of 3 done")
     assert [client.handle(f"load-{n}").result() for n in range(3)] == [2, 2, 2]
 
 

@@ -54,3 +54,9 @@ def read(path: str) -> str:
 @perdure.workflow
 async def load(path: str) -> str:
     return await perdure.run(read, path)
+
+
+@perdure.activity
+async def recite(*lines: str) -> None:
+    for line in lines:
+        perdure.Stream[str]("lines").write(line)

@@ -250,3 +250,19 @@ def test_a_result_by_hand_must_fit_the_activitys_type(cli, worker):
     eventually(lambda: cli.json("queue show default")[0]["workers"])
     assert "does not fit the result type of read" in cli.error("activity complete a 7")
     cli("activity complete a seven")
+
+
+def test_tail_prints_streams_as_text(cli, worker):
+    id = cli("activity start recite one", HOSTILE).strip()
+    first, second = cli(f"activity tail {id}").splitlines()
+    assert first == 'lines 1 recite #1: "one"' and second.isprintable()
+    assert cli.json(f"activity tail {id} --stream lines --after 1 --no-follow")["value"] == HOSTILE
+
+
+def test_failed_activities_are_resumed_by_id_or_by_filter(cli, worker):
+    for id in "abc":
+        cli.error(f"activity start broken full --id {id} --max-attempts 1 --wait")
+    assert cli.json("activity resume a") == {"done": 1, "failed": 0}
+    cli.error("activity result a")
+    assert cli.json("activity resume --type broken --per-second 500 --yes")["done"] == 3
+    assert cli("activity count") == "7\n"

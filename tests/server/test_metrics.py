@@ -88,3 +88,10 @@ async def test_health_follows_the_engine(server, http):
     server._transport.close()
 
     assert (await http.get("/health")).status_code == 503
+
+
+async def test_the_databases_size_is_shown_with_its_parts(http):
+    found = await scrape(http)
+    parts = {key[1]: size for key, size in found.items() if key[0] == "perdure_database_part_bytes"}
+    assert set(parts) == {"activities", "workflows", "streams", "queues", "other", "free"}
+    assert sum(parts.values()) == found["perdure_database_bytes",] > 0

@@ -44,7 +44,10 @@ export async function send<T>(
   body?: object,
   { key = apiKey.get(), signal }: { key?: string | null; signal?: AbortSignal } = {},
 ): Promise<T> {
-  const headers = new Headers({ "content-type": "application/json" });
+  const headers = new Headers({
+    "content-type": "application/json",
+    "perdure-parameter-names": "1",
+  });
   if (key) headers.set("authorization", `Bearer ${key}`);
   const request = body && { method: "POST", body: JSON.stringify(body) };
   signal ??= AbortSignal.timeout(TIMEOUT_MS);
@@ -78,6 +81,8 @@ export const perdure = <T = object>(method: string, body: object = {}, signal?: 
 /** With payloads in their long form, to be sent back as they are stored. */
 export const stored = <T>(path: string, body: object = {}, signal?: AbortSignal) =>
   send<T>(`${path}?noPayloadShorthand`, { namespace, ...body }, { signal });
+
+export const rest = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** `crypto.randomUUID` is missing on plain HTTP beyond loopback. */
 export const randomId = () =>

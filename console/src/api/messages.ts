@@ -130,6 +130,7 @@ export interface MapProgress {
   failed: number;
   failures: Array<[number, string, string]>;
   isOver: boolean;
+  isFolded: boolean;
 }
 
 export interface WorkflowInspection {

@@ -7,6 +7,9 @@ export type Payloads = unknown[] | { payloads?: unknown[] };
 export const valuesOf = (given?: Payloads) =>
   Array.isArray(given) ? given : (given?.payloads ?? []);
 
+/** A plain JSON value, or the long form. */
+export type Payload = unknown;
+
 export interface Failure {
   message?: string;
   stackTrace?: string;
@@ -38,7 +41,7 @@ export interface ActivityInfo extends Partial<Record<Timeout, string>> {
   taskQueue: string;
   attempt: number;
   retryPolicy?: RetryPolicy;
-  priority?: { priorityKey?: number };
+  priority?: { priorityKey?: number; fairnessKey?: string };
   scheduleTime: string;
   closeTime?: string;
   expirationTime?: string;
@@ -54,5 +57,6 @@ export interface ActivityInfo extends Partial<Record<Timeout, string>> {
 export interface DescribeActivityExecutionResponse {
   info: ActivityInfo;
   input?: Payloads;
+  inputNames?: string[];
   outcome?: { result?: Payloads; failure?: Failure; retryState?: string };
 }

@@ -27,6 +27,11 @@ export const count = (number: number) => number.toLocaleString("en-US");
 export const compact = (number: number) =>
   number.toLocaleString("en-US", { notation: "compact", maximumFractionDigits: 1 });
 
+export function bytes(size: number): string {
+  const power = Math.min(Math.floor(Math.log10(size || 1) / 3), 4);
+  return `${+(size / 1000 ** power).toPrecision(3)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
 export const plural = (number: number, one: string, many = one.replace(/y$/, "ie") + "s") =>
   `${count(number)} ${number === 1 ? one : many}`;
 

@@ -62,8 +62,17 @@ export function Code({ text, isJson }: { text: string; isJson?: boolean }) {
 
 export const Json = ({ value }: { value: unknown }) => <Code text={pretty(value)} isJson />;
 
-export function Values({ of, otherwise = "None" }: { of?: Payloads; otherwise?: string }) {
+interface ValuesProps {
+  of?: Payloads;
+  /** Of the parameters that they are for. */
+  names?: string[];
+  otherwise?: string;
+}
+
+export function Values({ of, names, otherwise = "None" }: ValuesProps) {
   const values = valuesOf(of);
   if (!values.length) return <p className="muted">{otherwise}</p>;
-  return <Code text={values.map(pretty).join(",\n")} isJson />;
+  const named = (value: unknown, n: number) =>
+    (names?.[n] ? `${JSON.stringify(names[n])}: ` : "") + pretty(value);
+  return <Code text={values.map(named).join(",\n")} isJson />;
 }

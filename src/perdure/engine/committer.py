@@ -192,7 +192,9 @@ class Committer:
         else:
             self._cache.empty_queues.clear()
             self._dispatcher.wake_all_queues()
+        dispatched = batch.mark()
         admission.settle(batch)
+        self._dispatcher.note_late(batch, dispatched)
         noted = self._broken.note(batch) if with_duties and self._broken.unnoted else ()
         watchers = self.waiting.watchers
         self._check(batch, list(filter(watchers.__contains__, batch.changed)), replies)

@@ -59,6 +59,13 @@ class Dispatcher:
                 self._throughput.note(batch.now, queue, len(new), 0)
             self._serve(batch, queue, fresh.get(queue, []), replies)
 
+    def note_late(self, batch: Batch, mark: int) -> None:
+        """Tasks that a limit has let in since `run` are for the next turn."""
+        for _, record in batch.changes(mark):
+            if record and (place := record.place()) and place[0][2] != LINE:
+                batch.cache.empty_queues.discard(place[0])
+                self.wake_queue(place[0])
+
     def _serve(
         self, batch: Batch, queue: QueueKey, fresh: list[Place], replies: dict[Operation, Any]
     ) -> None:

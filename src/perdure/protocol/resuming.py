@@ -30,7 +30,7 @@ class ResumeAll(Message):
     kind: Kind
     filter: str = ""
     per_second: float = 100
-    reason: str = "resume"
+    reason: str = "after a failure"
     force: bool = False
 
 

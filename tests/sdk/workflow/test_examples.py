@@ -5,11 +5,24 @@ import subprocess
 from tests.sdk.support import ROOT
 
 
-def printed(programs, path):
-    process = programs.start(ROOT / "examples" / path, stdout=subprocess.PIPE)
+def printed(programs, path, *arguments):
+    process = programs.start(ROOT / "examples" / path, *arguments, stdout=subprocess.PIPE)
     output, _ = process.communicate(timeout=100)
     assert process.returncode == 0
     return output.splitlines()
+
+
+def test_payment(programs):
+    assert printed(programs, "payment.py") == [
+        "page: charge({'order': 'order-7', 'cents': 1250}) gave up: "
+        "ConnectionError: no reply from the bank",
+        "charged 1 time: 1250 cents",
+    ]
+
+
+def test_batch(programs):
+    """With more items than a history of ordinary steps has room for."""
+    assert printed(programs, "batch.py", 20_000) == ["19,999 embedded, 1 failed, 99,995 tokens"]
 
 
 def test_order_saga(programs):

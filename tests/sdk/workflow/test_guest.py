@@ -36,7 +36,9 @@ HOST = """
 
     @perdure.activity
     async def look() -> list:
-        return [*changed(), *filter(None, [sys.getprofile()])]
+        # logging's own hook, by which an attempt's records get its id
+        others = [name for name in changed() if name[1] != "_logRecordFactory"]
+        return [*others, *filter(None, [sys.getprofile()])]
 
     @perdure.workflow
     async def looks() -> list:

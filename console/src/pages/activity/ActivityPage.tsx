@@ -13,8 +13,10 @@ import { Attributes } from "../../ui/Attributes";
 import { Status } from "../../ui/Badge";
 import { CopyButton, Values } from "../../ui/Code";
 import { FailureView, headline } from "../../ui/Failure";
+import { useFailureHandler } from "../../ui/FailureHandler";
 import { Card, Facts, Page } from "../../ui/Page";
 import { Loaded } from "../../ui/States";
+import { Streams } from "../../ui/Streams";
 import { Elapsed, Time } from "../../ui/Time";
 import { WaitNotice } from "../../ui/WaitNotice";
 import { activityActions } from "./actions";
@@ -49,6 +51,7 @@ function Activity(activity: ActivityInspection) {
   const attempts = activity.attempts.filter((attempt) => attempt.endedAt);
   const { info, input, outcome } = description;
   const status = statusOf(info);
+  const handler = useFailureHandler(info.runId, status);
   const most = info.retryPolicy?.maximumAttempts;
   const parent = workflow && workflowPath(workflow.id, workflow.runId);
   const lastFailure = attempts.at(-1)?.failure;
@@ -99,6 +102,7 @@ function Activity(activity: ActivityInspection) {
           Duration: <Elapsed from={info.scheduleTime} to={info.closeTime} />,
           Deadline: !info.closeTime && info.expirationTime && <Time at={info.expirationTime} />,
           Worker: info.lastWorkerIdentity,
+          "Failure handler": handler,
           "Next run": nextRunId && (
             <Link to={activityPath(info.activityId, nextRunId)}>{nextRunId.slice(0, 8)}</Link>
           ),
@@ -117,6 +121,17 @@ function Activity(activity: ActivityInspection) {
               </Card>
             )
           )}
+          {activity.hasStreams &&
+            (workflow ? (
+              <Streams
+                kind="workflow"
+                id={workflow.id}
+                runId={workflow.runId}
+                step={info.activityId}
+              />
+            ) : (
+              <Streams kind="activity" id={info.activityId} runId={info.runId} />
+            ))}
           <Card title="Attempts" flush>
             <Attempts log={attempts} info={info} status={status} />
           </Card>
@@ -124,7 +139,7 @@ function Activity(activity: ActivityInspection) {
         <div className="stack">
           <Progress info={info} />
           <Card title="Input">
-            <Values of={input} />
+            <Values of={input} names={description.inputNames} />
           </Card>
           <Options info={info} />
           <Attributes title="Search attributes" of={info.searchAttributes?.indexedFields} />
@@ -177,6 +192,7 @@ function Options({ info }: { info: ActivityInfo }) {
             "Longest wait": span(retry.maximumInterval),
             "Never retried": retry.nonRetryableErrorTypes?.join(", "),
             Priority: info.priority?.priorityKey,
+            "Fairness key": info.priority?.fairnessKey,
           }}
         />
       </Card>

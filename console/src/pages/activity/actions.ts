@@ -8,18 +8,20 @@ import {
   RotateCcw,
   RotateCw,
   SlidersHorizontal,
+  StepForward,
   Trash2,
 } from "lucide-react";
 import type { NavigateFunction } from "react-router";
 import { identity, perdure, temporal } from "../../api/client";
 import type { ActivityInspection } from "../../api/messages";
+import { activityPath } from "../../lib/paths";
 import type { Action } from "../../ui/Actions";
 import { type Answers, argumentsField, reasonField } from "../../ui/Form";
 import { runAgainAction } from "../list/start";
 import { adjustments, edits, optionFields } from "./options";
 
 export function activityActions(
-  { description: { info, input }, workflow }: ActivityInspection,
+  { description: { info, input }, workflow, nextRunId }: ActivityInspection,
   status: string,
   navigate: NavigateFunction,
 ): (Action | false)[] {
@@ -35,8 +37,25 @@ export function activityActions(
 
   if (info.closeTime) {
     const base = { kind: "activity", id: info.activityId, runId: info.runId } as const;
+    const canResume = !workflow && status !== "Completed" && !nextRunId;
     return [
-      !workflow && runAgainAction(base, input, navigate),
+      canResume && {
+        label: "Resume",
+        title: "Resume activity",
+        icon: StepForward,
+        look: "primary",
+        explain: "A new run goes on with the same input, limits, idempotency key and progress.",
+        async run(_, requestId) {
+          const request = { id: info.activityId, runId: info.runId, requestId };
+          const next = await perdure<{ runId: string }>("ResumeActivity", request);
+          await navigate(activityPath(info.activityId, next.runId));
+          return "Resumed. This is the new run";
+        },
+      },
+      !workflow && {
+        ...runAgainAction(base, input, navigate),
+        look: canResume ? undefined : "primary",
+      },
       !workflow && {
         label: "Delete",
         title: "Delete activity",

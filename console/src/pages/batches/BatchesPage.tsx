@@ -16,7 +16,8 @@ interface Batch {
   state: string;
   startTime: string;
   closeTime?: string;
-  operationType: string;
+  /** Temporal has no type for a resume. */
+  operationType?: string;
   reason?: string;
   query?: string;
   totalOperationCount?: string;
@@ -87,7 +88,7 @@ function Row({ listed }: { listed: Batch }) {
         <Status status={state === "Failed" ? "Stopped" : state} />
       </td>
       <td className="clip">
-        <strong>{enumWords(batch.operationType, "TYPE")}</strong>{" "}
+        <strong>{enumWords(batch.operationType, "TYPE") || "Resume"}</strong>{" "}
         <span className="muted">{batch.reason}</span>
         <div className="clip mono muted" title={batch.query}>
           {batch.query}

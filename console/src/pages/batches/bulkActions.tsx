@@ -7,6 +7,7 @@ import {
   Radio,
   RotateCcw,
   RotateCw,
+  StepForward,
   Trash2,
 } from "lucide-react";
 import type { NavigateFunction } from "react-router";
@@ -17,7 +18,7 @@ import type { Kind } from "../../api/types";
 import { plural } from "../../lib/format";
 import type { Action } from "../../ui/Actions";
 import { Code } from "../../ui/Code";
-import { type Answers, argumentsField } from "../../ui/Form";
+import { type Answers, argumentsField, numberField } from "../../ui/Form";
 import { countOf, type Counts, TABS, withStatuses } from "../list/filters";
 import { oneByOne } from "./oneByOne";
 
@@ -136,14 +137,12 @@ const PAUSING: Steering[] = [
   { label: "Unpause", icon: Play, fate: "unpaused", act: steerRun("UnpauseWorkflowExecution") },
 ];
 
-const RUN_AGAIN: Steering = {
-  label: "Rerun",
-  icon: RotateCw,
-  fate: "started again with the same id, input and options, unless the id has run since",
+const RESUME = {
+  label: "Resume",
+  icon: StepForward,
+  fate: "resumed under their limits, unless the id has run since",
   tab: "Failed",
-  act: ({ kind, id, runId }, requestId) => perdure("RunAgain", { kind, id, runId, requestId }),
-};
-
+} as const;
 const CANCEL_WORKFLOWS: Steering = {
   ...cancel,
   label: "Cancel the workflows of",
@@ -163,10 +162,10 @@ export interface Matched {
   areSteps: boolean;
 }
 
-function steeringFor(kind: Kind, { open, failed, areSteps }: Matched): Steering[] {
+function steeringFor(kind: Kind, { open, areSteps }: Matched): Steering[] {
   if (kind === "workflow") return open ? PAUSING : [];
   if (areSteps) return open ? [...STEERING, CANCEL_WORKFLOWS] : [];
-  return [...(open ? STEERING : []), ...(failed ? [RUN_AGAIN] : [])];
+  return open ? STEERING : [];
 }
 
 export function bulkActions(
@@ -205,7 +204,22 @@ export function bulkActions(
         return "The bulk action has started";
       },
     }));
-  return [...steering, ...batches];
+  const resume: Action = {
+    ...described(RESUME),
+    fields: { rate: numberField("Most a second", 100, { required: true }) },
+    async run(answers, jobId) {
+      const failed = withStatuses(filter, TABS[kind].Failed);
+      await perdure("ResumeAll", {
+        jobId,
+        kind,
+        filter: failed,
+        perSecond: answers.number("rate"),
+      });
+      await navigate("/batches");
+      return "The bulk action has started";
+    },
+  };
+  return [...steering, ...(matched.failed && !matched.areSteps ? [resume] : []), ...batches];
 }
 
 function Reach({

@@ -1,4 +1,4 @@
-// Temporal's batches cannot pause, retry or run again what a filter finds, so the page does.
+// Temporal's batches cannot pause or retry what a filter finds, so the page does.
 
 import { ApiError, perdure } from "../../api/client";
 import type { Execution } from "../../api/messages";

@@ -59,9 +59,16 @@ function LimitRows({ limit }: { limit: Limit }) {
         </td>
         <td>
           {ruleText(limit) || "No limit"}
+          {limit.used > 0 && (
+            <small className="muted" title="Of its rate, within the last period">
+              {" "}
+              ({count(limit.used)} used)
+            </small>
+          )}
           {isKeyed && <span className="muted"> for each key</span>}
         </td>
         <td>
+          {limit.heldUntil > 0 && <Badge tone="amber">On hold</Badge>}
           {limit.setByOperator ? (
             <Badge tone="violet">Operator</Badge>
           ) : (

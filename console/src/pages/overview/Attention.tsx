@@ -68,7 +68,7 @@ function WaysOn({ problem, first }: { problem: Problem; first: Example }) {
   const failed = problem.kind === "failed";
   const matched = { open: !failed, failed, areSteps: Boolean(first.workflowId) };
   const actions = problem.filter ? bulkActions(first.kind, problem.filter, matched, navigate) : [];
-  const usual = actions.filter(({ label }) => /^(Retry|Rerun|Pause) all|^Cancel/.test(label));
+  const usual = actions.filter(({ label }) => /^(Retry|Resume|Pause) all|^Cancel/.test(label));
   return (
     <li className="row wrap">
       {more > 0 && <span className="muted">{count(more)} more.</span>}

@@ -8,6 +8,7 @@ import { Loaded } from "../../ui/States";
 import { Attention } from "./Attention";
 import { Chart, sum } from "./Chart";
 import { Queues } from "./Queues";
+import { Storage } from "./Storage";
 
 const BUCKET_SECONDS: Record<string, number> = {
   "5m": 5,
@@ -51,6 +52,7 @@ export function OverviewPage() {
             <Card title="Queues" flush>
               <Queues queues={queues} />
             </Card>
+            <Storage />
           </>
         )}
       </Loaded>

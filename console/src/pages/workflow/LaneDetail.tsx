@@ -32,7 +32,7 @@ export function LaneDetail({ lane, run, onZoom }: { lane: Lane; run: Run; onZoom
       {result && <small className="muted">Result</small>}
       {result && <Values of={result} />}
       {input && <small className="muted">Input</small>}
-      {input && <Values of={input} />}
+      {input && <Values of={input} names={lane.inputNames} />}
     </>
   );
 }

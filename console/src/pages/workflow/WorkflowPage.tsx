@@ -10,8 +10,10 @@ import { Attributes } from "../../ui/Attributes";
 import { Status } from "../../ui/Badge";
 import { CopyButton, Values } from "../../ui/Code";
 import { FailureView } from "../../ui/Failure";
+import { useFailureHandler } from "../../ui/FailureHandler";
 import { Card, Facts, Page, Tabs } from "../../ui/Page";
 import { Loaded, Notice } from "../../ui/States";
+import { Streams } from "../../ui/Streams";
 import { Elapsed, Time } from "../../ui/Time";
 import { WaitNotice } from "../../ui/WaitNotice";
 import { runAgainAction } from "../list/start";
@@ -20,6 +22,7 @@ import { Children } from "./Children";
 import { Events } from "./Events";
 import { type Run, useHistory } from "./history";
 import { lanesOf } from "./lanes";
+import { Maps } from "./Maps";
 import { Notices } from "./Notices";
 import { raiseLimitAction, RESUMABLE, resumeAction } from "./resume";
 import { Timeline } from "./Timeline";
@@ -60,13 +63,15 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
   const navigate = useNavigate();
   const [{ tab = "timeline" }, change] = useParams();
   const { execution: run, parentExecution: parent, closeTime } = info;
-  const { events, error } = useHistory(run);
   const inspection = usePerdure<WorkflowInspection>(
     "InspectWorkflow",
     { runId: run.runId },
     closeTime ? 5000 : 1000,
   ).data;
-  const isWhole = events.length >= Number(info.historyLength);
+  const maps = inspection?.maps ?? [];
+  const isOutline = maps.some((map) => map.isFolded);
+  const { events, covered, error } = useHistory(run, isOutline);
+  const isWhole = covered >= Number(info.historyLength);
   const closedAt = closeTime ? millis(closeTime) : undefined;
   const lanes = useMemo(
     () => lanesOf(events, inspection, isWhole ? closedAt : undefined),
@@ -81,6 +86,7 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
   const stuck = lanes.find((lane) => lane.status === "Failing" || lane.status === "Paused");
   const status =
     !closeTime && extra?.cancelRequested ? "Cancel requested" : enumWords(info.status, "STATUS");
+  const handler = useFailureHandler(run.runId, status);
   const otherRun = (runId?: string) =>
     runId && <Link to={workflowPath(run.workflowId, runId)}>{runId.slice(0, 8)}</Link>;
   const canResume = RESUMABLE.includes(status) && !extra?.resetRunId && !end?.newExecutionRunId;
@@ -148,6 +154,7 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
           "Original run": original !== run.runId && otherRun(original),
           "Previous run": otherRun(start?.continuedExecutionRunId),
           "Next run": otherRun(extra?.resetRunId ?? end?.newExecutionRunId),
+          "Failure handler": handler,
           Run: <code>{run.runId}</code>,
         }}
       />
@@ -156,6 +163,8 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
           <FailureView failure={failure} />
         </Card>
       )}
+      {maps.length > 0 && <Maps maps={maps} run={run} />}
+      {inspection?.hasStreams && <Streams kind="workflow" id={run.workflowId} runId={run.runId} />}
       <Tabs
         label="View"
         options={{
@@ -174,8 +183,13 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
         value={tab}
         onChange={(chosen) => change({ tab: chosen })}
       />
-      {events.length + 200 < Number(info.historyLength) && (
-        <progress aria-label="Loading the history" value={events.length} max={info.historyLength} />
+      {covered + 200 < Number(info.historyLength) && (
+        <progress aria-label="Loading the history" value={covered} max={info.historyLength} />
+      )}
+      {isOutline && (
+        <p className="muted">
+          The items of large maps are left out below. A download has every event.
+        </p>
       )}
       {error && <Notice title="The history is not up to date">{error.message}</Notice>}
       {!events.length ? null : tab === "history" ? (
@@ -188,7 +202,7 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
       {start && (
         <div className="halves">
           <Card title="Input">
-            <Values of={start.input} />
+            <Values of={start.input} names={start.inputNames} />
           </Card>
           <Card title="Result">
             <Values of={end?.result} otherwise={end?.reason ?? (end ? "None" : "Not yet")} />

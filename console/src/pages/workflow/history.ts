@@ -1,7 +1,7 @@
 // A run's events. Each is fetched once: the pages that are stored, and then a long poll for more.
 
 import { useEffect, useState } from "react";
-import { type ApiError, namespace, send, temporal } from "../../api/client";
+import { type ApiError, namespace, perdure, rest, send, temporal } from "../../api/client";
 import type { Failure, Payloads } from "../../api/types";
 import { enumWords, millis } from "../../lib/format";
 import { download, pretty } from "../../lib/json";
@@ -9,6 +9,7 @@ import { download, pretty } from "../../lib/json";
 /** The attributes that the console reads, from events of any type. */
 export interface About {
   input?: Payloads;
+  inputNames?: string[];
   result?: Payloads;
   details?: Record<string, Payloads>;
   failure?: Failure;
@@ -64,44 +65,75 @@ export interface Run {
   runId: string;
 }
 
-const rest = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
+interface Page {
+  events?: Sent[];
+  /** For the next request. There is none once the run has closed. */
+  cursor?: object;
+  /** The events below this one have been covered. */
+  nextId?: number;
+  /** Milliseconds until the next request, so that a busy run is drawn in batches. */
+  pause: number;
+}
 
-export function useHistory({ workflowId, runId }: Run) {
-  const [events, setEvents] = useState<HistoryEvent[]>([]);
+type Read = (run: Run, cursor: object | undefined, signal: AbortSignal) => Promise<Page>;
+
+const readWhole: Read = async (execution, cursor, signal) => {
+  const maximumPageSize = cursor ? 1000 : 250; // the first rows are drawn sooner
+  const request = { execution, ...cursor, waitNewEvent: true, maximumPageSize };
+  const page: HistoryPage = await temporal("GetWorkflowExecutionHistory", request, signal);
+  const { history: { events = [] } = {}, nextPageToken } = page;
+  const next = nextPageToken ? { nextPageToken } : undefined;
+  return { events, cursor: next, pause: events.length < 100 ? 250 : 0 };
+};
+
+const readOutline: Read = async ({ runId }, cursor, signal) => {
+  type Outline = HistoryPage & {
+    nextId: number;
+    open: number[];
+    hasMore: boolean;
+    isOver: boolean;
+  };
+  const page: Outline = await perdure("GetOutline", { runId, ...cursor }, signal);
+  const { nextId, open } = page;
+  const next = page.isOver ? undefined : { fromId: nextId, open };
+  return { events: page.history?.events, cursor: next, nextId, pause: page.hasMore ? 0 : 1000 };
+};
+
+/** With `isOutline`, the items of large maps are left out. `covered` counts those too. */
+export function useHistory({ workflowId, runId }: Run, isOutline: boolean) {
+  const [held, setHeld] = useState({ events: [] as HistoryEvent[], covered: 0 });
   const [error, setError] = useState<ApiError>();
   useEffect(() => {
     const leaving = new AbortController();
     async function follow() {
-      let nextPageToken: string | undefined = "";
-      while (nextPageToken !== undefined && !leaving.signal.aborted) {
+      let cursor: object | undefined;
+      while (!leaving.signal.aborted) {
         // A browser has few connections to a server, so tabs out of sight must not hold them.
-        while (document.hidden && nextPageToken && !leaving.signal.aborted) await rest(500);
+        while (document.hidden && cursor && !leaving.signal.aborted) await rest(500);
         try {
-          const page: HistoryPage = await temporal(
-            "GetWorkflowExecutionHistory",
-            {
-              execution: { workflowId, runId },
-              nextPageToken,
-              waitNewEvent: true,
-              maximumPageSize: nextPageToken ? 1000 : 250, // the first rows are drawn sooner
-            },
-            leaving.signal,
-          );
-          const added = page.history?.events?.map(read) ?? [];
-          if (added.length) setEvents((before) => [...before, ...added]);
+          const readPage = isOutline ? readOutline : readWhole;
+          const page = await readPage({ workflowId, runId }, cursor, leaving.signal);
+          const [added, isFirst] = [page.events?.map(read) ?? [], !cursor];
+          if (leaving.signal.aborted) return;
+          if (added.length || page.nextId)
+            setHeld((before) => {
+              const kept = isFirst ? [] : before.events;
+              const events = added.length ? [...kept, ...added] : kept;
+              return { events, covered: page.nextId ? page.nextId - 1 : events.length };
+            });
           setError(undefined);
-          nextPageToken = page.nextPageToken;
-          if (added.length < 100) await rest(250); // so that a busy run is drawn in batches
+          if (!(cursor = page.cursor)) return;
+          await rest(page.pause);
         } catch (problem) {
-          setError(problem as ApiError);
+          if (!leaving.signal.aborted) setError(problem as ApiError);
           await rest(2000);
         }
       }
     }
     void follow();
     return () => leaving.abort();
-  }, [workflowId, runId]);
-  return { events, error };
+  }, [workflowId, runId, isOutline]);
+  return { ...held, error };
 }
 
 const DOWNLOAD_TIMEOUT_MS = 120_000; // for each page

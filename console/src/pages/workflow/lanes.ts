@@ -27,6 +27,7 @@ export interface Lane {
   attempt: number;
   error?: string;
   input?: Payloads;
+  inputNames?: string[];
   result?: Payloads;
   failure?: Failure;
   activityId?: string;
@@ -136,7 +137,8 @@ export function lanesOf(
   const lanes = new Map<number, Lane>();
   for (const event of events) {
     const { id, at: from, summary } = event;
-    const opened = opening(event);
+    const begun = opening(event);
+    const opened = begun && { ...begun, inputNames: event.about.inputNames };
     if (opened)
       lanes.set(id, { id, from, summary, status: "Running", segments: [], attempt: 1, ...opened });
     else follow(lanes, event);

@@ -306,6 +306,7 @@ class MapProgress(Value, frozen=True):
     # The first of those: each item's place, and the kind and id of any step that failed.
     failures: tuple[tuple[int, str, str], ...]
     is_over: bool
+    is_folded: bool  # its steps have the header MAP_ITEM
 
 
 class Map(Part, frozen=True):

@@ -268,8 +268,12 @@ def without_table(payload: Payload) -> Payload:
 
 def peek(payloads: Payloads, source: reader.Source = "caller") -> Any:
     """For display, where a value that cannot be read must not hide the rest."""
+    workflow = loop.running()
+    bug = workflow.bug if workflow else None
     with suppress(BadValue):
         return _converter(Any, "value", source).decode(first(payloads))
+    if workflow:  # a class that this code lacks is no reason to block
+        workflow.bug = bug
     return peek_json(payloads)
 
 

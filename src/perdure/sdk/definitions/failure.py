@@ -1,6 +1,6 @@
 """What a failure handler is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from temporalio.api.failure import v1 as proto
 from perdure.core import payloads
 from perdure.protocol.messages import Kind
 from perdure.sdk.converter import failures, values
+from perdure.sdk.converter.reader import Source
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,6 @@ class Failure:
     details: Any = None  # a Fail's or, after a timeout, the last heartbeat's
 
 
-def _as_sent(value: Payloads) -> Any:
-    return values.peek(value, "function")
-
-
 def read(given: Sequence[Payload]) -> Failure:
     """From a handler's input, as the engine makes it."""
     facts = msgspec.json.decode(given[0].data)
@@ -43,17 +40,14 @@ def read(given: Sequence[Payload]) -> Failure:
         failure, facts["name"], facts["id"], facts["attempts"], 0, facts["kind"]
     )
     facts |= {"error": error._headline, "type": error.type, "traceback": error.traceback}
-    return Failure(**facts, details=error.details, arguments=arguments_of(given[1:]))
+    return Failure(**facts, details=error.details, arguments=arguments_of(given[1:], "function"))
 
 
-def arguments_of(
-    given: Sequence[Payload], peek: Callable[[Payloads], Any] = _as_sent
-) -> dict[str, Any]:
+def arguments_of(given: Sequence[Payload], source: Source = "caller") -> dict[str, Any]:
     """By parameter name or, where the caller sent none, by place from "0"."""
-    return {
-        one.metadata.get(payloads.NAME, b"").decode(errors="replace") or str(place): peek(
-            Payloads(payloads=[one])
-        )
-        for place, one in enumerate(given)
-        if payloads.OMITTED not in one.metadata
-    }
+    found = {}
+    for place, one in enumerate(given):
+        if payloads.OMITTED not in one.metadata:
+            name = one.metadata.get(payloads.NAME, b"").decode(errors="replace") or str(place)
+            found[name] = values.peek(Payloads(payloads=[one]), source)
+    return found

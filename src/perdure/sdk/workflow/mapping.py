@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import Any, Literal, TypeAlias, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 from perdure.core.errors import InvalidArgument
 from perdure.sdk.definitions import items as given_items
@@ -16,12 +16,10 @@ from perdure.sdk.workflow.run import Run, current_run
 T = TypeVar("T")
 R = TypeVar("R")
 
-_Mapped: TypeAlias = Function[[T], R] | Callable[[T], Awaitable[R]]
-
 
 @overload
 def map(
-    function: _Mapped[T, R],
+    function: Function[[T], R],
     items: Iterable[T],
     /,
     *,
@@ -30,7 +28,7 @@ def map(
 ) -> Coroutine[object, None, list[R]]: ...
 @overload
 def map(
-    function: _Mapped[T, R],
+    function: Function[[T], R],
     items: Iterable[T],
     /,
     *,
@@ -50,6 +48,24 @@ def map(
 def map(
     function: Function[..., R],
     items: Iterable[Item],
+    /,
+    *,
+    concurrency: int = 100,
+    return_exceptions: bool,
+) -> Coroutine[object, None, list[R | Exception]]: ...
+@overload
+def map(
+    function: Callable[[T], Coroutine[Any, Any, R]],
+    items: Iterable[T],
+    /,
+    *,
+    concurrency: int = 100,
+    return_exceptions: Literal[False] = False,
+) -> Coroutine[object, None, list[R]]: ...
+@overload
+def map(
+    function: Callable[[T], Coroutine[Any, Any, R]],
+    items: Iterable[T],
     /,
     *,
     concurrency: int = 100,

@@ -54,9 +54,8 @@ class Progress:
             self._run.changed_maps[self] = None
 
     def report(self) -> MapProgress:
-        return MapProgress(
-            *self._about, self._done, self._failed, tuple(self._failures), self._is_over
-        )
+        counts = self._done, self._failed, tuple(self._failures)
+        return MapProgress(*self._about, *counts, self._is_over, self.is_folded)
 
 
 current: ContextVar[Progress | None] = ContextVar("perdure.map", default=None)

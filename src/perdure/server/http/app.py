@@ -176,7 +176,9 @@ def _patience(request: Request) -> float | None:
 def _json(request: Request, value: Any, status: int = 200) -> Response:
     flags = request.query_params
     body = msgspec.json.encode(
-        own_json.to_json(value, "noPayloadShorthand" not in flags, "parameterNames" in flags)
+        own_json.to_json(
+            value, "noPayloadShorthand" not in flags, "perdure-parameter-names" in request.headers
+        )
     )
     if "pretty" in flags:
         body = msgspec.json.format(body) + b"\n"

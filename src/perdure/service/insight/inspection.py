@@ -63,11 +63,13 @@ def inspect_activity(request: insight.InspectActivity) -> Operation:
         input = rows.input_of(batch, activity)
         description = activity_views.description(activity, input, _EVERYTHING, batch.now)
         owner = activity.owner
-        if owner and activity.closed_at and (workflow := batch.get(Workflow, owner.key)):
+        workflow = batch.get(Workflow, owner.key) if owner else None
+        run = workflow or activity
+        if workflow and activity.closed_at:
             _fill_from_history(description, batch, workflow, activity)
         wait = diagnosis.in_batch(batch).of(activity)
         log = rows.attempt_log(batch, activity)
-        has_streams = bool(activity.streams or activity.reports)
+        has_streams = bool(run.streams)
         return insight.ActivityInspection(
             description, log, owner, wait, activity.next_run_id, has_streams
         )
