@@ -200,3 +200,8 @@ async def test_of_many_lines_the_first_and_the_last_are_kept(embedded):
         "3,950 lines were not kept",
         *map(str, range(4950, 5000)),
     ]
+
+
+async def test_the_databases_parts_add_up_to_its_size(client):
+    found = await client._connection.call(GetStorage(with_parts=True))
+    assert found.parts["streams"] > 0 and sum(found.parts.values()) == found.bytes

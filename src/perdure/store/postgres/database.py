@@ -42,9 +42,9 @@ _POOLED_LOOK_SECONDS = 0.7
 
 class _Dialect:
     table_sizes = (
-        "SELECT relname::text, pg_total_relation_size(c.oid) AS bytes FROM pg_class c"
-        " JOIN pg_namespace n ON n.oid = relnamespace"
-        " WHERE nspname = current_schema() AND relkind = 'r'"
+        "SELECT relname::text, pg_total_relation_size(oid) AS bytes FROM pg_class"
+        " WHERE relkind = 'r' AND relnamespace = (SELECT relnamespace FROM pg_class"
+        " WHERE oid = (SELECT tableoid FROM namespaces LIMIT 1))"
     )
     size = f"SELECT sum(bytes)::bigint FROM ({table_sizes}) AS tables"
 
