@@ -1,6 +1,7 @@
 """Starting many executions. All are encoded first, so that a bad item starts none."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -17,6 +18,7 @@ from perdure.sdk.definitions.functions import Function
 from perdure.sdk.definitions.items import Item
 
 _GROUP_CALLS = 500  # about what the engine does in one turn
+_GROUPS_AT_ONCE = 3  # so that the client, the engine and the database work side by side
 _GROUP_BYTES = 4 * 1024 * 1024
 
 Prepare: TypeAlias = Callable[[str, Function[..., Any], Any, Any], tuple[Any, Handle[Any]]]
@@ -37,7 +39,7 @@ class _Group:
 class Many:
     def __init__(self, connection: Connection, prepare: Prepare, start: Start) -> None:
         self._connection, self._prepare, self._start = connection, prepare, start
-        self._groups: list[_Group] = []
+        self._groups: deque[_Group] = deque()
         self._handles: list[Handle[Any]] = []
         self._taken: list[AlreadyExists] = []
 
@@ -98,18 +100,25 @@ class Many:
         return place
 
     async def _send_all(self) -> None:
-        sent = 0
-        while self._groups:
-            group = self._groups.pop(0)
-            try:
-                await self._send(group)
-            except Refusal as refusal:
-                refusal.add_note(
-                    f"The first {sent:,} items have started, and some of the next {_GROUP_CALLS} "
-                    "may have. With ids and if_exists, it is safe to send them all again."
-                )
-                raise
-            sent += len(group.members) + len(group.others)
+        sent, under_way = 0, deque[tuple[int, asyncio.Task[None]]]()
+        try:
+            while self._groups or under_way:
+                while self._groups and len(under_way) < _GROUPS_AT_ONCE:
+                    group = self._groups.popleft()
+                    count = len(group.members) + len(group.others)
+                    under_way.append((count, asyncio.create_task(self._send(group))))
+                await under_way[0][1]
+                sent += under_way.popleft()[0]
+        except Refusal as refusal:
+            refusal.add_note(
+                f"The first {sent:,} items have started, and some later ones may have. With ids "
+                "and if_exists, it is safe to send them all again."
+            )
+            raise
+        finally:
+            for _, task in under_way:
+                task.cancel()
+                task.add_done_callback(lambda task: task.cancelled() or task.exception())
         if self._taken:
             self._taken[0].add_note(
                 f"{len(self._taken):,} of {sent:,} items have an id that is in use. The others "
