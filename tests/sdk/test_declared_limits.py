@@ -98,3 +98,25 @@ async def test_no_worker_retries_an_attempt_whose_code_still_runs(client, kind):
             may_end.set()
         await handle
     assert events[:3] == [1, "ended", 2]
+
+
+async def test_a_deploy_changes_a_limit_for_waiting_work_and_old_callers(embedded):
+    def version(**rule):
+        @perdure.activity(name="ask", limit=perdure.Limit(**rule) if rule else None)
+        async def ask() -> None: ...
+
+        return ask
+
+    async def in_force(worker, caller=None):
+        async with perdure.Worker(embedded, [worker]):
+            if caller:
+                await embedded.run(caller)
+            return [(one.concurrent, one.rate) for one in await embedded.limits()]
+
+    old = version(concurrent=10)
+    await embedded.start(old)
+    assert await in_force(version(concurrent=1)) == [(1, None)]
+    assert await in_force(version(concurrent=20, rate=5), old) == [(10, 5)]
+    assert await in_force(old, old) == [(10, None)]
+    assert await in_force(version(concurrent=30)) == [(30, None)]
+    assert await in_force(version(), version(concurrent=40)) == [(40, None)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 import perdure
+from perdure.testing import Environment
 from tests.sdk.encrypted import SECRET, cipher
 from tests.sdk.support import ONCE
 
@@ -218,3 +219,16 @@ async def test_a_filter_resumes_what_failed_at_the_chosen_rate(perdure_env):
     assert (times[-1] - times[1]).total_seconds() == 8
     with pytest.raises(perdure.InvalidArgument, match="above 0"):
         await client.resume("", per_second=0)
+
+
+async def test_a_resumed_activity_keeps_what_is_left_of_its_delay():
+    @perdure.activity(delay=3600)
+    async def remind() -> None: ...
+
+    async with Environment() as env, env.worker([remind]):
+        began, handle = env.now(), await env.client.start(remind)
+        await handle.terminate()
+        await env.advance(600)
+        await handle.resume()
+        await handle
+        assert (env.now() - began).total_seconds() == pytest.approx(3600, abs=5)

@@ -205,3 +205,38 @@ async def test_of_many_lines_the_first_and_the_last_are_kept(embedded):
 async def test_the_databases_parts_add_up_to_its_size(client):
     found = await client._connection.call(GetStorage(with_parts=True))
     assert found.parts["streams"] > 0 and sum(found.parts.values()) == found.bytes
+
+
+async def test_the_last_lines_before_a_hang_are_kept(embedded):
+    @perdure.activity
+    async def hang() -> None:
+        for number in range(1200):
+            jobs_apart.log.info("%d", number)
+        await asyncio.Event().wait()
+
+    async with perdure.Worker(embedded, [hang], keep_logs="INFO"):
+        handle = await embedded.start(hang)
+        async for line in handle.logs():
+            if line.message == "1199":
+                await handle.terminate()
+    assert [line.message for line in await handle.logs()][1000:1002] == [
+        "150 lines were not kept",
+        "1150",
+    ]
+
+
+async def test_what_a_resumed_workflow_writes_again_has_a_higher_attempt(embedded):
+    notes, outage = perdure.Stream[str]("notes"), [True]
+
+    @perdure.workflow
+    async def noisy() -> None:
+        notes.write("trying")
+        if outage:
+            raise perdure.Fail("down")
+
+    async with perdure.Worker(embedded, [noisy]):
+        with pytest.raises(perdure.Failed):
+            await (handle := await embedded.start(noisy))
+        outage.clear()
+        await handle.resume()
+        assert [chunk.attempt async for chunk in handle.stream(notes)] == [1, 2]

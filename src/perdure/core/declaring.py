@@ -1,7 +1,7 @@
 """How a namespace learns its limits: from the activities that carry them, or from an operator."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -52,6 +52,22 @@ def declare(records: Records, name: str, declared: Declared) -> tuple[str, ...]:
             changed = namespace.limits | {one.name: replace(limit, by_code=one.rule)}
             change_limits(records, namespace, changed)
     return declared.counters
+
+
+def declare_for_worker(
+    records: Records, namespace: Namespace, before: Iterable[Asked], now: Iterable[Asked]
+) -> None:
+    """Calls that wait, and old callers, still carry the rules of the code that is replaced."""
+    limits = dict(namespace.limits)
+    rules = {one.name: None for one in before} | {one.name: one.rule for one in now}
+    for name, rule in rules.items():
+        limit = limits.pop(name, Limit())
+        is_outdated = rule and limit.by_code and limit.by_code == limit.by_worker
+        limit = replace(limit, by_worker=rule, by_code=rule if is_outdated else limit.by_code)
+        if limit != Limit():
+            limits[name] = limit
+    if limits != namespace.limits:
+        change_limits(records, namespace, limits)
 
 
 def recall(records: Records, namespace: Namespace, declared: Declared) -> None:

@@ -5,6 +5,7 @@ At a full counter it waits in that counter's own line, so it is in nobody's way.
 a running attempt at pickup, which is also when it counts towards a rate.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
@@ -41,9 +42,18 @@ class Limit(Value, frozen=True):
 
     by_code: Rule | None = None
     by_operator: Rule | None = None
+    by_worker: Rule | None = None  # the latest to start; `by_code` is the latest caller's
 
     def rule(self) -> Rule:
-        return self.by_operator or self.by_code or Rule()
+        if self.by_operator or self.by_worker in (None, self.by_code):
+            return self.by_operator or self.by_code or Rule()
+        return _strictest([rule for rule in (self.by_code, self.by_worker) if rule])
+
+
+def _strictest(rules: list[Rule]) -> Rule:
+    slowest = min(rules, key=lambda rule: math.inf if rule.rate is None else rule.rate / rule.per)
+    counts = [rule.concurrent for rule in rules if rule.concurrent is not None]
+    return Rule(min(counts, default=None), slowest.rate, slowest.per)
 
 
 class Asked(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -16,6 +16,7 @@ from perdure.core.namespace import Namespace
 from perdure.core.options import FIRST_KEY_HEADER
 from perdure.core.records import Records
 from perdure.core.stream import rules as stream_rules
+from perdure.core.time import Span
 from perdure.core.workflow import events, history, starting
 from perdure.core.workflow.state import Workflow
 
@@ -25,15 +26,27 @@ _OF_SCHEDULES = ("TemporalScheduledById", "TemporalScheduledStartTime")
 
 
 def activity(
-    records: Records, base: Activity, id: str, input: Payloads | None, request_id: str
+    records: Records,
+    base: Activity,
+    id: str,
+    input: Payloads | None,
+    request_id: str,
+    delay: Span = 0,
 ) -> Activity:
-    """A new run under `id`, with no start delay. `input` replaces the stored one."""
+    """A new run under `id`, without the old one's delay. `input` replaces the stored one."""
     latest = records.latest(Activity, base.namespace, id)
     if latest is not None and request_id and latest.request_id == request_id:
         return latest
     _check(base, None if latest is None or latest.superseded else latest, id)
     given = _input(rows.input_of(records, base), base, input, is_same_work=id == base.id)
-    about = base.namespace, id, base.type, request_id, replace(base.options, start_delay=0), given
+    about = (
+        base.namespace,
+        id,
+        base.type,
+        request_id,
+        replace(base.options, start_delay=delay),
+        given,
+    )
     declared = _declared(records, base.namespace, given.header)._replace(origin=base.origin)
     attributes = base.search_attributes
     return activity_starting.begin(records, *about, declared, latest, search_attributes=attributes)
@@ -49,7 +62,8 @@ def resume_activity(records: Records, base: Activity, request_id: str) -> Activi
             "terminated or cancelled can be resumed"
         )
     latest = records.latest(Activity, base.namespace, base.id)
-    again = activity(records, base, base.id, None, request_id)
+    delay = max(base.first_due_at() - records.now, 0)  # it was stopped before its time had come
+    again = activity(records, base, base.id, None, request_id, delay)
     if again is latest:
         return again
     again = replace(again, heartbeat_details=base.heartbeat_details, handling=base.handling)

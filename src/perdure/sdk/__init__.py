@@ -41,6 +41,7 @@ from perdure.sdk.client.views import Attempt, Description, DroppedSignals, Statu
 from perdure.sdk.definitions.failure import Failure
 from perdure.sdk.definitions.functions import (
     Activity,
+    Bundle,
     Function,
     Workflow,
     activity,
@@ -78,6 +79,7 @@ from perdure.sdk.workflow.streams import Stream
 from perdure.sdk.workflow.verbs import (
     WorkflowInfo,
     continue_as_new,
+    fail_on,
     now,
     random,
     run,
@@ -94,6 +96,7 @@ __all__ = [
     "BadDatabase",
     "BadValue",
     "BuildInfo",
+    "Bundle",
     "Call",
     "Cancelled",
     "Chunk",
@@ -163,6 +166,7 @@ __all__ = [
     "context",
     "continue_as_new",
     "external",
+    "fail_on",
     "map",
     "now",
     "patched",

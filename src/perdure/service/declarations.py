@@ -20,6 +20,8 @@ def renew_lease(request: messages.RenewLease) -> Operation:
         }
         handlers = {name_for(*one[:3]): one[3] for one in request.handlers}
         on_failure.declare(batch, lease.namespace, served, handlers)
+        if request.notices < 0:  # the worker is starting, and not coming back from a stall
+            declared.refuse_taken_ids(batch, lease, request.schedules)
         declared.declare(batch, lease, request.schedules)
 
     return leases.renew_lease(request, take)

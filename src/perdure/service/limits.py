@@ -45,6 +45,8 @@ def list_limits(request: limits.ListLimits) -> Read:
         if request.with_unused:
             declared = reader.load_all(DeclaredOptions, request.namespace)
             known = {x.name: Limit(by_code=x.rule) for one in declared for x in one.limits} | known
+        else:
+            known = {name: one for name, one in known.items() if one.by_code or one.by_operator}
         by_name: dict[str, list[LimitCounter]] = {}
         for counter in reader.load_all(LimitCounter, request.namespace):
             by_name.setdefault(limit_counters.limit_and_key(counter.key[2])[0], []).append(counter)

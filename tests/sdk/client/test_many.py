@@ -129,3 +129,23 @@ async def test_debounce_needs_an_id_of_its_own(embedded):
     await embedded.start(perdure.remote("other").options(id="x"))
     with pytest.raises(perdure.AlreadyExists, match="a run of other"):
         await embedded.start(add.options(id="x", debounce=1), 1)
+
+
+async def test_the_handle_of_a_waiting_debounced_run_leaves_the_earlier_run_alone(embedded):
+    @perdure.workflow(id="w", debounce=0.001)
+    async def listen(word: str) -> str:
+        began.write(word)
+        return word + await note.receive()
+
+    began = perdure.Stream[str]("began")
+    async with perdure.Worker(embedded, [listen]):
+        first = await embedded.start(listen, "a")
+        await anext(first.stream(began))
+        second = await embedded.start(listen, "b")
+        for act in (second.delete, second.pause, second.describe, second.reset, second.history):
+            with pytest.raises(perdure.WrongState, match="waits for the earlier"):
+                await act()
+        with pytest.raises(perdure.WrongState, match="waits for the earlier"):
+            await second.signal(note, "?")
+        await first.signal(note, "!")
+        assert await first == "a!"

@@ -102,3 +102,10 @@ async def test_what_cannot_be_declared_is_refused_before_the_worker_starts(embed
             embedded, [report.options(schedule="@daily", search_attributes={"Team": "a"})]
         ):
             pass
+
+
+async def test_two_programs_cannot_declare_one_id(env):
+    nightly = perdure.Schedule("nightly", cron="@daily")
+    async with env.worker([report.options(schedule=nightly)]):
+        with pytest.raises(perdure.InvalidArgument, match="'nightly' for report"):
+            await env.worker([other.options(schedule=nightly, queue="other")]).__aenter__()

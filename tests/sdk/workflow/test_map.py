@@ -1,11 +1,14 @@
 import asyncio
+import contextvars
 import itertools
+from typing import Any
 
 import pytest
 
 import perdure
 from perdure.core.workflow import capacity
 from perdure.protocol.insight import GetOutline, InspectWorkflow
+from perdure.testing import Environment
 from tests.sdk.support import ONCE
 
 
@@ -122,3 +125,74 @@ async def test_bad_input_is_refused_at_the_call(perdure_env, items, options, err
     with pytest.raises((TypeError, perdure.InvalidArgument), match=error):
         async with perdure_env.worker([wrong]):
             await perdure_env.client.run(wrong)
+
+
+@perdure.activity
+async def echo(value: Any) -> list[Any]:
+    return [tenant.get(), value]
+
+
+tenant = contextvars.ContextVar("tenant", default="nobody")
+
+
+def one_dict_again_and_again():
+    row = {}
+    for row["n"] in range(3):
+        yield row
+
+
+async def test_items_share_neither_context_variables_nor_a_generators_object():
+    async def item(number):
+        if number == 0:
+            tenant.set("acme")
+        return await perdure.run(echo, number)
+
+    @perdure.workflow
+    async def both() -> list[Any]:
+        first = await perdure.map(item, range(2), concurrency=1)
+        return first + await perdure.map(echo, one_dict_again_and_again())
+
+    rows = [["nobody", {"n": n}] for n in range(3)]
+    async with Environment(carry=[tenant]) as env, env.worker([echo, both]):
+        assert await env.client.run(both) == [["acme", 0], ["nobody", 1], *rows]
+        handles = await env.client.start_many(echo, one_dict_again_and_again())
+        assert await asyncio.gather(*handles) == rows
+
+
+async def test_a_bug_is_not_an_items_result():
+    async def item(number):
+        raise NameError("slip")
+
+    @perdure.workflow
+    async def lenient() -> None:
+        await perdure.map(item, [1], return_exceptions=True)
+
+    with pytest.raises(NameError, match="slip"):
+        async with Environment() as env, env.worker([lenient]):
+            await env.client.run(lenient)
+
+
+async def test_after_an_items_own_failure_the_fixed_code_decides_again(embedded):
+    is_fixed = asyncio.Event()
+
+    @perdure.activity
+    async def read(row: int) -> int:
+        if row:
+            await is_fixed.wait()
+        return row
+
+    async def item(row):
+        if await perdure.run(read, row) == 0 and not is_fixed.is_set():
+            raise perdure.Fail("bad row")
+        return row
+
+    @perdure.workflow
+    async def rows() -> list[int]:
+        return await perdure.map(item, range(4), concurrency=3)
+
+    async with perdure.Worker(embedded, [read, rows]):
+        with pytest.raises(perdure.Failed, match="bad row"):
+            await (handle := await embedded.start(rows))
+        is_fixed.set()
+        await handle.resume()
+        assert await handle == [0, 1, 2, 3]

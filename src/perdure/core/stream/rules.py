@@ -51,7 +51,6 @@ def append(
     streams: Streams | None,
     write: Write,
     owner: str,
-    is_activity: bool = False,
 ) -> Streams:
     """`owner` is the name of the run's function. Logs that do not fit are left out."""
     streams, name = streams or Streams(), write.stream
@@ -67,10 +66,8 @@ def append(
         raise InvalidArgument(f"an execution has at most {MOST_STREAMS:,} streams, so not {name!r}")
     else:
         streams = replace(streams, size=streams.size + size)
-    attempt = write.attempt
-    if write.step or is_activity:
-        attempt += streams.attempts_before
-        streams = replace(streams, attempts=max(streams.attempts, attempt))
+    attempt = write.attempt + streams.attempts_before
+    streams = replace(streams, attempts=max(streams.attempts, attempt))
     source, (before, last) = _source(streams, write, owner), streams.spans.get(name, (0, 0))
     for piece in _pieces(values, size):
         records.put(Piece(("stream", run, name, last + 1), records.now, source, attempt, piece))

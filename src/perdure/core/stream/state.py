@@ -29,7 +29,7 @@ class Streams(Value, frozen=True):
     previous_run_id: str = ""
     next_run_id: str = ""
     round: int = 1  # rises when the code begins other work, and so uses its steps' ids again
-    attempts: int = 0  # the highest that a step's chunk has
+    attempts: int = 0  # the highest that a chunk has
     attempts_before: int = 0  # in earlier runs of the same work, which this one's must pass
 
 

@@ -14,6 +14,10 @@ from perdure.core.workflow.slices import Sliced
 _ACTIVITY = "activity_task_scheduled"
 _CHILD = "start_child_workflow_execution_initiated"
 _SIGNAL = "signal_external_workflow_execution_initiated"
+_CANCELS = (
+    "activity_task_cancel_requested",
+    "request_cancel_external_workflow_execution_initiated",
+)
 _TASK = "workflow_task_completed"
 _BAD_ENDS = ("_failed", "_timed_out", "_canceled", "_terminated")
 
@@ -37,7 +41,7 @@ def find(history: Iterable[HistoryEvent]) -> Sliced[Point]:
         if has_ended_badly(event):
             bad_ends.append(event)
             unanswered.append(event)
-        elif name_of(event) in (_ACTIVITY, _CHILD, _SIGNAL, "timer_started") or _is_local(event):
+        elif _is_beginning(event):
             unanswered.clear()
         yield slices.effort_of(event)
     blamed = yield from _blamed(events, bad_ends)
@@ -134,7 +138,20 @@ def _blamed(events: Events, bad_ends: Events) -> Sliced[HistoryEvent]:
 def _last_decision(events: Events) -> HistoryEvent:
     """Only as much of the last task is undone as lets the code decide again."""
     task = events[attributes_of(events[-1]).workflow_task_completed_event_id - 1 :]
-    return next((event for event in reversed(task) if _is_local(event)), task[0])
+    if local := next((event for event in reversed(task) if _is_local(event)), None):
+        return local
+    decision = task[0]
+    # A TaskGroup or a map first stops its other steps, and raises only once they have ended.
+    for event in reversed(events[: decision.event_id - 1]):
+        if _is_beginning(event):
+            break
+        if name_of(event) in _CANCELS:
+            decision = events[attributes_of(event).workflow_task_completed_event_id - 1]
+    return decision
+
+
+def _is_beginning(event: HistoryEvent) -> bool:
+    return name_of(event) in (_ACTIVITY, _CHILD, _SIGNAL, "timer_started") or _is_local(event)
 
 
 def _chain(failure: Failure) -> Iterator[Failure]:

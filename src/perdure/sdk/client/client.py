@@ -167,6 +167,7 @@ class Client:
             handle.run_id = _existing_run(function, handle.id, refusal)
         if function.kind == "workflow":
             handle._first_run_id = handle.run_id if is_new else ""
+            handle._may_wait = function.given.get("debounce") is not None
 
     def within(self, connection: Any) -> Transaction:
         """For starts that are part of the transaction on the application's own async connection.

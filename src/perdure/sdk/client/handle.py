@@ -49,7 +49,16 @@ class Handle(Generic[R]):
     The handle of a workflow's start also follows it into the runs that continue or retry it.
     """
 
-    __slots__ = ("_connection", "_decode", "_first_run_id", "_kind", "_owner", "id", "run_id")
+    __slots__ = (
+        "_connection",
+        "_decode",
+        "_first_run_id",
+        "_kind",
+        "_may_wait",
+        "_owner",
+        "id",
+        "run_id",
+    )
 
     def __init__(
         self,
@@ -62,6 +71,7 @@ class Handle(Generic[R]):
         self._kind = kind
         self._owner: Outside | None = None  # of a workflow's activity
         self._first_run_id: str | None = None  # not None if it follows the workflow's later runs
+        self._may_wait = False  # for an earlier run of its id, as a debounced workflow can
         self._connection = connection
         self._decode = decode
         self.id = id
@@ -97,7 +107,9 @@ class Handle(Generic[R]):
         if self._kind == "activity":
             raise TypeError(f"{self.id} is an activity, and this applies only to workflows")
         run_id = self.run_id if self._first_run_id is None else ""
-        return Outside(self._connection, self.id, run_id or "", self._first_run_id or "")
+        return Outside(
+            self._connection, self.id, run_id or "", self._first_run_id or "", self._may_wait
+        )
 
     async def result(self, timeout: Duration | None = None) -> R:
         """Wait for the end. Giving up, by timeout or cancellation, leaves the work running."""

@@ -38,13 +38,30 @@ _NO_WAIT = 0.001
 class Outside:
     """Without a run id it follows the id's latest run, as a workflow continues or retries."""
 
-    def __init__(self, connection: Connection, id: str, run_id: str, first_run_id: str) -> None:
+    def __init__(
+        self, connection: Connection, id: str, run_id: str, first_run_id: str, may_wait: bool
+    ) -> None:
+        """It `may_wait` if it is debounced. The id's latest run is then an earlier caller's."""
+        self._may_wait = may_wait
         self._connection = connection
         self._execution = WorkflowExecution(workflow_id=id, run_id=run_id)
         self._chain = {"first_execution_run_id": first_run_id}
         self.id = id
 
+    async def _check_begun(self) -> None:
+        if self._may_wait:
+            first = self._chain["first_execution_run_id"]
+            with suppress(NotFound):  # retention has removed it, and its chain goes on
+                await self._connection.call(
+                    api.DescribeWorkflowExecutionRequest(
+                        namespace=self._connection.namespace,
+                        execution=WorkflowExecution(workflow_id=self.id, run_id=first),
+                    )
+                )
+            self._may_wait = False
+
     async def _call(self, request_type: Any, **fields: Any) -> Any:
+        await self._check_begun()
         known = request_type.DESCRIPTOR.fields_by_name
         usual = self._chain | {
             "namespace": self._connection.namespace,
@@ -60,6 +77,7 @@ class Outside:
         await self._call(request_type, workflow_id=self.id, run_id=self._execution.run_id, **fields)
 
     async def move(self, build: str) -> None:
+        await self._check_begun()
         address = self._connection.namespace, self.id, self._execution.run_id
         await self._connection.call(MoveWorkflow(*address, build))
 
@@ -149,11 +167,13 @@ class Outside:
         await self._call(api.ResetWorkflowExecutionRequest, workflow_task_finish_event_id=point)
 
     async def resume(self, force: bool) -> str:
+        await self._check_begun()
         address = self._connection.namespace, self.id, self._execution.run_id
         reply: Resumed = await self._connection.call(ResumeWorkflow(*address, force, unique_id()))
         return reply.run_id
 
     async def events(self) -> list[HistoryEvent]:
+        await self._check_begun()
         return await history.read(self._connection, self._execution)
 
     async def describe(self) -> Description:
@@ -167,6 +187,7 @@ class Outside:
         return Description.of_workflow(reply, page.history.events[0], notes)
 
     async def watch(self) -> AsyncIterator[Description]:
+        await self._check_begun()
         last = None
         while last is None or last.closed_at is None or self._goes_on(last):
             async for _ in history.pages(self._connection, self._execution, wait_new_event=True):
@@ -186,6 +207,7 @@ class Outside:
 
     async def activity_result(self, id: str) -> Payloads:
         """From history, where it stays after the activity closes. An id means its latest use."""
+        await self._check_begun()
         name, scheduled_id, attempt, latest_id = "", 0, 1, 0
         async for page in history.pages(self._connection, self._execution):
             for event in page:

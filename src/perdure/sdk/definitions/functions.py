@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import (
     Any,
     ClassVar,
@@ -54,6 +54,7 @@ class Function(Generic[P, R]):
         self.scheduling = options.to_options(given)
         limit.check(given)
         _check_handler(given)
+        signature.check_names("replay_ignores", given.get("replay_ignores", ()))
 
     def options(self, **changes: Unpack[ActivityOptions]) -> Self:
         """The same function with other options."""
@@ -72,6 +73,8 @@ class Function(Generic[P, R]):
             limit.check(changed.given)
         if "on_failure" in changed.given:
             _check_handler(changed.given)
+        if "replay_ignores" in changes:
+            self.signature.check_names("replay_ignores", changes["replay_ignores"])
         return changed
 
     def origin_text(self) -> str:
@@ -206,6 +209,13 @@ class Workflow(Function[P, R]):
             f"{self.name} is a workflow, which cannot be called directly. "
             f"Write: await {caller}.run({self.name}, ...)"
         )
+
+
+class Bundle:
+    """Stands for several functions. A worker finds it in a module, as it does them."""
+
+    def functions(self) -> Iterable[Function[..., Any]]:
+        raise NotImplementedError
 
 
 class _WorkflowDecorator(Protocol):

@@ -1,7 +1,8 @@
 """The items of `map` and `start_many`."""
 
+import copy
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ParamSpec, Self, overload
 
@@ -50,6 +51,8 @@ def listed(verb: str, function: object, items: Iterable[Any]) -> list[Any]:
         raise TypeError(
             f"{verb}() takes a list of items, or another plain iterable; not {type(items).__name__}"
         )
+    if isinstance(items, Iterator) and isinstance(function, Function):
+        items = map(_snapshot, items)
     found = list(itertools.islice(items, MOST_ITEMS + 1))
     if len(found) > MOST_ITEMS:
         raise InvalidArgument(
@@ -60,3 +63,13 @@ def listed(verb: str, function: object, items: Iterable[Any]) -> list[Any]:
             f"{verb}() cannot give all its items one id; write perdure.call(x).options(id=...)"
         )
     return found
+
+
+def _snapshot(item: Any) -> Any:
+    """A generator may change an object that it has given, and give it again."""
+    if type(item) is Item:
+        return replace(item, args=_snapshot(item.args), kwargs=_snapshot(item.kwargs))
+    try:
+        return copy.deepcopy(item)
+    except TypeError:  # nor can it be sent, and that error names the part at fault
+        return item

@@ -89,6 +89,7 @@ class ActivityOptions(EditableOptions, total=False):
     summary: str | None
     search_attributes: Mapping[str, Any]
     on_cancel: OnCancel
+    replay_ignores: Sequence[str]
     on_failure: Handler | None
     debounce: Duration | None
     schedule: str | Schedule | None

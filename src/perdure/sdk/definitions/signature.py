@@ -64,6 +64,15 @@ class Signature:
     def takes_one(self) -> bool:
         return self._fewest <= 1 and bool(self._positional or self._has_rest)
 
+    def check_names(self, option: str, names: object) -> None:
+        if not isinstance(names, list | tuple):
+            raise TypeError(f"{option} takes a list of parameters' names, not {names!r}")
+        for name in names:
+            if name not in (parameter.name for parameter in self._parameters):
+                raise TypeError(
+                    f"{option} names {name!r}, which is not a parameter of {self._name}"
+                )
+
     def drop_self(self) -> None:
         self._take(self._parameters[1:])
 
@@ -246,7 +255,7 @@ class Signature:
             f"{problem}. Keep a parameter until the calls that name it have finished."
         )
 
-    def is_same_call(self, recorded: Payloads, now: Payloads) -> bool:
+    def is_same_call(self, recorded: Payloads, now: Payloads, ignored: Sequence[str] = ()) -> bool:
         """For replay. Parameters may have been reordered or renamed since, but not both."""
         old, new = _by_name(recorded.payloads), _by_name(now.payloads)
         place_of = {name: place for place, (name, _) in enumerate(new)}
@@ -262,7 +271,11 @@ class Signature:
             pairs = [(place, payload) for place, (_, payload) in enumerate(old)]
         else:
             return False
-        return all(self._is_same_value(place, payload, new[place][1]) for place, payload in pairs)
+        skipped = {place_of.get(name.encode()) for name in ignored}
+        return all(
+            place in skipped or self._is_same_value(place, payload, new[place][1])
+            for place, payload in pairs
+        )
 
     def _is_same_value(self, place: int, old: Payload, new: Payload) -> bool:
         decode = self._converter(place).decode

@@ -164,7 +164,7 @@ class Attempt(Context):
 
     async def _finish_reports(self, reporter: Reporter, ending: Ending) -> Ending:
         if self._log_bound is not None:
-            self._log_bound.finish()
+            self._log_bound.flush()
         await reporter.finish()
         if reporter.refusal is not None and isinstance(ending, Payloads):
             return to_failure(reporter.failure())
@@ -300,7 +300,8 @@ class Attempt(Context):
     def _send_log(self, level: int, line: Payload) -> None:
         if self._executors.surroundings.keeps(level) and not self._has_ended:
             if self._log_bound is None:
-                self._log_bound = logs.Bound(functools.partial(self._reporting().write, LOGS))
+                reporter = self._reporting()
+                self._log_bound = logs.Bound(functools.partial(reporter.write, LOGS), reporter.loop)
             self._log_bound.add(line)
 
     def _spend(self, limit: str, cost: int) -> None:

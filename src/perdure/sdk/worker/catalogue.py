@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from perdure.core.errors import InvalidArgument
 from perdure.sdk.definitions.functions import (
     Activity,
+    Bundle,
     Function,
     Workflow,
     decorator_advice,
@@ -62,7 +63,8 @@ def find_workflow(
 def _is_runnable(member: object) -> bool:
     if isinstance(member, staticmethod):
         member = member.__func__
-    return isinstance(member, Activity | Workflow) and member.function is not None
+    is_function = isinstance(member, Activity | Workflow) and member.function is not None
+    return is_function or isinstance(member, Bundle)
 
 
 def _refuse_wrappers(source: object) -> None:
@@ -76,6 +78,10 @@ def _refuse_wrappers(source: object) -> None:
 
 
 def _functions_in(source: Any) -> Iterator[AnyActivity | AnyWorkflow]:
+    if isinstance(source, Bundle):
+        for function in source.functions():
+            yield from _functions_in(function)
+        return
     if _is_runnable(source):
         yield source
         return
@@ -90,7 +96,7 @@ def _functions_in(source: Any) -> Iterator[AnyActivity | AnyWorkflow]:
             + advice
         )
     for name, _ in members:
-        yield getattr(source, name)
+        yield from _functions_in(getattr(source, name))
 
 
 def classes_with_activities(source: object) -> list[type]:

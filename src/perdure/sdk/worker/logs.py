@@ -1,10 +1,11 @@
 """Keeping the lines that attempts log."""
 
+import asyncio
 import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from temporalio.api.common.v1 import Payload
@@ -18,6 +19,7 @@ _LINE_CHARACTERS = 8000
 _FIRST_LINES = 1000
 _FIRST_BYTES = 256 * 1024
 _LAST_LINES = 50
+_FIRST_SILENCE = 0.5  # seconds
 
 _lock = threading.Lock()
 _levels: list[int] = []  # one for each worker that keeps lines
@@ -111,24 +113,45 @@ def keeping(level: int | None) -> Iterator[None]:
 
 
 class Bound:
-    """Of one attempt's lines, the first are kept as they come, and the last once it has ended."""
+    """Of one attempt's lines, the first are kept as they come, and the last once it has ended.
 
-    def __init__(self, keep: Callable[[Payload], None]) -> None:
-        self._keep = keep
+    The engine takes nothing from an attempt that has timed out, so the last are also kept whenever
+    it falls silent. Each such silence must be twice as long as the one before.
+    """
+
+    def __init__(
+        self, keep: Callable[[Payload], None], loop: asyncio.AbstractEventLoop | None = None
+    ) -> None:
+        """Without a loop it does not listen for silence."""
+        self._keep, self._loop = keep, loop
         self._lines = self._bytes = self._later = 0
         self._last: deque[Payload] = deque(maxlen=_LAST_LINES)
+        self._silence = _FIRST_SILENCE
+        self._lock = threading.Lock()
 
     def add(self, line: Payload) -> None:
-        if self._lines < _FIRST_LINES and self._bytes < _FIRST_BYTES:
-            self._lines, self._bytes = self._lines + 1, self._bytes + len(line.data)
-            self._keep(line)
-        else:
+        with self._lock:
+            if self._lines < _FIRST_LINES and self._bytes < _FIRST_BYTES:
+                self._lines, self._bytes = self._lines + 1, self._bytes + len(line.data)
+                self._keep(line)
+                return
             self._later += 1
             self._last.append(line)
+            if self._later == 1 and self._loop:
+                with suppress(RuntimeError):  # the worker has closed, and a thread goes on
+                    self._loop.call_soon_threadsafe(self._listen, 0)
 
-    def finish(self) -> None:
-        last = self._last.copy()
-        if left_out := self._later - len(last):
-            self._keep(_line("WARNING", "perdure", f"{left_out:,} lines were not kept"))
-        for line in last:
-            self._keep(line)
+    def _listen(self, heard: int) -> None:
+        if self._later > heard and self._loop:
+            self._loop.call_later(self._silence, self._listen, self._later)
+        else:
+            self._silence *= 2
+            self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            if left_out := self._later - len(self._last):
+                self._keep(_line("WARNING", "perdure", f"{left_out:,} lines were not kept"))
+            while self._last:
+                self._keep(self._last.popleft())
+            self._later = 0

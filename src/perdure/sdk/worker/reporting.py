@@ -24,7 +24,7 @@ class Reporter:
     def __init__(
         self, connection: Connection, token: bytes, loop: asyncio.AbstractEventLoop
     ) -> None:
-        self._connection, self._token, self._loop = connection, token, loop
+        self._connection, self._token, self.loop = connection, token, loop
         self._chunks: deque[tuple[str, Payload]] = deque()
         self._costs: deque[tuple[str, int]] = deque()
         self._hold: Span = 0
@@ -62,11 +62,11 @@ class Reporter:
         if not self._is_due:
             self._is_due = True
             with suppress(RuntimeError):  # the worker has closed, and a thread goes on
-                self._loop.call_soon_threadsafe(self._begin)
+                self.loop.call_soon_threadsafe(self._begin)
 
     def _begin(self) -> None:
         if self._sender is None:
-            self._sender = self._loop.create_task(self._send(), context=contextvars.Context())
+            self._sender = self.loop.create_task(self._send(), context=contextvars.Context())
 
     async def _send(self) -> None:
         try:

@@ -116,7 +116,9 @@ class Call(Step):
     def is_same(self, name: str, recorded: Payloads) -> bool:
         if name != self.function.name:
             return False
-        return recorded == self.input or self.function.signature.is_same_call(recorded, self.input)
+        return recorded == self.input or self.function.signature.is_same_call(
+            recorded, self.input, self.function.given.get("replay_ignores", ())
+        )
 
     def end(self, result: Payloads | None = None, error: Any = None) -> None:
         self.run.calls.pop(self, None)

@@ -35,7 +35,7 @@ async def end_by(run: RunState, error: BaseException) -> None:
 def is_outcome(run: RunState, error: BaseException) -> bool:
     """An outcome fails the run. Anything else may be a bug, which a redeploy can mend."""
     chosen = run.workflow.given.get("fails_on", ())
-    kinds = (Fail, ExecutionError, TimeoutError, *chosen)
+    kinds = (Fail, ExecutionError, TimeoutError, *chosen, *run.fails_on)
     return run.loop.bug is None and _all(error, kinds)
 
 

@@ -76,16 +76,21 @@ _BYSTANDERS = frozenset(
 WATCHED_TURNS = 200
 
 _is_unchecked = ContextVar("perdure.unchecked", default=False)
+_trusted = ContextVar("perdure.trusted", default=frozenset[str]())
 
 
 @contextmanager
-def unchecked() -> Iterator[None]:
-    """Allows the clock, randomness and I/O, for what cannot change the workflow's course."""
-    token = _is_unchecked.set(True)
+def unchecked(*packages: str) -> Iterator[None]:
+    """Allows the clock, randomness and I/O, for what cannot change the workflow's course.
+
+    Given packages, it allows them only to those, and not to the application's code that they call.
+    """
+    variable: ContextVar[Any] = _trusted if packages else _is_unchecked
+    token = variable.set(_trusted.get().union(packages) if packages else True)
     try:
         yield
     finally:
-        _is_unchecked.reset(token)
+        variable.reset(token)
 
 
 class Watch:
@@ -133,10 +138,13 @@ def _is_watched(owner: object, name: str) -> bool:
 def _check(slip: _Slip) -> None:
     if (loop := running()) is None or _is_unchecked.get():
         return
+    trusted = _trusted.get()
     for frame in sites.workflow_frames(sys._getframe(1)):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package in _BYSTANDERS or frame.f_code.co_name == "__del__":
+        if package in _BYSTANDERS or package in trusted or frame.f_code.co_name == "__del__":
             return
+        if package != "perdure" and not frame.f_code.co_filename.startswith(sites.LIBRARIES):
+            trusted = frozenset()
     loop.refuse(*slip)
 
 

@@ -10,7 +10,7 @@ from perdure.sdk.definitions import items as given_items
 from perdure.sdk.definitions.functions import Function, check_function, wrapped_function
 from perdure.sdk.definitions.items import Item
 from perdure.sdk.event_loop import sites
-from perdure.sdk.workflow import progress, verbs
+from perdure.sdk.workflow import endings, progress, verbs
 from perdure.sdk.workflow.run import Run, current_run
 
 T = TypeVar("T")
@@ -115,11 +115,11 @@ def _step(run: Run, function: Function[..., Any]) -> Callable[[Any], Awaitable[A
 
 def _plain(function: Callable[..., Awaitable[Any]]) -> Callable[[Any], Awaitable[Any]]:
     def call(item: Any) -> Awaitable[Any]:
-        if type(item) is not Item:
-            return function(item)
-        if item.function or item.changes:
+        given = item if type(item) is Item else Item(None, (item,), {})
+        if given.function or given.changes:
             raise TypeError("only the items of an activity or a workflow can have options")
-        return function(*item.args, **item.kwargs)
+        # In a task of its own, so that the context variables it sets do not reach later items.
+        return asyncio.ensure_future(function(*given.args, **given.kwargs))
 
     return call
 
@@ -141,7 +141,7 @@ async def over(
                 results[place] = await body(item)
             except Exception as error:
                 counts.count_failure(place, error)
-                if not return_exceptions or run.loop.bug is not None:
+                if not (return_exceptions and endings.is_outcome(run, error)):
                     raise
                 results[place] = error.with_traceback(None)  # which would hold the step's values
             else:

@@ -51,6 +51,7 @@ class RunState:
     is_ending = False  # its function has returned or raised
     recorded_patches: Container[int] = ()  # by the task that is being replayed
     closing: Step | None = None
+    fails_on: tuple[type[Exception], ...] = ()  # beside those of its options
     reads_inputs = False  # its replay is given activities' large inputs, and not only their digests
     carry = carrying.NOTHING
     carried: Header | None = None  # as its caller set them

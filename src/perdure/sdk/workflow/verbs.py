@@ -117,6 +117,13 @@ def uuid() -> UUID:
     return UUID(int=current_run("perdure.uuid()").random().getrandbits(128), version=4)
 
 
+def fail_on(*kinds: type[Exception]) -> None:
+    """From now on these fail the run, as those in its `fails_on` do. It is meant for libraries."""
+    options.check({"fails_on": kinds}, ["fails_on"])
+    run = current_run("perdure.fail_on()")
+    run.fails_on = tuple(dict.fromkeys(run.fails_on + kinds))
+
+
 def continue_as_new(workflow: Workflow[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> NoReturn:
     """End this run, and begin one with the same id, an empty history and the unread signals."""
     run = current_run("perdure.continue_as_new()")

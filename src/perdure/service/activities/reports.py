@@ -53,7 +53,7 @@ def _write(batch: Batch, activity: Activity, writes: list[Write], attempt: int) 
     streams = run.streams
     for write in writes:
         write = Write(write.stream, write.values, attempt, step)
-        streams = rules.append(batch, run.key, streams, write, run.type, is_activity=True)
+        streams = rules.append(batch, run.key, streams, write, run.type)
     if workflow is None:
         return replace(activity, streams=streams)
     outside.check_open(workflow)

@@ -3,10 +3,11 @@
 import msgspec
 from temporalio.api.workflowservice.v1 import StartActivityExecutionRequest
 
-from perdure.core import limits, rerun
+from perdure.core import declaring, limits, rerun
 from perdure.core.activity.state import Activity
 from perdure.core.declared_options import DeclaredOptions
 from perdure.core.errors import InvalidArgument
+from perdure.core.limit_counters import Asked
 from perdure.core.time import Instant
 from perdure.engine import Batch, Operation, Read, Reader
 from perdure.flows import results
@@ -69,11 +70,15 @@ def declare_options(request: by_hand.DeclareOptions) -> Operation:
     limits.check_size("the declared options", size)
 
     def step(batch: Batch) -> messages.Done:
-        lookup.namespace(batch, request.namespace)
+        namespace = lookup.namespace(batch, request.namespace)
         batch.preload(DeclaredOptions, [record.key for record in records])
+        before: list[Asked] = []
         for record in records:
-            if batch.get(DeclaredOptions, record.key) != record:
+            if (old := batch.get(DeclaredOptions, record.key)) != record:
+                before += old.limits if old else ()
                 batch.put(record)
+        now = [one for record in records for one in record.limits]
+        declaring.declare_for_worker(batch, namespace, before, now)
         return messages.Done()
 
     return Operation(step, size=size)

@@ -23,6 +23,24 @@ from perdure.service.schedules.steps import advance
 _REMEMBERED_FOR = 30 * DAY
 
 
+def refuse_taken_ids(batch: Batch, lease: Lease, requests: Sequence[CreateScheduleRequest]) -> None:
+    """A worker that shares no queue with this one is of another program, not of another build."""
+    for request in requests:
+        key = DeclaredSchedule.key_for(lease.namespace, request.schedule_id)
+        declared = batch.get(DeclaredSchedule, key)
+        for holder, theirs in declared.by_lease.items() if declared else ():
+            other = batch.get(Lease, holder)
+            name, queue = _function_of(CreateScheduleRequest.FromString(theirs.create))
+            is_apart = other and not any(
+                _names(other, q) for q in (*lease.serves, *lease.workflows)
+            )
+            if is_apart and name != _function_of(request)[0]:
+                raise InvalidArgument(
+                    f"a live worker declares the schedule {request.schedule_id!r} for {name}, on "
+                    f"the queue {queue!r}. Give this one another id."
+                )
+
+
 def declare(batch: Batch, lease: Lease, requests: Sequence[CreateScheduleRequest]) -> None:
     """For a lease that has just been made."""
     known = {one.key: one for one in batch.all(DeclaredSchedule, lease.namespace)}

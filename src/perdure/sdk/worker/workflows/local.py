@@ -268,7 +268,7 @@ class _LocalContext(Context):
 
     def finish(self) -> None:
         """What a thread that has timed out writes later is left out."""
-        self._log_bound.finish()
+        self._log_bound.flush()
         task, chunks, self._chunks = self._task, self._chunks, {}
         for stream, values in chunks.copy().items():
             self._call.writes.append(Write(stream, values[:], task.attempt, (task.type, task.id)))

@@ -1,0 +1,1 @@
+"""Adapters for other frameworks. Each is an extra, and uses only Perdure's public names."""

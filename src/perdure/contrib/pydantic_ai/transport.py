@@ -1,0 +1,144 @@
+"""Takes an operation's parameters to a worker, and rebuilds them there."""
+
+import dataclasses
+import functools
+from typing import Any, get_type_hints
+
+from pydantic import TypeAdapter
+from pydantic_ai import FunctionToolset, RunContext, ToolDefinition, UserError
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.durable_exec import (
+    JSON_CODEC,
+    CapabilityOperationParams,
+    DurabilityEngineSpec,
+    DurableRunContext,
+    DynamicToolsetCallToolParams,
+    ModelCancelSuspendedResponseParams,
+    ModelCompactMessagesParams,
+    ModelRequestParams,
+    ToolsetCallToolParams,
+    ToolsetGetToolsParams,
+    WorkspaceCallParams,
+)
+from pydantic_ai.messages import ModelMessage
+from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
+from pydantic_ai.settings import merge_model_settings
+from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
+
+from perdure.contrib.agents import credentials
+
+ENGINE = DurabilityEngineSpec(
+    engine_name="Perdure",
+    durable_unit_noun="step",
+    durable_container_noun="workflow",
+    codec=JSON_CODEC,
+    serialization_failure=lambda error: UserError(f"a step's result is not JSON: {error}"),
+    toolset_lifecycles={
+        "function": "enter-outside-durable",
+        "mcp": "enter-outside-durable",
+        "dynamic": "enter-never",
+    },
+    unsupported_runtime_toolset_kinds=frozenset({"function", "mcp", "dynamic"}),
+    thread_wakeable_loop=False,
+    _records_unit_failures=True,
+)
+
+_KINDS = {
+    kind.__name__: kind
+    for kind in (
+        CapabilityOperationParams,
+        DynamicToolsetCallToolParams,
+        ModelCancelSuspendedResponseParams,
+        ModelCompactMessagesParams,
+        ModelRequestParams,
+        ToolsetCallToolParams,
+        ToolsetGetToolsParams,
+        WorkspaceCallParams,
+    )
+}
+
+
+class _Tool(TypedDict):
+    definition: ToolDefinition
+    original_name: str | None
+
+
+class _Request(TypedDict):
+    messages: list[ModelMessage]
+    model_settings: Any
+    model_request_parameters: ModelRequestParameters
+
+
+# How the fields that hold live objects are written.
+_STAND_INS: dict[str, Any] = {
+    "ctx": dict[str, Any],
+    "run_context": dict[str, Any] | None,
+    "model_settings": Any,
+    "tool": _Tool,
+    "request_context": _Request,
+}
+# A tool's arguments have been validated, so they go as Perdure's values, which arrive unchanged.
+_ARGUMENTS = "tool_args"
+
+
+@functools.cache
+def _adapter(name: str) -> TypeAdapter[dict[str, Any]]:
+    kind = _KINDS[name]
+    hints = get_type_hints(kind)
+    names = [field.name for field in dataclasses.fields(kind) if field.name != _ARGUMENTS]
+    fields = {name: _STAND_INS.get(name, hints[name]) for name in names}
+    return TypeAdapter(TypedDict(kind.__name__, fields))  # type: ignore[operator]
+
+
+def context_of(params: Any) -> RunContext[Any] | None:
+    return getattr(params, "ctx", None) or getattr(params, "run_context", None)
+
+
+def dump(params: Any, agent: AbstractAgent[Any, Any]) -> dict[str, Any]:
+    fields = {name: _dump_field(name, value, agent) for name, value in vars(params).items()}
+    arguments = fields.pop(_ARGUMENTS, None)
+    kind = type(params).__name__
+    text = _adapter(kind).dump_json(fields).decode()
+    return {"kind": kind, "arguments": arguments, "json": text}
+
+
+def _dump_field(name: str, value: Any, agent: AbstractAgent[Any, Any]) -> Any:
+    if isinstance(value, RunContext):
+        context = DurableRunContext.serialize_run_context(value)
+        return {key: sorted(one) if isinstance(one, set) else one for key, one in context.items()}
+    if name == "model_settings":
+        return credentials.leave_out(value or {}, _own_settings(agent))
+    if name == "tool":
+        return _Tool(definition=value.tool_def, original_name=getattr(value, "original_name", None))
+    if name == "request_context":
+        parts = _Request.__annotations__
+        return {part: _dump_field(part, getattr(value, part), agent) for part in parts}
+    return value
+
+
+def load(request: dict[str, Any], deps: Any, agent: AbstractAgent[Any, Any], toolset: Any) -> Any:
+    fields = _adapter(request["kind"]).validate_json(request["json"])
+    for name in ("ctx", "run_context"):
+        if fields.get(name) is not None:
+            fields[name] = DurableRunContext.restore(
+                fields[name], deps=deps, agent=agent, engine_spec=ENGINE
+            )
+    for holder in (fields, fields.get("request_context", {})):
+        if "model_settings" in holder:
+            settings = credentials.put_back(holder["model_settings"], _own_settings(agent))
+            # The step retries, so that each attempt is counted and waits under the limits.
+            holder["model_settings"] = {**settings, "max_retries": 0}
+    if "request_context" in fields:  # the operation finds its model by id
+        fields["request_context"] = ModelRequestContext(model=None, **fields["request_context"])  # type: ignore[arg-type]
+    if tool := fields.get("tool"):
+        is_function = isinstance(toolset, FunctionToolset)
+        origin = {"original_name": tool["original_name"]} if is_function else {}
+        fields["tool"] = toolset.tool_for_tool_def(tool["definition"], ctx=fields["ctx"], **origin)
+    if request["arguments"] is not None:
+        fields[_ARGUMENTS] = request["arguments"]
+    return _KINDS[request["kind"]](**fields)
+
+
+def _own_settings(agent: Any) -> dict[str, Any]:
+    given = None if callable(agent.model_settings) else agent.model_settings
+    return dict(merge_model_settings(getattr(agent.model, "settings", None), given) or {})
