@@ -57,7 +57,7 @@ NEWEST := .tools/python-3.14
 newest-python: $(NEWEST)/ready
 	$(NEWEST)/bin/pytest -q -n 3 -k 'not postgres' tests/sdk/workflow tests/sdk/converter \
 		tests/testing tests/sdk/client/test_calling.py tests/sdk/worker/test_stopping.py \
-		tests/sdk/worker/test_routing.py
+		tests/sdk/worker/test_routing.py tests/contrib/test_django.py
 
 $(NEWEST)/ready: pyproject.toml constraints.txt
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(NEWEST) --channel conda-forge python=3.14 pip
@@ -70,7 +70,7 @@ install-check:
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,dev-agents]'
 	touch $@
 
 $(TEMPORAL):

@@ -1,0 +1,9 @@
+"""A backend for Django's tasks, and the app that has `manage.py perdure_worker`.
+
+Each task is a standalone activity, named by its module path. `backend` starts it and reads its
+result, and `running` runs it in a worker.
+"""
+
+from perdure.contrib.django.backend import Backend
+
+__all__ = ["Backend"]

@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class PerdureConfig(AppConfig):  # type: ignore[misc]
+    name = "perdure.contrib.django"
+    label = "perdure"
