@@ -1,4 +1,4 @@
-"""Measure Perdure beside Temporal, DBOS and Restate, one at a time, every commit synced.
+"""Measure Perdure beside Temporal, DBOS, Restate and Celery, one at a time, every commit synced.
 
 Data goes under TMPDIR, which must be on a real disk.
 """
@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import platform
+import shutil
 import statistics
 import sys
 from pathlib import Path
@@ -22,6 +23,7 @@ from benchmarks.trials import Trials
 
 def parse_options() -> argparse.Namespace:
     installed = [name for name in SYSTEMS if "postgres" not in name or postgres_binaries()]
+    installed = [name for name in installed if "celery" not in name or shutil.which("redis-server")]
     workloads = [*WORKLOADS, IDLE]
     parser = argparse.ArgumentParser(
         "benchmarks/run",

@@ -27,5 +27,7 @@ SYSTEMS = {
     "dbos-sqlite": System("dbos:on_sqlite", _OF_DBOS),
     "dbos-postgres": System("dbos:on_postgres", _OF_DBOS),
     "restate": System("restate:single_node", _OF_SERVERS),
+    "celery": System("celery:durable", ("job",)),
+    "celery-defaults": System("celery:at_its_defaults", ("job",)),
 }
 PEERS = tuple(name for name in SYSTEMS if not name.startswith("perdure"))

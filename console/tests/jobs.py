@@ -5,8 +5,10 @@ import contextlib
 import json
 import logging
 from pathlib import Path
+from typing import Any
 
 import perdure
+from perdure.contrib.agents import Entry, approving, conversation, tokens
 
 PATIENT = perdure.Retry(initial=0.01, backoff=100_000, max_interval=3600)  # twice, then in an hour
 
@@ -169,3 +171,20 @@ async def grade_all(count: int) -> None:
     await perdure.run(grade, -1)
     await go_on.receive()
     words.write("so good")
+
+
+@perdure.activity
+async def half_answer(text: str) -> None:
+    tokens.write(text if perdure.context().info.attempt > 1 else "broken")
+    if perdure.context().info.attempt == 1:
+        raise perdure.Fail("cut", retry_after=0.01)
+
+
+@perdure.workflow
+async def support_chat(text: str) -> list[Any]:
+    """What an adapter writes, without the seconds that a framework takes to load."""
+    conversation.write(Entry("user", "support", text))
+    conversation.write(Entry("model", "support", "Sure", "mock", "", "", 1200, 34, 1.5))
+    await perdure.run(half_answer, "So far")
+    decisions = [await approving.ask("support", "refund", text) for _ in range(2)]
+    return [[one.approved, one.reason] for one in decisions]

@@ -48,3 +48,21 @@ def test_the_overview_shows_what_takes_the_space(page):
     visit(page, "/")
     expect(card(page, "Database")).to_contain_text("over all namespaces")
     expect(card(page, "Database")).to_contain_text("Streams")
+
+
+def test_an_agents_run_is_a_conversation_with_buttons_for_approvals(page, client):
+    handle = client.start(jobs.support_chat, HOSTILE)
+    visit(page, "/workflow", id=handle.id)
+    said = card(page, "Conversation")
+    expect(said).to_contain_text(f"To support{HOSTILE}")
+    expect(said).to_contain_text("mock · 1,200 tokens in, 34 out · 1.5")
+    expect(said).to_contain_text("AnsweringSo far")
+    press(page, "Approve")
+    submit(page)
+    expect(said).to_contain_text("Approved refund")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    press(page, "Deny")
+    submit(page, Reason="too late")
+    assert handle.result() == [[True, ""], [False, "too late"]]
+    expect(said.get_by_role("button")).to_have_count(0)
+    expect_no_markup(page)

@@ -6,10 +6,12 @@ import type { Chunks, StreamPage } from "../api/messages";
 import type { Kind } from "../api/types";
 import { count, millis, timeOfDay } from "../lib/format";
 import { pretty } from "../lib/json";
+import { Conversation, isConversation } from "./Conversation";
 import { Card } from "./Page";
 import { Notice } from "./States";
 
 const LOGS = "perdure.logs";
+const OF_AGENTS = ["conversation", "tokens"];
 const MOST_CHUNKS = 5000; // of each stream; `perdure tail` prints them all
 const MOST_CHARACTERS = 200_000;
 
@@ -65,12 +67,22 @@ function useStreams({ kind, id, runId, step }: Execution) {
   return { held, error };
 }
 
-export function Streams(execution: Execution) {
+export function Streams({ isOpen, ...execution }: Execution & { isOpen?: boolean }) {
   const { held, error } = useStreams(execution);
+  const isAgent = isConversation(held.get("conversation"));
+  const others = [...held].filter(([name]) => !(isAgent && OF_AGENTS.includes(name)));
   return (
     <>
       {error && <Notice title="The streams are not up to date">{error.message}</Notice>}
-      {[...held].map(([name, entries]) => {
+      {isAgent && (
+        <Conversation
+          workflowId={execution.id}
+          isOpen={Boolean(isOpen)}
+          conversation={held.get("conversation")!}
+          tokens={held.get("tokens") ?? []}
+        />
+      )}
+      {others.map(([name, entries]) => {
         const [first, last] = [entries[0]!, entries.at(-1)!];
         const span = `${count(first.offset)} to ${count(last.offset + last.values.length - 1)}`;
         return (

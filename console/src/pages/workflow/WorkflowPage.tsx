@@ -164,7 +164,9 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
         </Card>
       )}
       {maps.length > 0 && <Maps maps={maps} run={run} />}
-      {inspection?.hasStreams && <Streams kind="workflow" id={run.workflowId} runId={run.runId} />}
+      {inspection?.hasStreams && (
+        <Streams kind="workflow" id={run.workflowId} runId={run.runId} isOpen={!closeTime} />
+      )}
       <Tabs
         label="View"
         options={{
