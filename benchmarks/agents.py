@@ -53,6 +53,9 @@ def openai_provider():
             return self
 
     agents.set_tracing_disabled(True)
+    agents.set_trace_processors(
+        []
+    )  # an adapter may turn tracing on again, and it would be uploaded
     return Instant()
 
 

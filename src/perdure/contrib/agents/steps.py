@@ -148,14 +148,6 @@ def _keyed(limit: perdure.Limit, deps: Any) -> perdure.Limit:
     return replace(limit, key=lambda *_, **__: key)
 
 
-def is_in_workflow() -> bool:
-    try:
-        perdure.workflow_info()
-    except RuntimeError:
-        return False
-    return True
-
-
 def begin_run(*outcomes: type[Exception]) -> None:
     perdure.fail_on(*outcomes)
     approving.open_desk()

@@ -5,5 +5,6 @@ result, and `running` runs it in a worker.
 """
 
 from perdure.contrib.django.backend import Backend
+from perdure.contrib.django.running import Tasks
 
-__all__ = ["Backend"]
+__all__ = ["Backend", "Tasks"]

@@ -65,7 +65,7 @@ class DurableAgent(perdure.Bundle, Generic[Context]):
         self, input: str | list[TResponseInputItem], **options: Unpack[RunOptions[Context]]
     ) -> RunResult:
         """As `Runner.run`, which is all that it does outside a workflow."""
-        if not steps.is_in_workflow():
+        if not perdure.in_workflow():
             plain: Any = {"run_config": RunConfig(model_provider=self._provider), **options}
             return await Runner.run(self.agent, input, **plain)
         steps.begin_run(AgentsException)

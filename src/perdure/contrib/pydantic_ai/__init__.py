@@ -12,7 +12,7 @@ from pydantic_ai import Agent, AgentRun
 from pydantic_ai.agent import WrapperAgent
 
 import perdure
-from perdure.contrib.agents.steps import Options, Steps, is_in_workflow
+from perdure.contrib.agents.steps import Options, Steps
 from perdure.contrib.pydantic_ai.capability import Durability, replayable
 
 __all__ = ["DurableAgent", "durable"]
@@ -34,7 +34,7 @@ class DurableAgent(WrapperAgent[Deps, Output], perdure.Bundle):
 
     @asynccontextmanager
     async def iter(self, *args: Any, **options: Any) -> AsyncIterator[AgentRun[Deps, Any]]:
-        if not is_in_workflow():
+        if not perdure.in_workflow():
             async with super().iter(*args, **options) as run:
                 yield run
             return

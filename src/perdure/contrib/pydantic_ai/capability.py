@@ -66,7 +66,7 @@ class Durability(BaseDurabilityCapability[Deps]):
 
     @property
     def in_durable_context(self) -> bool:
-        return steps.is_in_workflow()
+        return perdure.in_workflow()
 
     def get_durable_operation_backend(self) -> Backend:
         return self._backend

@@ -19,6 +19,7 @@ from perdure.core.time import time_fields
 from perdure.sdk.converter import values
 from perdure.sdk.definitions import labels, options
 from perdure.sdk.definitions.functions import Function, Workflow, check_function
+from perdure.sdk.event_loop import loop
 from perdure.sdk.event_loop.sites import Site
 from perdure.sdk.workflow import markers, properties
 from perdure.sdk.workflow.calls import ActivityCall, Call, ChildCall
@@ -115,6 +116,11 @@ def random() -> Random:
 
 def uuid() -> UUID:
     return UUID(int=current_run("perdure.uuid()").random().getrandbits(128), version=4)
+
+
+def in_workflow() -> bool:
+    """For code that runs both inside workflows and outside."""
+    return loop.running() is not None
 
 
 def fail_on(*kinds: type[Exception]) -> None:
