@@ -5,13 +5,13 @@ unexport PYTHONDONTWRITEBYTECODE
 TEMPORAL := .tools/temporal/bin/temporal
 export PATH := $(CURDIR)/$(dir $(TEMPORAL)):$(PATH)
 
-.PHONY: console console-test demo test faults postgres lint interop install-check newest-python
+.PHONY: console console-test demo test faults postgres lint interop install-check newest-python tools
 
 demo: .venv/ready
 	$(BIN)/perdure demo
 
 test: .venv/ready postgres
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --durations 40
 
 # The long runs: seeds of the simulation, then faults on real processes. As root, a disk fills too.
 SEEDS ?= 10000
@@ -43,7 +43,7 @@ console: console/node_modules/.package-lock.json
 
 # Needs Chromium on PATH.
 console-test: .venv/ready console
-	$(BIN)/pytest -q -n 2 console/tests
+	$(BIN)/pytest -q -n 3 --durations 15 console/tests
 
 console/node_modules/.package-lock.json: console/package-lock.json
 	cd console && npm ci --ignore-scripts
@@ -63,6 +63,9 @@ $(NEWEST)/ready: pyproject.toml constraints.txt
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(NEWEST) --channel conda-forge python=3.14 pip
 	$(NEWEST)/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# What the checks above install for themselves, so that CI can fetch it early.
+tools: $(NEWEST)/ready $(TEMPORAL) console postgres
 
 # Installs the wheel, and the last commit by its git URL, as a user would.
 install-check:
