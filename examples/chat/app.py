@@ -4,14 +4,15 @@ pip install ".[pydantic-ai]" "pydantic-ai-slim[openai]" fastapi
 OPENAI_API_KEY=... uvicorn --app-dir examples/chat app:app
 """
 
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, Header
 from fastapi.responses import FileResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic_ai import Agent
+from pydantic_ai import Agent, ModelMessage
 
 import perdure
 from perdure.contrib.agents import Decision, conversation, decide, tokens
@@ -32,7 +33,7 @@ said = perdure.Signal[str]("said")
 
 @perdure.workflow
 async def chat() -> None:
-    messages = []
+    messages: list[ModelMessage] = []
     async for text in said:
         messages = (await support.run(text, message_history=messages)).all_messages()
 
@@ -41,7 +42,7 @@ client = perdure.connect()
 
 
 @asynccontextmanager
-async def lifespan(app: FastAPI):
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     async with client, perdure.Worker(client, [chat, support]):
         yield
 
@@ -61,7 +62,9 @@ async def answer(id: str, decision: Decision) -> None:
 
 
 @app.get("/chats/{id}/{name}", response_class=EventSourceResponse)
-async def follow(id: str, name: str, last_event_id: Annotated[int, Header()] = 0):
-    stream = tokens if name == "tokens" else conversation
+async def follow(
+    id: str, name: str, last_event_id: Annotated[int, Header()] = 0
+) -> AsyncIterator[ServerSentEvent]:
+    stream: perdure.Stream[Any] = tokens if name == "tokens" else conversation
     async for chunk in client.handle(id).stream(stream, after=last_event_id):
         yield ServerSentEvent(data=chunk, id=str(chunk.offset))

@@ -42,7 +42,7 @@ def test_an_operators_limit_holds_work_until_it_is_cleared(cli, worker):
     assert "It is new" in cli.err
     cli("activity start echo 1 --id a")
 
-    assert "echo 0 at once and 50 in 1m operator 0 1" in " ".join(cli("limit list").split())
+    assert "echo 0 at once and 50 in 1m operator 0 0 1" in " ".join(cli("limit list").split())
     assert cli.json("limit clear echo") is None
     assert cli.json("activity result a") == [1]
     assert cli.json("limit list") == []

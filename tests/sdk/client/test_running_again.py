@@ -64,6 +64,8 @@ async def test_it_waits_at_its_limit_under_todays_rule(perdure_env):
     async with perdure_env.worker([charge]):
         old = await failed_charge(client)
     wider = perdure.Limit(concurrent=2, key=lambda account, _: account)
+    async with perdure_env.worker([charge.options(limit=wider)]):
+        pass
     for _ in range(2):
         await client.start(charge.options(limit=wider), "ann", 1)
     await again(old)
