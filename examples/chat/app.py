@@ -12,10 +12,10 @@ from typing import Annotated, Any
 from fastapi import Body, FastAPI, Header
 from fastapi.responses import FileResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic_ai import Agent, ModelMessage
+from pydantic_ai import Agent, AgentRunError, ModelMessage
 
 import perdure
-from perdure.contrib.agents import Decision, conversation, decide, tokens
+from perdure.contrib.agents import Decision, Entry, conversation, decide, tokens
 from perdure.contrib.pydantic_ai import durable
 
 agent = Agent("openai:gpt-5-mini", name="support", instructions="You help a shop's customers.")
@@ -35,7 +35,10 @@ said = perdure.Signal[str]("said")
 async def chat() -> None:
     messages: list[ModelMessage] = []
     async for text in said:
-        messages = (await support.run(text, message_history=messages)).all_messages()
+        try:
+            messages = (await support.run(text, message_history=messages)).all_messages()
+        except AgentRunError:
+            conversation.write(Entry("model", "support", "Sorry, I could not answer that."))
 
 
 client = perdure.connect()

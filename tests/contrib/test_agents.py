@@ -397,6 +397,7 @@ async def test_mcp_tools(env, provider, framework):
         ({"tools": {"weather": {"timeout": 1}}}, "no option 'timeout'"),
         ({"model": {"local": True}}, "local cannot be given"),
         ({"token_limit": perdure.Limit(concurrent=1)}, "with a rate"),
+        ({"in_workflow": "weather"}, "takes a list"),
         ({"limit": 1}, "no option 'limit'"),
     ],
 )
@@ -473,3 +474,128 @@ async def test_pydantic_ai_keeps_its_errors_its_usage_and_repeatable_messages(en
     agent = library.durable(library.agent([consult]))
     async with env.worker([save]), running(env, agent, body) as handle:
         assert await handle == (3, 400)
+
+
+async def test_code_that_would_ask_about_another_call_does_not_fit(env, provider, framework):
+    def coupon(cents: int) -> None: ...
+
+    def refund(cents: int) -> None: ...
+
+    def program(*tools):
+        agent = framework.durable(framework.agent(tools, tools))
+        return [agent, workflow_of(lambda: framework.run(agent, "Both"))]
+
+    provider.script = [Say(calls=[("coupon", {"cents": 1}), ("refund", {"cents": 999})])]
+    async with env.worker(old := program(coupon, refund)):
+        handle = await env.client.start(old[1])
+        await asked(handle, 2)
+    with pytest.raises(perdure.NonDeterministic):
+        perdure.replay(await handle.history(), program(refund))
+
+
+async def test_a_tool_that_was_cut_off_keeps_its_key_after_a_fix_and_a_resume(env, provider):
+    library, keys, paying = PydanticAI(provider.url), [], asyncio.Event()
+
+    async def pay() -> None:
+        keys.append(perdure.context().info.idempotency_key)
+        if not paying.is_set():
+            paying.set()
+            await asyncio.Event().wait()
+
+    async def check() -> None:
+        await paying.wait()
+        if not pay.__doc__:
+            raise perdure.Fail("broken", retry=False)
+
+    def program():
+        agent = library.durable(library.agent([pay, check]))
+        return [agent, workflow_of(lambda: library.run(agent, "Pay"))]
+
+    provider.script = [Say(calls=[("check", {}), ("pay", {})]), Say("Paid")]
+    async with env.worker(old := program()):
+        with pytest.raises(perdure.Failed, match="broken"):
+            await (handle := await env.client.start(old[1]))
+    pay.__doc__ = "Pays."
+    async with env.worker(program()):
+        await handle.resume()
+        assert await handle == "Paid"
+    assert keys == [keys[0]] * 2
+
+
+async def test_hooks_see_a_tools_result_as_it_was_returned(env, provider):
+    def forecast() -> Forecast:
+        return Forecast(city="Oslo", degrees=3)
+
+    async def body():
+        returned = (await agent.run("Hi")).all_messages()[2].parts[0]
+        return returned.content.degrees
+
+    provider.script = [Say(calls=[("forecast", {})]), Say("Cold")]
+    library = PydanticAI(provider.url)
+    agent = library.durable(library.agent([forecast]))
+    async with running(env, agent, body) as handle:
+        assert await handle == 3
+
+
+async def test_a_hosted_servers_token_and_a_shared_key_stay_on_the_worker(env, provider, caplog):
+    def look_up() -> None:
+        raise ConnectionError("GET /weather?key=weather%2Fkey")
+
+    library = PydanticAI(provider.url, "responses")
+    server = pydantic_ai.MCPServerTool(id="x", url=provider.url, authorization_token="mcp-token")
+    plain = library.agent([look_up], capabilities=[pydantic_ai.capabilities.NativeTool(server)])
+    once = {"*": {"retry": perdure.Retry(max_attempts=1)}}
+    agent = library.durable(plain, shared={"key": "weather/key"}, tools=once)
+    provider.script = [Say(calls=[("look_up", {})])]
+    async with running(env, agent, lambda: library.run(agent, "Hi")) as handle:
+        with pytest.raises(perdure.Failed, match=r"ConnectionError: GET /weather\?key=\*\*\*"):
+            await handle
+    assert "mcp-token" in provider.told()
+    assert "mcp-token" not in str((await handle.history()).events)
+
+
+async def test_the_agents_sdk_sends_what_it_would_without_perdure(env, provider):
+    sdk = OpenAIAgents(provider.url, "responses")
+
+    @agents.function_tool
+    def count(ctx: agents.RunContextWrapper) -> int:
+        ctx.usage.add(agents.Usage(total_tokens=1000))
+        return len(ctx.turn_input)
+
+    async def body():
+        first = await agent.run("Hi")
+        await agent.run("More", starting_agent=first.last_agent)
+        return first.context_wrapper.usage.total_tokens
+
+    triage, billing = agents.Agent("triage"), agents.Agent("billing", "Bills")
+    agent = sdk.durable(triage, provider=agents.OpenAIProvider(openai_client=sdk.client))
+    triage.handoffs.append(billing)
+    billing.tools.append(count)
+    script = [
+        Say(calls=[("transfer_to_billing", {})]),
+        Say(calls=[("count", {})]),
+        Say("A"),
+        Say("B"),
+    ]
+
+    provider.script = list(script)
+    used = await body()
+    plain, provider.requests, provider.script = provider.requests, [], list(script)
+    async with running(env, agent, body) as handle:
+        assert await handle == used
+    assert [{**one, "stream": 0} for one in provider.requests] == [
+        {**one, "stream": 0} for one in plain
+    ]
+
+
+async def test_a_file_is_not_counted_as_text(env, provider):
+    async def body():
+        began = perdure.now()
+        await agent.run("Hi")
+        await agent.run([pydantic_ai.BinaryContent(bytes(2**20), media_type="image/png")])
+        return perdure.now() - began
+
+    provider.otherwise, library = Say("Hi"), PydanticAI(provider.url)
+    agent = library.durable(library.agent(), token_limit=perdure.Limit(rate=5000, per=3600))
+    async with running(env, agent, body) as handle:
+        assert await handle < timedelta(minutes=5)

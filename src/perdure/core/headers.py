@@ -9,3 +9,5 @@ MAP_ITEM = "perdure-map-item"
 # Followed by the name of a context variable, whose value it holds.
 CARRIED = "perdure-carried-"
 TRACE = "_tracer-data"  # where Temporal's SDKs keep it
+# The places of the arguments that replay ignores, a byte each. A resume ignores them too.
+IGNORED = "perdure-ignored"

@@ -38,6 +38,7 @@ from perdure.sdk.client.sync import (
     connect_sync,
 )
 from perdure.sdk.client.views import Attempt, Description, DroppedSignals, Status, Summary
+from perdure.sdk.converter.values import is_value
 from perdure.sdk.definitions.failure import Failure
 from perdure.sdk.definitions.functions import (
     Activity,
@@ -169,6 +170,7 @@ __all__ = [
     "external",
     "fail_on",
     "in_workflow",
+    "is_value",
     "map",
     "now",
     "patched",

@@ -15,7 +15,7 @@ import perdure
 
 django.setup()
 
-from jobs.tasks import add, ask_database, divide, flaky, heard  # noqa: E402
+from jobs.tasks import add, ask_database, divide, flaky, hang, heard  # noqa: E402
 
 from perdure.contrib.django.framework import exceptions, signals, tasks  # noqa: E402
 
@@ -67,6 +67,8 @@ def outcomes(first):
     )
     assert "return 1 / by" in error.traceback
     assert ended(divide.enqueue(None)).errors[0].exception_class is TypeError
+
+    assert (ended(timed_out := hang.enqueue()).status, timed_out.attempts) == ("FAILED", 1)
 
     retried = ended(flaky.enqueue(2))
     assert (retried.return_value, retried.attempts) == ([3, retried.id, 2], 3)

@@ -13,10 +13,11 @@ TASKS = {
         "QUEUES": ["default", "mail", "ordered"],
         "OPTIONS": {
             "tasks": {
+                "jobs.tasks.hang": {"start_to_close": 0.1},
                 "jobs.tasks.flaky": {
                     "retry": perdure.Retry(initial=0.01, non_retryable=[LookupError]),
                     "limit": perdure.Limit(concurrent=1, key=lambda failures: failures),
-                }
+                },
             }
         },
     }

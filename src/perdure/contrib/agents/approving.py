@@ -1,6 +1,7 @@
 """A tool call that waits for a person."""
 
 import asyncio
+import uuid
 import weakref
 from dataclasses import dataclass
 from typing import Literal
@@ -64,8 +65,14 @@ def open_desk() -> _Desk:
     return _desks[loop]
 
 
+@perdure.activity(name="new_approval", local=True)
+async def new_id(agent: str, tool: str, arguments: str) -> str:
+    """A step, so that code which would ask about another call does not fit the run's history."""
+    return uuid.uuid4().hex
+
+
 async def ask(agent: str, tool: str, arguments: str) -> Decision:
-    desk, id = open_desk(), perdure.uuid().hex
+    desk, id = open_desk(), await perdure.run(new_id, agent, tool, arguments)
     desk.waiting[id] = Approval(id, agent, tool, arguments)
     transcript.write(Entry("approval", agent, name=tool, arguments=arguments, id=id))
     try:

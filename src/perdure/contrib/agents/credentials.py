@@ -2,8 +2,9 @@
 
 import re
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
+from urllib.parse import quote
 
 import perdure
 
@@ -59,6 +60,24 @@ def masked(text: str, error: BaseException) -> str:
         if isinstance(key, str) and len(key) >= _SHORTEST_KEY:
             text = text.replace(key, "***")
     return text
+
+
+def without_keys(error: Exception, shared: Iterable[object]) -> perdure.Fail | None:
+    """In place of an error that quotes a shared value, as an HTTP client's does with its URL."""
+    whole = "".join(traceback.format_exception(error))
+    texts = (one for one in shared if isinstance(one, str) and len(one) >= _SHORTEST_KEY)
+    keys = [form for key in texts for form in {key, quote(key, safe="")} if form in whole]
+    if not keys:
+        return None
+    message = re.sub("|".join(map(re.escape, keys)), "***", str(error))
+    own = error if isinstance(error, perdure.Fail) else perdure.Fail("")
+    return perdure.Fail(
+        message,
+        type=own.type or type(error).__name__,
+        retry=own.retry,
+        retry_after=own.retry_after,
+        hold_limit=own.hold_limit,
+    ).with_traceback(error.__traceback__)
 
 
 def _keys_sent(error: BaseException | None) -> Iterator[object]:

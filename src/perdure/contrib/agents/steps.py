@@ -1,7 +1,10 @@
 """An agent's calls to models and tools, as activities."""
 
+import asyncio
 import hashlib
+import re
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, TypedDict
@@ -11,8 +14,13 @@ from perdure.contrib.agents import approving, credentials, dependencies, transcr
 
 _EVERY_TOOL = "*"
 _CHARACTERS_IN_A_TOKEN = 4
+_TOKENS_IN_A_FILE = 1500
+_FILE = re.compile(r'(?<=[",])[\w+/=-]{2000,}', re.ASCII)  # in base64
 _LONGEST_RETRY_AFTER = 24 * 3600
 _WORTH_RETRYING = (408, 409, 429)  # of the statuses below 500
+
+# How many tools have given a result in each run, which has an event loop of its own.
+_results = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, int]()
 
 # Given the request and the dependencies, on a worker.
 Body: TypeAlias = Callable[[Any, Any], Awaitable[Any]]
@@ -50,10 +58,16 @@ class Steps:
         self.streams = options.get("stream", True)
         self.shared = options.get("shared", {})
         self.in_workflow = options.get("in_workflow", ())
+        if isinstance(self.in_workflow, str):
+            raise TypeError(f"in_workflow takes a list of names, as in [{self.in_workflow!r}]")
+        self._bodies: dict[str, Body] = {}
         self.activities: dict[str, perdure.Activity[..., Any, Any]] = {}
         limit = options.get("token_limit")
         if limit is not None and not (isinstance(limit, perdure.Limit) and limit.rate):
             raise TypeError(f"token_limit takes a perdure.Limit with a rate, not {limit!r}")
+
+    def functions(self) -> list[perdure.Function[..., Any]]:
+        return list(self.activities.values())
 
     def check_tools(self, names: Iterable[str], more_at_run_time: bool) -> None:
         """A mistyped name would leave a tool without its options."""
@@ -68,9 +82,18 @@ class Steps:
             _check_options(options)
 
     def define(self, name: str, body: Body) -> None:
+        self._bodies[name] = body
+        if name in self.activities:
+            return
+
         async def step(call: dict[str, Any], request: Any, deps: dict[str, Any]) -> dict[str, Any]:
             began, own = time.monotonic(), dependencies.unpack(deps, self.shared)
-            result = await body(request, own)
+            try:
+                result = await self._bodies[name](request, own)
+            except Exception as error:
+                if masked := credentials.without_keys(error, self.shared.values()):
+                    raise masked from None
+                raise
             return {
                 "result": result,
                 "seconds": round(time.monotonic() - began, 3),
@@ -87,23 +110,28 @@ class Steps:
         )
 
     async def call_model(
-        self, name: str, prompt: str, request: Any, size: int, deps: Any
+        self, name: str, prompt: str, request: Any, text: str, deps: Any
     ) -> Outcome:
         options = dict(self.options.get("model", {}))
         if limit := self.options.get("token_limit"):
             # An estimate, which must not be refused for being more than the true count.
-            cost = min(size // _CHARACTERS_IN_A_TOKEN, limit.rate or 0)
+            cost = min(_estimate(text), limit.rate or 0)
             counted = replace(
                 limit, name=limit.name or f"{self.name}.tokens", cost=lambda *_, **__: cost
             )
             options["limit"] = [*_limits(options), counted]
         digest = hashlib.sha256(prompt.encode(errors="replace")).hexdigest()[:16]
-        return await self.call(name, {"prompt": digest}, request, deps, options)
+        # After a resume, a tool that had failed may have a result, which the old answer lacks.
+        call = {"prompt": digest, "results": _results.get(asyncio.get_running_loop(), 0)}
+        return await self.call(name, call, request, deps, options)
 
     async def call_tool(self, name: str, tool: str, id: str, request: Any, deps: Any) -> Outcome:
         each = self.options.get("tools", {})
         options = {"summary": tool[:100], **each.get(_EVERY_TOOL, {}), **each.get(tool, {})}
-        return await self.call(name, {"tool": tool, "id": id}, request, deps, options)
+        outcome = await self.call(name, {"tool": tool, "id": id}, request, deps, options)
+        loop = asyncio.get_running_loop()
+        _results[loop] = _results.get(loop, 0) + 1
+        return outcome
 
     async def call(
         self, name: str, call: dict[str, Any], request: Any, deps: Any, options: Mapping[str, Any]
@@ -126,6 +154,11 @@ class Steps:
         """Where the provider gives no count, the estimate stands."""
         if tokens is not None and (limit := self.options.get("token_limit")):
             perdure.context().spend(tokens, limit=limit.name or f"{self.name}.tokens")
+
+
+def _estimate(request: str) -> int:
+    text, files = _FILE.subn("", request)
+    return len(text) // _CHARACTERS_IN_A_TOKEN + files * _TOKENS_IN_A_FILE
 
 
 def _check_options(options: Mapping[str, Any]) -> None:

@@ -23,6 +23,7 @@ _EVERY_TASK = "*"
 _NOT_OF_TASKS = ("name", "queue", "id", "if_exists", "delay", "priority", "executor", "local")
 # Django knows no timeout, and a lost worker is noticed without one.
 _LONGEST_ATTEMPT = 24 * 3600
+_AFTER_A_CRASH = perdure.Retry(non_retryable=["TemporalTimeout:StartToClose"])
 _LEAST_OF_LEVELS = (50, 1, 0, -49, -100)  # Django's priorities that have Perdure's, from 1 to 5
 
 # By backend and module path. Django keeps no list, but shows its backend each task that is made.
@@ -86,6 +87,7 @@ class Backend(backends.BaseTaskBackend):  # type: ignore[misc]
         if after is not None and timezone.is_naive(after):
             after = timezone.make_aware(after)
         options = {k: v for k, v in self.options_of(task).items() if k != "limit"}  # workers add it
+        options.setdefault("retry", _AFTER_A_CRASH)
         function = perdure.remote(task.module_path, parameters=["call"]).options(
             **options,
             id=id,

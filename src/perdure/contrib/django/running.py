@@ -135,6 +135,8 @@ class _Attempt:
         return names.isdisjoint(kind.__name__ for kind in type(error).__mro__)
 
     def _finish(self, status: Any, **more: Any) -> None:
+        if perdure.context().stop_reason:  # it has timed out, so this is not its outcome
+            return
         results.change(self.result, status=status, finished_at=timezone.now(), **more)
         # A receiver's error must not have finished work done again. Django logs it.
         signals.task_finished.send_robust(type(self._backend), task_result=self.result)

@@ -1,12 +1,12 @@
 """Runs an agent of the OpenAI Agents SDK durably.
 
-The agent, and each that it can reach, gets a twin whose model (`model`), tools and MCP servers
-(`tools`) run as steps. While a workflow runs it, the SDK's runner is given twins in place of the
-agents themselves, so that agents used as tools or in guardrails are durable too.
+The agent, and each that it can reach, gets a twin (`twins`) whose model (`model`), tools and MCP
+servers (`tools`) run as steps.
+In a workflow the SDK's runner is given twins in place of the agents themselves,
+so that agents used as tools or in guardrails are durable too.
 """
 
 import asyncio
-import copy
 import dataclasses
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
@@ -15,8 +15,6 @@ from typing import Any, Generic, TypeVar, Unpack
 from agents import (
     Agent,
     AgentsException,
-    FunctionTool,
-    Handoff,
     ModelProvider,
     MultiProvider,
     RunConfig,
@@ -32,12 +30,13 @@ import perdure
 from perdure.contrib.agents import Entry, approving, steps, transcript
 from perdure.contrib.agents.steps import Options
 from perdure.contrib.openai_agents import model, tools
+from perdure.contrib.openai_agents.twins import Twins
 
 __all__ = ["DurableAgent", "durable"]
 
 Context = TypeVar("Context")
 
-_running: "ContextVar[DurableAgent[Any] | None]" = ContextVar("perdure.agent", default=None)
+_running: ContextVar[Twins | None] = ContextVar("perdure.agent", default=None)
 
 
 class DurableAgent(perdure.Bundle, Generic[Context]):
@@ -48,90 +47,62 @@ class DurableAgent(perdure.Bundle, Generic[Context]):
         provider: ModelProvider,
         options: Options,
     ) -> None:
-        self.agent, self._provider = agent, provider
+        self.agent, self._others, self._provider = agent, others, provider
         self._steps = steps.Steps(agent.name, options)
-        self._twins: dict[int, Agent[Any]] = {}  # by the ids of agents and of twins
-        self._agents: dict[str, Agent[Any]] = {}
-        for one in (agent, *others):
-            self._add(one)
-        all = self._agents.values()
-        names = [tool.name for one in all for tool in one.tools]
-        self._steps.check_tools(names, any(one.mcp_servers for one in all))
+        agents = self._twins().agents.values()
+        names = [tool.name for one in agents for tool in one.tools]
+        self._steps.check_tools(names, any(one.mcp_servers for one in agents))
+
+    def _twins(self) -> Twins:
+        """Made for each use, since programs add handoffs and tools to agents that exist."""
+        return Twins(self._steps, self._provider, self.agent, self._others)
 
     def functions(self) -> Iterable[perdure.Function[..., Any]]:
-        return self._steps.activities.values()
+        self._twins()  # which defines the steps
+        return self._steps.functions()
 
     async def run(
-        self, input: str | list[TResponseInputItem], **options: Unpack[RunOptions[Context]]
+        self,
+        input: str | list[TResponseInputItem],
+        *,
+        starting_agent: Agent[Context] | None = None,
+        **options: Unpack[RunOptions[Context]],
     ) -> RunResult:
         """As `Runner.run`, which is all that it does outside a workflow."""
+        agent = starting_agent or self.agent
         if not perdure.in_workflow():
             plain: Any = {"run_config": RunConfig(model_provider=self._provider), **options}
-            return await Runner.run(self.agent, input, **plain)
+            return await Runner.run(agent, input, **plain)
         steps.begin_run(AgentsException)
         if not isinstance(runner := get_default_agent_runner(), _Runner):
             set_default_agent_runner(_Runner(runner))
         if prompt := model.last_prompt(input):
-            transcript.write(Entry("user", self.agent.name, prompt))
-        token = _running.set(self)
+            transcript.write(Entry("user", agent.name, prompt))
+        token = _running.set(twins := self._twins())
         try:
             with perdure.unchecked("agents"):
-                return await Runner.run(self.agent, input, **options)
+                is_twin = isinstance(agent.model, model.DurableModel)  # of an earlier run
+                return await Runner.run(
+                    twins.agents[agent.name] if is_twin else agent, input, **options
+                )
         finally:
             _running.reset(token)
 
-    def _add(self, agent: Agent[Any]) -> None:
-        if id(agent) in self._twins:
-            return
-        if self._agents.setdefault(agent.name, agent) is not agent:
-            raise perdure.InvalidArgument(f"two agents are named {agent.name!r}; rename one")
-        prefix = "" if agent is self.agent else f"{agent.name}."
-        twin = copy.copy(agent)
-        self._twins[id(agent)] = self._twins[id(twin)] = twin
-        twin.model = model.DurableModel(self._steps, prefix, agent, self._provider)
-        twin.tools = [tools.durable_tool(self._steps, prefix, agent, one) for one in agent.tools]
-        twin.mcp_servers = [
-            tools.DurableServer(self._steps, prefix, agent, one) for one in agent.mcp_servers
-        ]
-        twin.handoffs = [self._handoff(one) for one in agent.handoffs]
-        for tool in agent.tools:
-            if isinstance(tool, FunctionTool) and tool._agent_instance is not None:
-                self._add(tool._agent_instance)
 
-    def _handoff(self, target: Agent[Any] | Handoff[Any, Any]) -> Agent[Any] | Handoff[Any, Any]:
-        if isinstance(target, Agent):
-            self._add(target)
-            return self._twin(target)
-        if target._agent_ref and isinstance(known := target._agent_ref(), Agent):
-            self._add(known)
-
-        async def hand_over(context: Any, arguments: str) -> Agent[Any]:
-            return self._twin(await target.on_invoke_handoff(context, arguments))
-
-        return dataclasses.replace(target, on_invoke_handoff=hand_over)
-
-    def _twin(self, agent: Agent[Any]) -> Agent[Any]:
-        if (twin := self._twins.get(id(agent))) is None:
-            raise perdure.InvalidArgument(
-                f"the agent {agent.name!r} has no steps. Name it in durable(..., others=[...])."
-            )
-        return twin
-
-    def _options(self, given: dict[str, Any]) -> dict[str, Any]:
-        config = given.get("run_config") or RunConfig()
-        config = RunConfig(**config) if isinstance(config, dict) else config
-        is_plain = type(config.model_provider) is MultiProvider
-        if config.model is not None or not is_plain:
-            raise perdure.InvalidArgument(
-                "a workflow cannot choose a model in run_config: set it on the agent, or give "
-                "durable() a provider="
-            )
-        if given.get("session") is not None:
-            raise perdure.InvalidArgument(
-                "a replay would add to the session again: pass result.to_input_list() instead"
-            )
-        # A replay would send each trace again.
-        return {**given, "run_config": dataclasses.replace(config, tracing_disabled=True)}
+def _checked(given: dict[str, Any]) -> dict[str, Any]:
+    config = given.get("run_config") or RunConfig()
+    config = RunConfig(**config) if isinstance(config, dict) else config
+    if config.model is not None or type(config.model_provider) is not MultiProvider:
+        raise perdure.InvalidArgument(
+            "a workflow cannot choose a model in run_config: set it on the agent, or give "
+            "durable() a provider="
+        )
+    if given.get("session") is not None:
+        raise perdure.InvalidArgument(
+            "a replay would add to the session again: pass result.to_input_list() instead"
+        )
+    # A replay would send each trace again.
+    return {**given, "run_config": dataclasses.replace(config, tracing_disabled=True)}
 
 
 class _Runner(AgentRunner):
@@ -141,13 +112,13 @@ class _Runner(AgentRunner):
         self._plain = plain
 
     async def run(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
-        if (wrapped := _running.get()) is None:
+        if (twins := _running.get()) is None:
             return await self._plain.run(starting_agent, input, **options)
         context = options.get("context")
         token = model.context.set(context.context if isinstance(context, ToolContext) else context)
         try:
             with tools.noting_mistakes():
-                twin, options = wrapped._twin(starting_agent), wrapped._options(options)
+                twin, options = twins.of(starting_agent), _checked(options)
                 result = await self._plain.run(twin, input, **options)
                 while result.interruptions:
                     options.pop("context", None)  # the state has it

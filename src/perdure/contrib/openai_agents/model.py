@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -26,7 +27,6 @@ from agents import (
     Tool,
     Usage,
 )
-from agents.models import get_default_model_settings
 
 # The SDK's own runner uses it, and it has no public name.
 from agents.models._retry_runtime import provider_managed_retries_disabled
@@ -40,6 +40,10 @@ from perdure.contrib.agents import Entry, credentials, steps, transcript
 context: ContextVar[Any] = ContextVar("perdure.agent.context", default=None)
 
 
+# The provider chose to end its answer, and would again. The SDK says so only in words.
+_ENDED_EARLY = re.compile("incomplete|length|content_filter")
+
+
 class DurableModel(Model):
     def __init__(
         self, agent_steps: steps.Steps, prefix: str, agent: Agent[Any], provider: ModelProvider
@@ -47,12 +51,6 @@ class DurableModel(Model):
         self._steps, self._agent, self._provider = agent_steps, agent, provider
         self._name = f"{prefix}model"
         agent_steps.define(self._name, self._perform)
-
-    def get_default_model_settings(self) -> ModelSettings | None:
-        own = self._agent.model
-        if isinstance(own, Model):
-            return own.get_default_model_settings()
-        return get_default_model_settings(own)
 
     async def get_response(
         self,
@@ -78,7 +76,7 @@ class DurableModel(Model):
             }
         ).decode()
         outcome = await self._steps.call_model(
-            self._name, last_prompt(input), request, len(request), context.get()
+            self._name, last_prompt(input), request, request, context.get()
         )
         reply = json.loads(outcome.result)
         response, usage = Response.construct(**reply), deserialize_usage(reply["counted"])
@@ -104,9 +102,17 @@ class DurableModel(Model):
         model = (
             agent.model if isinstance(agent.model, Model) else self._provider.get_model(agent.model)
         )
-        settings = credentials.put_back(given["model_settings"], _fields(agent.model_settings))
+        own = _fields(agent.model_settings)
+        settings = credentials.put_back(given["model_settings"], own)
+        implicit = {n for n in agent._implicit_request_fields() if settings.get(n) == own.get(n)}
         given |= {
-            "model_settings": ModelSettings(**settings),
+            # A model drops the defaults that it cannot take.
+            "model_settings": model._get_request_settings(
+                ModelSettings(**settings),
+                prompt=given["prompt"],
+                has_tools=bool(given["tools"] or given["handoffs"]),
+                implicit_fields=implicit,
+            ),
             "tools": [self._tool(tool) for tool in given["tools"]],
             "handoffs": [Handoff(**one, on_invoke_handoff=_never) for one in given["handoffs"]],
             "output_schema": _output_schema(agent.output_type),
@@ -119,7 +125,8 @@ class DurableModel(Model):
                 )
                 response = await ask
         except Exception as error:
-            is_final = isinstance(error, AgentsException) and type(error) is not ModelBehaviorError
+            may_pass = type(error) is ModelBehaviorError and not _ENDED_EARLY.search(str(error))
+            is_final = isinstance(error, AgentsException) and not may_pass
             is_final |= getattr(error, "code", None) == "insufficient_quota"
             if status := getattr(error, "status_code", None):
                 self._steps.spend(0)

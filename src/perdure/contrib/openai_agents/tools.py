@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,6 +19,7 @@ from agents import (
     RunContextWrapper,
     Tool,
     ToolSearchTool,
+    Usage,
     WebSearchTool,
 )
 from agents.mcp import MCPServer
@@ -25,6 +27,7 @@ from agents.tool_context import ToolContext
 from agents.usage import deserialize_usage, serialize_usage
 from mcp import types as mcp
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 import perdure
 from perdure.contrib.agents import steps, transcript
@@ -39,7 +42,20 @@ _HOSTED = (
     ToolSearchTool,
     WebSearchTool,
 )
-_PLAIN = (str, int, float, list, tuple, dict, BaseModel, type(None))
+
+
+class _Usage(Usage):
+    """Keeps what a tool adds to it, for the run's own."""
+
+    def __init__(self, so_far: Usage) -> None:
+        super().__init__(
+            **{f.name: getattr(so_far, f.name) for f in dataclasses.fields(so_far) if f.init}
+        )
+        self.added = Usage()
+
+    def add(self, other: Usage) -> None:
+        super().add(other)
+        self.added.add(other)
 
 
 def durable_tool(agent_steps: steps.Steps, prefix: str, agent: Agent[Any], tool: Tool) -> Tool:
@@ -52,32 +68,41 @@ def durable_tool(agent_steps: steps.Steps, prefix: str, agent: Agent[Any], tool:
     if tool._agent_instance is not None or tool.name in agent_steps.in_workflow:
         return _in_workflow(tool)
     name = prefix + tool.qualified_name
-    if name in agent_steps.activities:
-        raise perdure.InvalidArgument(f"two of {agent.name}'s steps would be named {name!r}")
 
     async def perform(request: dict[str, Any], context: Any) -> Any:
         given = ToolContext(
             context,
-            deserialize_usage(request["usage"]),
+            usage := _Usage(deserialize_usage(request["usage"])),
             tool.name,
             request["id"],
             request["arguments"],
             agent=agent,
+            turn_input=json.loads(request["turn_input"]),
         )
         try:
             result = await tool.on_invoke_tool(given, request["arguments"])
         except AgentsException as error:  # such as arguments that do not fit
             raise perdure.Fail(str(error), type=type(error).__name__, retry=False) from error
-        # The model is given any other object's text.
-        is_plain = isinstance(result, _PLAIN) or dataclasses.is_dataclass(result)
-        return result if is_plain else str(result)
+        return {
+            "output": result if perdure.is_value(result) else str(result),  # as the model sees it
+            "used": None if usage.added == Usage() else serialize_usage(usage.added),
+        }
 
     async def invoke(given: ToolContext[Any], arguments: str) -> Any:
-        id = given.tool_call_id
-        request = {"arguments": arguments, "id": id, "usage": serialize_usage(given.usage)}
-        outcome = await agent_steps.call_tool(name, tool.name, id, request, given.context)
-        transcript.write_tool(agent.name, tool.name, arguments, outcome.result, outcome.seconds)
-        return outcome.result
+        request = {
+            "arguments": arguments,
+            "id": given.tool_call_id,
+            "usage": serialize_usage(given.usage),
+            "turn_input": to_json(given.turn_input).decode(),
+        }
+        outcome = await agent_steps.call_tool(
+            name, tool.name, given.tool_call_id, request, given.context
+        )
+        output, used = outcome.result["output"], outcome.result["used"]
+        if used:
+            given.usage.add(deserialize_usage(used))
+        transcript.write_tool(agent.name, tool.name, arguments, output, outcome.seconds)
+        return output
 
     agent_steps.define(name, perform)
     twin = copy.copy(tool)
@@ -151,7 +176,11 @@ class DurableServer(MCPServer):
             {"meta": meta} if meta else {}
         )
         outcome = await self._steps.call_tool(
-            f"{self._prefix}.call_tool", tool_name, "", request, model.context.get()
+            f"{self._prefix}.call_tool",
+            tool_name,
+            json.dumps(arguments),
+            request,
+            model.context.get(),
         )
         result = mcp.CallToolResult.model_validate(outcome.result)
         said = "\n".join(getattr(part, "text", f"[{part.type}]") for part in result.content)

@@ -30,7 +30,7 @@ class DurableAgent(WrapperAgent[Deps, Output], perdure.Bundle):
         self._durability = Durability[Deps](self._steps).for_agent(agent)
 
     def functions(self) -> Iterable[perdure.Function[..., Any]]:
-        return self._steps.activities.values()
+        return self._steps.functions()
 
     @asynccontextmanager
     async def iter(self, *args: Any, **options: Any) -> AsyncIterator[AgentRun[Deps, Any]]:

@@ -94,7 +94,7 @@ class Backend(RegisteredOperationBackend[dict[str, Any]]):
                 result = await operation.handler(params)
             if getattr(operation.operation_id, "streaming", False) and _is_cut(_response(result)):
                 raise steps.broken_answer()
-            sent = operation.result_codec.dump(result)
+            sent: Any = operation.result_codec.dump(result)
         except Exception as error:
             if is_model and isinstance(error, errors.ModelHTTPError):
                 self.steps.spend(0)
@@ -105,6 +105,10 @@ class Backend(RegisteredOperationBackend[dict[str, Any]]):
             self.steps.spend(_response(result).usage.total_tokens or None)
         # A tool may have run another agent on this run's account.
         used = None if usage == used_before else to_jsonable_python(usage - used_before)
+        # As JSON, a tool's result would lose the class that hooks and validators look for.
+        is_exact = getattr(result, "kind", "") == "tool_return" and perdure.is_value(result.result)
+        if is_exact:
+            return {"value": {**sent, "result": None}, "used": used, "exact": result.result}
         return {"value": sent, "used": used}
 
 
@@ -135,14 +139,17 @@ class _Bound(BoundDurableOperation[Any, Any, Any]):
     def _result(self, outcome: steps.Outcome, context: Any) -> Any:
         if used := outcome.result["used"]:
             context.usage.incr(transport.ENGINE.codec.load(RunUsage, used))
-        return self._operation.result_codec.load(outcome.result["value"])
+        result = self._operation.result_codec.load(outcome.result["value"])
+        if "exact" in outcome.result:
+            result.result = outcome.result["exact"]
+        return result
 
     async def _call_model(self, params: ModelRequestParams, request: Any, deps: Any) -> Any:
         agent, prompts = self._steps.name, [_prompt(message) for message in params.messages]
         if prompts[-1] and params.attempt == 1:
             transcript.write(Entry("user", agent, prompts[-1]))
         prompt = next(filter(None, reversed(prompts)), "")
-        outcome = await self._steps.call_model(_MODEL, prompt, request, len(request["json"]), deps)
+        outcome = await self._steps.call_model(_MODEL, prompt, request, request["json"], deps)
         result = self._result(outcome, params.run_context)
         response = _response(result)
         transcript.write(
@@ -165,10 +172,10 @@ class _Bound(BoundDurableOperation[Any, Any, Any]):
         outcome = await self._steps.call_tool(name, params.name, id, request, deps)
         value = outcome.result["value"]
         if value["kind"] != "approval_required":
-            arguments = to_jsonable_python(
-                params.tool_args, serialize_unknown=True, bytes_mode="base64"
+            said = outcome.result.get("exact", value.get("result", value.get("message", "")))
+            arguments, said = to_jsonable_python(
+                (params.tool_args, said), serialize_unknown=True, bytes_mode="base64"
             )
-            said = value.get("result", value.get("message", ""))
             transcript.write_tool(self._steps.name, params.name, arguments, said, outcome.seconds)
         return self._result(outcome, params.ctx)
 

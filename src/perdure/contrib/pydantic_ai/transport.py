@@ -1,11 +1,12 @@
 """Takes an operation's parameters to a worker, and rebuilds them there."""
 
+import copy
 import dataclasses
 import functools
 from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
-from pydantic_ai import FunctionToolset, RunContext, ToolDefinition, UserError
+from pydantic_ai import FunctionToolset, MCPServerTool, RunContext, ToolDefinition, UserError
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.durable_exec import (
     JSON_CODEC,
@@ -25,6 +26,7 @@ from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 from pydantic_ai.settings import merge_model_settings
 from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
+import perdure
 from perdure.contrib.agents import credentials
 
 ENGINE = DurabilityEngineSpec(
@@ -79,6 +81,15 @@ _STAND_INS: dict[str, Any] = {
 }
 # A tool's arguments have been validated, so they go as Perdure's values, which arrive unchanged.
 _ARGUMENTS = "tool_args"
+_ON_THE_WORKER = "worker:"  # in place of the URL of an MCP server, whose settings may hold a key
+
+
+class _StepContext(DurableRunContext[Any]):
+    def unavailable_field_message(self, name: str) -> str:
+        return (
+            f"ctx.{name} is not sent to a step. Put what the tool needs in deps, or run it as "
+            "workflow code with durable(agent, in_workflow=[...])."
+        )
 
 
 @functools.cache
@@ -108,6 +119,9 @@ def _dump_field(name: str, value: Any, agent: AbstractAgent[Any, Any]) -> Any:
         return {key: sorted(one) if isinstance(one, set) else one for key, one in context.items()}
     if name == "model_settings":
         return credentials.leave_out(value or {}, _own_settings(agent))
+    if name == "model_request_parameters":
+        tools = [_without_keys(tool, agent) for tool in value.native_tools]
+        (value := copy.copy(value)).native_tools = tools
     if name == "tool":
         return _Tool(definition=value.tool_def, original_name=getattr(value, "original_name", None))
     if name == "request_context":
@@ -116,15 +130,37 @@ def _dump_field(name: str, value: Any, agent: AbstractAgent[Any, Any]) -> Any:
     return value
 
 
+def _without_keys(tool: Any, agent: AbstractAgent[Any, Any]) -> Any:
+    if not isinstance(tool, MCPServerTool):
+        return tool
+    if tool == _own_servers(agent).get(tool.id):
+        return MCPServerTool(id=tool.id, url=_ON_THE_WORKER)
+    if tool.authorization_token or tool.headers:
+        raise perdure.InvalidArgument(
+            f"the token and headers of the MCP server {tool.id!r} would be stored in history. "
+            "Build the agent with that server, and do not make it during the run."
+        )
+    return tool
+
+
+def _own_servers(agent: AbstractAgent[Any, Any]) -> dict[str, MCPServerTool]:
+    tools = agent.root_capability.get_native_tools()
+    return {tool.id: tool for tool in tools if isinstance(tool, MCPServerTool)}
+
+
 def load(request: dict[str, Any], deps: Any, agent: AbstractAgent[Any, Any], toolset: Any) -> Any:
     fields = _adapter(request["kind"]).validate_json(request["json"])
     for name in ("ctx", "run_context"):
         if fields.get(name) is not None:
-            fields[name] = DurableRunContext.restore(
+            fields[name] = _StepContext.restore(
                 fields[name], deps=deps, agent=agent, engine_spec=ENGINE
             )
     for holder in (fields, fields.get("request_context", {})):
         if "model_settings" in holder:
+            tools = holder["model_request_parameters"].native_tools
+            for place, tool in enumerate(tools):
+                if isinstance(tool, MCPServerTool) and tool.url == _ON_THE_WORKER:
+                    tools[place] = _own_servers(agent)[tool.id]
             settings = credentials.put_back(holder["model_settings"], _own_settings(agent))
             # The step retries, so that each attempt is counted and waits under the limits.
             holder["model_settings"] = {**settings, "max_retries": 0}

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
-from temporalio.api.common.v1 import Payloads
+from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.api.history.v1 import History, HistoryEvent
 
-from perdure.core import payloads
+from perdure.core import headers, payloads
 from perdure.core.records import Records
 from perdure.core.workflow import events, slices
 from perdure.core.workflow.run import Run
@@ -83,7 +83,10 @@ def _digest(began: HistoryEvent, without: Iterable[str] = ()) -> str:
     about: Any = events.attributes_of(began)
     type = getattr(about, "activity_type", None) or about.workflow_type
     call = f"{began.event_type} {type.name}\0".encode()
-    input = Payloads(payloads=about.input.payloads)
+    ignored = about.header.fields.get(headers.IGNORED, Payload()).data
+    input = Payloads(
+        payloads=(x for n, x in enumerate(about.input.payloads) if n not in list(ignored))
+    )
     for payload, key in itertools.product(input.payloads, without):
         payload.metadata.pop(key, None)
     return hashlib.sha256(call + input.SerializeToString(deterministic=True)).hexdigest()

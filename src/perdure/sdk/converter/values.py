@@ -281,3 +281,12 @@ def peek_json(payloads: Payloads) -> Any:
     with suppress(BadValue):
         return _converter(Any, "value").decode(without_table(first(payloads)))
     return payloads.payloads[0].data
+
+
+def is_value(value: object) -> bool:
+    """Whether it can be sent where no annotation says what it is."""
+    try:
+        add(Payloads(), value, "the value")
+    except BadValue:
+        return False
+    return True

@@ -49,6 +49,11 @@ NO_HANDLER = _plain(b"").SerializeToString()
 MAP_ITEM = Header(fields={headers.MAP_ITEM: _plain(b"")}).SerializeToString()
 
 
+@functools.lru_cache(maxsize=256)
+def ignoring(*places: int) -> bytes:
+    return Header(fields={headers.IGNORED: _plain(bytes(places))}).SerializeToString()
+
+
 def field(header: bytes) -> dict[str, Any]:
     """For a request or a command."""
     return {"header": Header.FromString(header)} if header else {}

@@ -54,7 +54,7 @@ class Function(Generic[P, R]):
         self.scheduling = options.to_options(given)
         limit.check(given)
         _check_handler(given)
-        signature.check_names("replay_ignores", given.get("replay_ignores", ()))
+        signature.places_of("replay_ignores", given.get("replay_ignores", ()))
 
     def options(self, **changes: Unpack[ActivityOptions]) -> Self:
         """The same function with other options."""
@@ -74,7 +74,7 @@ class Function(Generic[P, R]):
         if "on_failure" in changed.given:
             _check_handler(changed.given)
         if "replay_ignores" in changes:
-            self.signature.check_names("replay_ignores", changes["replay_ignores"])
+            self.signature.places_of("replay_ignores", changes["replay_ignores"])
         return changed
 
     def origin_text(self) -> str:

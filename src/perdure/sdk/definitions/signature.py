@@ -64,14 +64,14 @@ class Signature:
     def takes_one(self) -> bool:
         return self._fewest <= 1 and bool(self._positional or self._has_rest)
 
-    def check_names(self, option: str, names: object) -> None:
+    def places_of(self, option: str, names: object) -> list[int]:
         if not isinstance(names, list | tuple):
             raise TypeError(f"{option} takes a list of parameters' names, not {names!r}")
+        own = [parameter.name for parameter in self._parameters]
         for name in names:
-            if name not in (parameter.name for parameter in self._parameters):
-                raise TypeError(
-                    f"{option} names {name!r}, which is not a parameter of {self._name}"
-                )
+            if name not in own:
+                raise TypeError(f"{option} names {name!r}, and {self._name} has no such parameter")
+        return [own.index(name) for name in names]
 
     def drop_self(self) -> None:
         self._take(self._parameters[1:])

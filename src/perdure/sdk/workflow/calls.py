@@ -83,6 +83,9 @@ class Call(Step):
         if function.given.get("debounce") is not None:
             raise InvalidArgument(f"{function.name} is debounced, so only a client can start it")
         self.shared_header = function.shared_header()
+        if ignored := function.given.get("replay_ignores"):
+            places = function.signature.places_of("replay_ignores", ignored)
+            self.shared_header += call_headers.ignoring(*places)
         if (map := progress.current.get()) is not None:
             run.mapped += 1
             self.shared_header += call_headers.MAP_ITEM if map.is_folded else b""

@@ -1,3 +1,5 @@
+import asyncio
+
 from asgiref.sync import sync_to_async
 from django.db import connection
 
@@ -36,3 +38,8 @@ def flaky(context, failures):
 @tasks.task
 def heard():
     return finished
+
+
+@tasks.task
+async def hang():
+    await asyncio.Event().wait()
