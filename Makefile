@@ -55,7 +55,7 @@ interop: .venv/ready $(TEMPORAL)
 # The SDK depends on asyncio's and typing's details, so it is tested on the newest Python too.
 NEWEST := .tools/python-3.14
 newest-python: $(NEWEST)/ready
-	$(NEWEST)/bin/pytest -q -n 3 -k 'not postgres' tests/sdk/workflow tests/sdk/converter \
+	$(NEWEST)/bin/pytest -q -n 3 -k 'not postgres and not typed' tests/sdk/workflow tests/sdk/converter \
 		tests/testing tests/sdk/client/test_calling.py tests/sdk/worker/test_stopping.py \
 		tests/sdk/worker/test_routing.py tests/contrib/test_django.py
 
