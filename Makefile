@@ -11,7 +11,7 @@ demo: .venv/ready
 	$(BIN)/perdure demo
 
 test: .venv/ready postgres
-	$(BIN)/pytest -q -n 4 --durations 40
+	$(BIN)/pytest -q -n 4
 
 # The long runs: seeds of the simulation, then faults on real processes. As root, a disk fills too.
 SEEDS ?= 10000
@@ -41,9 +41,11 @@ lint: .venv/ready
 console: console/node_modules/.package-lock.json
 	cd console && npm run --silent check && npm run --silent build
 
-# Needs Chromium on PATH.
+# Needs Chromium on PATH. All run on SQLite, and those that read most on PostgreSQL too.
+# For all on both: make console-test ON_POSTGRES=test_
+ON_POSTGRES ?= test_activities or test_applications or test_finding or test_workflows
 console-test: .venv/ready console
-	$(BIN)/pytest -q -n 3 --durations 15 console/tests
+	$(BIN)/pytest -q -n 3 -k 'not postgresql or $(ON_POSTGRES)' console/tests
 
 console/node_modules/.package-lock.json: console/package-lock.json
 	cd console && npm ci --ignore-scripts
