@@ -522,9 +522,13 @@ async def test_a_tool_that_was_cut_off_keeps_its_key_after_a_fix_and_a_resume(en
     assert keys == [keys[0]] * 2
 
 
+class Reading(pydantic.BaseModel):
+    degrees: int = pydantic.Field(alias="inCelsius")
+
+
 async def test_hooks_see_a_tools_result_as_it_was_returned(env, provider):
-    def forecast() -> Forecast:
-        return Forecast(city="Oslo", degrees=3)
+    def forecast() -> Reading:
+        return Reading(inCelsius=3)
 
     async def body():
         returned = (await agent.run("Hi")).all_messages()[2].parts[0]
@@ -535,6 +539,7 @@ async def test_hooks_see_a_tools_result_as_it_was_returned(env, provider):
     agent = library.durable(library.agent([forecast]))
     async with running(env, agent, body) as handle:
         assert await handle == 3
+    assert "inCelsius" in provider.requests[1]["messages"][-1]["content"]
 
 
 async def test_a_hosted_servers_token_and_a_shared_key_stay_on_the_worker(env, provider, caplog):

@@ -120,3 +120,21 @@ async def test_a_deploy_changes_a_limit_for_waiting_work_and_old_callers(embedde
     assert await in_force(old, old) == [(10, None)]
     assert await in_force(version(concurrent=30)) == [(30, None)]
     assert await in_force(version(), version(concurrent=40)) == [(40, None)]
+
+
+async def test_tasks_that_the_old_limit_had_let_in_keep_to_the_new_one(client):
+    running, order = [], []
+
+    @perdure.activity(limit=perdure.Limit(1))
+    async def ask(number: int) -> int:
+        running.append(order.append(number))
+        await client.count()  # time for others to start
+        try:
+            return len(running)
+        finally:
+            running.pop()
+
+    handles = [await client.start(ask.options(limit=perdure.Limit(5)), n) for n in range(8)]
+    async with perdure.Worker(client, [ask]):
+        assert await asyncio.gather(*handles) == [1] * 8
+    assert order == list(range(8))

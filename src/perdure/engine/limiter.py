@@ -29,11 +29,19 @@ def lacks_operators_counter(batch: Batch, activity: Activity) -> bool:
 
 
 def must_queue_again(batch: Batch, activity: Activity) -> bool:
-    """For one that has tickets: a limit has been set, or put on hold, since it got them."""
+    """For one that has tickets: a limit has been set, lowered or put on hold since it got them."""
+    namespace = batch.get(Namespace, activity.namespace)
     for name in activity.counters[: activity.tickets]:
         with suppress(DecodeError):
             counter = batch.get(LimitCounter, LimitCounter.key_for(activity.namespace, name))
-            if counter is not None and counter.held_until > batch.now:
+            limit = (
+                namespace.limits.get(limit_counters.limit_and_key(name)[0]) if namespace else None
+            )
+            most = limit.rule().concurrent if limit else None
+            if counter is not None and (
+                counter.held_until > batch.now
+                or (most is not None and counter.tickets + counter.running > most)
+            ):
                 return True
     return lacks_operators_counter(batch, activity)
 

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from typing import Any, get_type_hints
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, with_config
 from pydantic_ai import FunctionToolset, MCPServerTool, RunContext, ToolDefinition, UserError
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.durable_exec import (
@@ -98,7 +98,9 @@ def _adapter(name: str) -> TypeAdapter[dict[str, Any]]:
     hints = get_type_hints(kind)
     names = [field.name for field in dataclasses.fields(kind) if field.name != _ARGUMENTS]
     fields = {name: _STAND_INS.get(name, hints[name]) for name in names}
-    return TypeAdapter(TypedDict(kind.__name__, fields))  # type: ignore[operator]
+    # Tools' results are written as they are for the model: bytes in base64, and by alias.
+    config = with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+    return TypeAdapter(config(TypedDict(kind.__name__, fields)))  # type: ignore[operator]
 
 
 def context_of(params: Any) -> RunContext[Any] | None:
@@ -109,7 +111,7 @@ def dump(params: Any, agent: AbstractAgent[Any, Any]) -> dict[str, Any]:
     fields = {name: _dump_field(name, value, agent) for name, value in vars(params).items()}
     arguments = fields.pop(_ARGUMENTS, None)
     kind = type(params).__name__
-    text = _adapter(kind).dump_json(fields).decode()
+    text = _adapter(kind).dump_json(fields, by_alias=True).decode()
     return {"kind": kind, "arguments": arguments, "json": text}
 
 
