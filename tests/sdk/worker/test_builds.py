@@ -157,6 +157,23 @@ async def test_a_ramp_takes_its_share_by_id(client):
         assert {await client.run(CHARGE.options(id=id)) for id in ids[:12]} == {"v1"}
 
 
+async def test_a_ramp_takes_its_share_of_runs_that_were_queued_before_it(embedded):
+    def whose(build, name="whose"):
+        @perdure.workflow(name=name)
+        async def tell() -> str:
+            return build
+
+        return perdure.Worker(embedded, [tell], build=build)
+
+    call = perdure.remote("whose", kind="workflow")
+    handles = [await embedded.start(call.options(id=f"id{number}")) for number in range(12)]
+    async with whose("v1", "other"), whose("v2", "other"):
+        await embedded.promote_build("v1")
+        await embedded.promote_build("v2", percent=50)
+        async with whose("v1"), whose("v2"):
+            assert set(await asyncio.gather(*(one.result(30) for one in handles))) == {"v1", "v2"}
+
+
 async def test_older_builds_work_while_the_newest_is_full(embedded):
     release = asyncio.Event()
 

@@ -82,6 +82,10 @@ def hand_back(run: Run) -> None:
     assert state.task is not None
     state.pickups += 1
     state.sticky, state.task = "", replace(state.task, sticky="", is_handed_back=True)
+    # If a ramp has begun since it was queued, the same build would otherwise take it for ever.
+    state.share = placement.share(
+        registry.rollout_of(run.records, state.namespace).namespace, state
+    )
 
 
 def override(run: Run, build: str) -> None:
