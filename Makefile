@@ -45,7 +45,7 @@ console: console/node_modules/.package-lock.json
 # For all on both: make console-test ON_POSTGRES=test_
 ON_POSTGRES ?= test_activities or test_applications or test_finding or test_workflows
 console-test: .venv/ready console
-	$(BIN)/pytest -q -n 3 -k 'not postgresql or $(ON_POSTGRES)' console/tests
+	$(BIN)/pytest -q -n 2 -k 'not postgresql or $(ON_POSTGRES)' console/tests
 
 console/node_modules/.package-lock.json: console/package-lock.json
 	cd console && npm ci --ignore-scripts

@@ -48,8 +48,10 @@ def test_activities_that_failed_for_good_are_resumed_from_the_overview(page, cli
 
 
 def search(page, text):
-    page.get_by_label("Filter").fill(text)
-    page.get_by_label("Filter").press("Enter")
+    box = page.get_by_label("Filter").element_handle()
+    box.fill(text)
+    box.press("Enter")
+    box.wait_for_element_state("hidden")  # a new box takes its place, and must get the next text
 
 
 @pytest.mark.browser(timezone_id="Asia/Tokyo")

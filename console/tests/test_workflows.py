@@ -52,7 +52,7 @@ def test_a_workflow_is_started_followed_messaged_and_reset(page):
     page.get_by_role("link", name="order-1").click()  # its parent
     choose(page, "Reset")
     submit(page)
-    expect(page.get_by_text("This is the new run")).to_be_visible()
+    expect(page.get_by_text("Original run", exact=True)).to_be_visible()
 
 
 def test_a_failing_step_is_found_from_the_overview_and_retried(page, client, tmp_path):
