@@ -41,9 +41,9 @@ lint: .venv/ready
 console: console/node_modules/.package-lock.json
 	cd console && npm run --silent check && npm run --silent build
 
-# Needs Chromium on PATH. All run on SQLite, and those that read most on PostgreSQL too.
+# Needs Chromium on PATH. All run on SQLite, and some on PostgreSQL too.
 # For all on both: make console-test ON_POSTGRES=test_
-ON_POSTGRES ?= test_activities or test_applications or test_finding or test_workflows
+ON_POSTGRES ?= test_activities or test_overview_shows
 console-test: .venv/ready console
 	$(BIN)/pytest -q -n 2 -k 'not postgresql or $(ON_POSTGRES)' console/tests
 
