@@ -30,20 +30,22 @@ def lacks_operators_counter(batch: Batch, activity: Activity) -> bool:
 
 def must_queue_again(batch: Batch, activity: Activity) -> bool:
     """For one that has tickets: a limit has been set, lowered or put on hold since it got them."""
-    namespace = batch.get(Namespace, activity.namespace)
     for name in activity.counters[: activity.tickets]:
         with suppress(DecodeError):
             counter = batch.get(LimitCounter, LimitCounter.key_for(activity.namespace, name))
-            limit = (
-                namespace.limits.get(limit_counters.limit_and_key(name)[0]) if namespace else None
-            )
-            most = limit.rule().concurrent if limit else None
+            most = _rule_of(batch, activity.namespace, name).concurrent
             if counter is not None and (
                 counter.held_until > batch.now
                 or (most is not None and counter.tickets + counter.running > most)
             ):
                 return True
     return lacks_operators_counter(batch, activity)
+
+
+def _rule_of(batch: Batch, namespace: str, counter: str) -> Rule:
+    found = batch.get(Namespace, namespace)
+    limit = found.limits.get(limit_counters.limit_and_key(counter)[0]) if found else None
+    return limit.rule() if limit else Rule()
 
 
 def _counted_anew(batch: Batch, key: tuple[str, str, str]) -> LimitCounter:
@@ -69,9 +71,7 @@ class _Tally:
             stored = _counted_anew(batch, key)
         self.is_new = stored is None
         self.counter = counter = stored or LimitCounter(key, batch.now + _IDLE_CHECK)
-        namespace = batch.get(Namespace, key[1])
-        limit = namespace.limits.get(limit_counters.limit_and_key(key[2])[0]) if namespace else None
-        self.rule = limit.rule() if limit else Rule()
+        self.rule = _rule_of(batch, key[1], key[2])
         self.tickets, self.running, self.waiting = counter.tickets, counter.running, counter.waiting
         self.surcharge = counter.surcharge
         self.starts = 0  # what they cost

@@ -65,6 +65,7 @@ class Steps:
         limit = options.get("token_limit")
         if limit is not None and not (isinstance(limit, perdure.Limit) and limit.rate):
             raise TypeError(f"token_limit takes a perdure.Limit with a rate, not {limit!r}")
+        self._token_limit = limit and replace(limit, name=limit.name or f"{name}.tokens")
 
     def functions(self) -> list[perdure.Function[..., Any]]:
         return list(self.activities.values())
@@ -113,12 +114,10 @@ class Steps:
         self, name: str, prompt: str, request: Any, text: str, deps: Any
     ) -> Outcome:
         options = dict(self.options.get("model", {}))
-        if limit := self.options.get("token_limit"):
+        if limit := self._token_limit:
             # An estimate, which must not be refused for being more than the true count.
             cost = min(_estimate(text), limit.rate or 0)
-            counted = replace(
-                limit, name=limit.name or f"{self.name}.tokens", cost=lambda *_, **__: cost
-            )
+            counted = replace(limit, cost=lambda *_, **__: cost)
             options["limit"] = [*_limits(options), counted]
         digest = hashlib.sha256(prompt.encode(errors="replace")).hexdigest()[:16]
         # After a resume, a tool that had failed may have a result, which the old answer lacks.
@@ -152,8 +151,8 @@ class Steps:
 
     def spend(self, tokens: int | None) -> None:
         """Where the provider gives no count, the estimate stands."""
-        if tokens is not None and (limit := self.options.get("token_limit")):
-            perdure.context().spend(tokens, limit=limit.name or f"{self.name}.tokens")
+        if tokens is not None and self._token_limit:
+            perdure.context().spend(tokens, limit=self._token_limit.name)
 
 
 def _estimate(request: str) -> int:

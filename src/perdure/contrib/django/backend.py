@@ -97,13 +97,13 @@ class Backend(backends.BaseTaskBackend):  # type: ignore[misc]
             ),
             delay=after - now if after is not None and after > now else None,
         )
-        connection = connections[self._database]
-        if connection.in_atomic_block and _is_shared(self.client, self._database):
-            handle = self.client.within(connection).start(function, call)
+        client, connection = self.client, connections[self._database]
+        if connection.in_atomic_block and _is_shared(client, self._database):
+            handle = client.within(connection).start(function, call)
             # So that any process finds its result as soon as the transaction has ended.
             transaction.on_commit(lambda: handle.describe(), using=self._database, robust=True)
         else:
-            self.client.start(function, call)
+            client.start(function, call)
         result = results.ready(task, id, call)
         signals.task_enqueued.send(type(self), task_result=result)
         return result

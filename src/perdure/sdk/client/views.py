@@ -148,14 +148,8 @@ class Description:
             queue=info.task_queue,
             status=Status(state.STATUS_NAMES[info.status]),
             state=_state(info.run_state),
-            attempt=info.attempt,
-            worker=info.last_worker_identity or None,
-            heartbeat_details=values.peek(info.heartbeat_details),
-            last_error=failures.headline(info.last_failure) or None,
             scheduled_at=info.schedule_time.ToDatetime(UTC),
-            started_at=_moment(info.last_started_time),
-            heartbeat_at=_moment(info.last_heartbeat_time),
-            next_attempt_at=_moment(info.next_attempt_schedule_time),
+            **_latest_attempt(info),
             closed_at=_moment(info.close_time),
             priority=info.priority.priority_key or None,
             retry=_retry(info.retry_policy),
@@ -174,14 +168,8 @@ class Description:
             queue=options.task_queue.name,
             status=Status.PAUSED if info.paused else Status.RUNNING,
             state=_state(info.state),
-            attempt=info.attempt,
-            worker=info.last_worker_identity or None,
-            heartbeat_details=values.peek(info.heartbeat_details),
-            last_error=failures.headline(info.last_failure) or None,
             scheduled_at=info.scheduled_time.ToDatetime(UTC),
-            started_at=_moment(info.last_started_time),
-            heartbeat_at=_moment(info.last_heartbeat_time),
-            next_attempt_at=_moment(info.next_attempt_schedule_time),
+            **_latest_attempt(info),
             closed_at=None,
             priority=info.priority.priority_key or None,
             retry=_retry(options.retry_policy),
@@ -254,6 +242,18 @@ def _retry(policy: RetryPolicy) -> Retry:
         policy.maximum_attempts or None,
         policy.non_retryable_error_types,
     )
+
+
+def _latest_attempt(info: Any) -> dict[str, Any]:
+    return {
+        "attempt": info.attempt,
+        "worker": info.last_worker_identity or None,
+        "heartbeat_details": values.peek(info.heartbeat_details),
+        "last_error": failures.headline(info.last_failure) or None,
+        "started_at": _moment(info.last_started_time),
+        "heartbeat_at": _moment(info.last_heartbeat_time),
+        "next_attempt_at": _moment(info.next_attempt_schedule_time),
+    }
 
 
 def _timeouts(source: Any) -> dict[str, Any]:
