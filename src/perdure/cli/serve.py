@@ -10,6 +10,7 @@ from perdure import runtime
 from perdure.cli.support import logs, process
 from perdure.cli.support.options import Database, LogFormat, LogLevel
 from perdure.core.errors import InvalidArgument
+from perdure.core.nexus.addresses import read_allowed
 from perdure.core.settings import Settings
 from perdure.server import Server, ServerTls
 
@@ -27,6 +28,8 @@ def serve(
     ] = 8233,
     allowed_host: Annotated[tuple[str, ...], Parameter(env_var="PERDURE_ALLOWED_HOST")] = (),
     path_prefix: Annotated[str, Parameter(env_var="PERDURE_PATH_PREFIX")] = "",
+    outbound_host: Annotated[tuple[str, ...], Parameter(env_var="PERDURE_OUTBOUND_HOST")] = (),
+    public_url: Annotated[str, Parameter(env_var="PERDURE_PUBLIC_URL")] = "",
     tls_cert: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_CERT")] = None,
     tls_key: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_KEY")] = None,
     tls_client_ca: Annotated[Path | None, Parameter(env_var="PERDURE_TLS_CLIENT_CA")] = None,
@@ -51,6 +54,10 @@ def serve(
         A name that browsers reach this server by, such as a proxy's. Can be repeated.
     path_prefix
         The path that a proxy serves the HTTP port under, such as /perdure.
+    outbound_host
+        A HOST or HOST:PORT that callbacks and Nexus endpoints may call. Can be repeated.
+    public_url
+        The HTTP port's URL, as Nexus handlers on other machines reach it.
     tls_cert
         The server's certificate chain, as PEM. Both ports then speak TLS.
     tls_key
@@ -65,7 +72,8 @@ def serve(
     logs.configure(log_format, log_level)
     serve_until_stopped(
         db,
-        Settings(suggest_continue_at),
+        Settings(suggest_continue_at, tuple(map(read_allowed, outbound_host))),
+        public_url=public_url,
         host=host,
         port=port,
         http_port=None if http_port == "off" else http_port,

@@ -24,7 +24,7 @@ NO_TIME_TO_RETRY = (
 )
 WORKER_LOST = "activity worker was lost"
 # Protobuf refuses messages nested 100 deep, and a kept failure goes inside others.
-_MOST_CAUSES = 60
+MOST_CAUSES = 60
 _WRAPPER_BYTES = 64
 _OUTER_CAUSES, _INNER_CAUSES = 20, 30  # that are kept of a longer chain
 _LEFT_OUT = "(Further causes are left out here.)"
@@ -55,7 +55,7 @@ def too_large(what: str, cause: Failure | None = None, *, retry: bool = False) -
     return Failure(
         message=f"{what} exceeds size limit.",
         server_failure_info=ServerFailureInfo(non_retryable=not retry),
-        cause=None if cause is None else _cut(cause, room, _MOST_CAUSES),
+        cause=None if cause is None else _cut(cause, room, MOST_CAUSES),
     )
 
 
@@ -76,12 +76,12 @@ def condensed(failure: Failure) -> Failure:
         links.append(cause := Failure())
         cause.CopyFrom(links[-2].cause)
         links[-2].ClearField("cause")
-    if len(links) > _MOST_CAUSES:
+    if len(links) > MOST_CAUSES:
         gap = links[_OUTER_CAUSES]
         gap.message, gap.stack_trace = _LEFT_OUT, ""
         gap.ClearField("encoded_attributes")
         del links[_OUTER_CAUSES + 1 : -_INNER_CAUSES]
-    spare = limits.PAYLOAD_BYTES - (_MOST_CAUSES + 1) * limits.RETRIED_FAILURE_BYTES
+    spare = limits.PAYLOAD_BYTES - (MOST_CAUSES + 1) * limits.RETRIED_FAILURE_BYTES
     inner = None
     for link in reversed(links):  # the root cause has the first claim to the room
         if link.ByteSize() > max(spare, limits.RETRIED_FAILURE_BYTES):
@@ -116,7 +116,7 @@ def headline(failure: Failure) -> str:
     return ": ".join(filter(None, (failure.application_failure_info.type, failure.message)))
 
 
-def is_too_deep(failure: Failure, causes: int = _MOST_CAUSES) -> bool:
+def is_too_deep(failure: Failure, causes: int = MOST_CAUSES) -> bool:
     return failure.HasField("cause") and (not causes or is_too_deep(failure.cause, causes - 1))
 
 

@@ -7,7 +7,7 @@ from perdure.core.errors import InvalidArgument
 from perdure.core.time import MILLISECOND, Instant
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_TASK_TOKEN = re.compile(rb"([awq])1\.([0-9a-f-]{24}[0-9a-f]{12})\.([1-9][0-9]{0,17})")
+_TASK_TOKEN = re.compile(rb"([awqn])1\.([0-9a-f-]{24}[0-9a-f]{12})\.([1-9][0-9]{0,17})")
 
 
 def make_run_id(key: int, now: Instant, chance: random.Random) -> str:
@@ -28,7 +28,7 @@ def check_run_id(text: str) -> str:
 
 
 def task_token(run_id: str, pickup: int, kind: str = "a") -> bytes:
-    """The kind is "a" for an activity, "w" for a workflow task and "q" for a query."""
+    """Kinds: "a" for an activity, "w" for a workflow task, "q" for a query, "n" for Nexus."""
     return f"{kind}1.{run_id}.{pickup}".encode()
 
 

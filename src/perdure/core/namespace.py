@@ -29,6 +29,7 @@ class Namespace(Record, frozen=True):
     limits: dict[str, Limit] = {}  # noqa: RUF012
     builds: dict[str, BuildState] = {}  # noqa: RUF012
     rollouts: int = 0  # rises with each change to `builds`
+    is_deprecated: bool = False
 
     def is_hot(self) -> bool:
         return True

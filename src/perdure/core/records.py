@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Protocol, TypeVar
 
 from perdure.core.activity.state import Activity
+from perdure.core.nexus.state import Delivery, Operation
 from perdure.core.record import Part, Record
 from perdure.core.time import Instant
 from perdure.core.workflow.state import Chunk, Workflow
@@ -35,3 +36,7 @@ class Records(Protocol):
     def activities_of(
         self, workflow: int, *, only_open: bool, event_id: int = 0, id: str = ""
     ) -> list[Activity]: ...
+
+    def callbacks_of(self, first_run: int) -> list[Delivery]: ...
+
+    def open_operations(self, workflow: int, most: int, event_id: int = 0) -> list[Operation]: ...

@@ -7,3 +7,5 @@ from dataclasses import dataclass
 class Settings:
     # From this many events on, a workflow is told that it should continue as new.
     suggest_continue_at: int = 4096
+    # Those that callbacks may name, each with its one port or None for any.
+    outbound_hosts: tuple[tuple[str, int | None], ...] = ()

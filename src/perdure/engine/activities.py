@@ -1,10 +1,13 @@
 """Saving an activity, which for a workflow's may add to the history."""
 
 from msgspec.structs import replace
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 
+from perdure.core import links
 from perdure.core.activity import rows, stragglers
 from perdure.core.activity.state import FAILED, RUNNING, Activity, Phase
+from perdure.core.nexus import callbacks
 from perdure.core.workflow import on_failure, outside, steps
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
@@ -26,6 +29,17 @@ def save(batch: Batch, before: Activity, after: Activity) -> None:
         outside.save(run)
     elif after is not before:
         rows.store(batch, before, after)
+        if after.callbacks and after.closed_at and not before.closed_at:
+            _call_back(batch, after)
+
+
+def _call_back(batch: Batch, activity: Activity) -> None:
+    if activity.phase is Phase.COMPLETED:
+        told = callbacks.success(Payloads.FromString(activity.outcome))
+    else:
+        told = callbacks.failure(Failure.FromString(activity.outcome))
+    link = links.to_execution("activity", activity)
+    callbacks.release(batch, callbacks.waiting(batch, activity.key), activity, link, told)
 
 
 def save_and_tell(batch: Batch, before: Activity, after: Activity) -> None:

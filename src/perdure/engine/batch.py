@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from perdure.core.activity.state import Activity
 from perdure.core.errors import Conflict
 from perdure.core.namespace import Namespace
+from perdure.core.nexus.state import Delivery, Operation
 from perdure.core.record import Part, QueueKey, Record
 from perdure.core.settings import Settings
 from perdure.core.time import NEVER, Instant
@@ -168,6 +169,12 @@ class Batch:
 
     def open_activities(self, workflow: int, from_event: int, most: int) -> list[Activity]:
         return self.adopt(self.read().open_activities(workflow, from_event, most))
+
+    def open_operations(self, workflow: int, most: int, event_id: int = 0) -> list[Operation]:
+        return self.adopt(self.read().open_operations(workflow, most, event_id))
+
+    def callbacks_of(self, first_run: int) -> list[Delivery]:
+        return self.adopt(self.read().callbacks_of(first_run))
 
     def unsuccessful_activities(self, workflow: int) -> dict[int, str]:
         return self.read().unsuccessful_activities(workflow)

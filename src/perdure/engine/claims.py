@@ -4,6 +4,8 @@ from msgspec.structs import replace
 
 from perdure.core.activity import attempts, rows
 from perdure.core.activity.state import Activity, AttemptOwner
+from perdure.core.nexus import deliveries, endpoints
+from perdure.core.nexus.state import DELIVERY_QUEUES, Delivery, Operation, Purpose
 from perdure.core.queue import Queue
 from perdure.core.record import ACTIVITY_QUEUE, Place, Record
 from perdure.core.workflow import tasks
@@ -21,12 +23,16 @@ def preload(batch: Batch, places: list[Place]) -> None:
         batch.try_preload(Activity, keys)
         found = (batch.peek(Activity, key) for key in keys)
         batch.try_preload(Workflow, [one.owner.key for one in found if one and one.owner])
+    elif places and places[0][0][2] in DELIVERY_QUEUES:
+        batch.try_preload(Delivery, keys)
     elif places:
         batch.try_preload(Workflow, keys)
 
 
 def hold_back(batch: Batch, place: Place) -> bool:
     """Whether a task that is next in its queue must first be looked at again."""
+    if place[0][2] in DELIVERY_QUEUES:
+        return _hold_back_delivery(batch, place[3])
     record = batch.get(Activity if place[0][2] == ACTIVITY_QUEUE else Workflow, place[3])
     if type(record) is Activity and must_queue_again(batch, record):
         batch.put(record)  # which has it admitted anew
@@ -39,6 +45,18 @@ def hold_back(batch: Batch, place: Place) -> bool:
     return record is not None and 0 < record.wake_at() <= batch.now
 
 
+def _hold_back_delivery(batch: Batch, key: int) -> bool:
+    """Nothing goes where its endpoint no longer points."""
+    if (delivery := batch.get(Delivery, key)) is None:
+        return False
+    if has_moved := (aimed := endpoints.aimed(batch, delivery)) != delivery:
+        batch.put(aimed)
+    operation = (
+        batch.get(Operation, delivery.subject) if delivery.purpose is Purpose.START else None
+    )
+    return has_moved or (operation is not None and 0 < operation.wake_at() <= batch.now)
+
+
 def claim(batch: Batch, place: Place, worker: AttemptOwner) -> tuple[Record, int]:
     """The record once its task has started, and about how many bytes the task will carry."""
     key = place[3]
@@ -48,6 +66,11 @@ def claim(batch: Batch, place: Place, worker: AttemptOwner) -> tuple[Record, int
             timer = stored.wake_at() if stored is not None and stored.held_by() else 0
             batch.put(started := attempts.pick_up(activity, worker, batch.now, timer))
             return started, rows.input_of(batch, started).size() + len(started.heartbeat_details)
+    elif place[0][2] in DELIVERY_QUEUES:
+        if (delivery := batch.get(Delivery, key)) is not None:
+            batch.put(delivery := deliveries.picked_up(delivery, batch.now))
+            told = delivery.outcome.value if delivery.outcome else b""
+            return delivery, len(delivery.request) + len(told)
     elif (workflow := batch.get(Workflow, key)) is not None:
         is_sticky = place[0][1] != workflow.queue
         size = len(workflow.tail) if is_sticky else min(workflow.history_bytes, _HISTORY_PAGE_BYTES)

@@ -11,6 +11,8 @@ from perdure.core import retention
 from perdure.core.activity import rows
 from perdure.core.activity.state import Activity
 from perdure.core.namespace import Namespace
+from perdure.core.nexus import operations
+from perdure.core.nexus.state import Operation
 from perdure.core.queue import Queue
 from perdure.core.record import Record
 from perdure.core.retention import BEGINNING, QUEUE_MEMORY, QueueSweep, Shrink, Sweep
@@ -22,7 +24,11 @@ from perdure.store import expired
 
 log = logging.getLogger("perdure.engine")
 
-_KINDS: dict[str, type[Record]] = {"activities": Activity, "workflows": Workflow}
+_KINDS: dict[str, type[Record]] = {
+    "activities": Activity,
+    "workflows": Workflow,
+    "operations": Operation,
+}
 # Steps are as small as they can be while they keep up with the runs that expire.
 _LEAST_EFFORT = 200
 _MOST_EFFORT = 1600
@@ -124,7 +130,7 @@ class _Step:
                 has_passed_over = True
             else:
                 self._remove(run)
-                if kind is Workflow or run.streams:
+                if kind is Workflow or run.callbacks or (kind is Activity and run.streams):
                     gone.append(run.key)
         sweep = replace(
             sweep,
@@ -166,7 +172,9 @@ class _Step:
         self._left -= effort
         self._batch.shared[Sweep] = self._batch.shared.get(Sweep, 0) + effort
 
-    def _must_stay(self, run: Activity | Workflow, cutoff: Instant) -> bool:
+    def _must_stay(self, run: Activity | Workflow | Operation, cutoff: Instant) -> bool:
+        if isinstance(run, Operation):
+            return False
         if run.generation > 1 or getattr(run, "parent", None):
             self._spend(_EFFORT_OF_A_QUERY)
         try:
@@ -187,6 +195,8 @@ class _Step:
         batch, mark = self._batch, self._batch.mark()
         if isinstance(record, Workflow):
             batch.remove_run(record)
+        elif isinstance(record, Operation):
+            operations.delete(batch, record)
         elif not isinstance(record, Activity):
             batch.remove(record)
         else:

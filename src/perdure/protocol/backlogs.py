@@ -1,6 +1,6 @@
 """The backlog of every queue, for metrics."""
 
-from perdure.protocol.messages import Kind, Message
+from perdure.protocol.messages import Message
 
 
 class ListBacklogs(Message):
@@ -10,7 +10,7 @@ class ListBacklogs(Message):
 class Backlog(Message):
     namespace: str
     queue: str
-    kind: Kind
+    kind: str  # activity, workflow, nexus, or outbound for the calls to a host
     tasks: int
     oldest_seconds: float
     added_per_second: float = 0

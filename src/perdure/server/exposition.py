@@ -66,7 +66,14 @@ class Exposition:
         retries = CounterMetricFamily("perdure_activity_retries", about, labels=names[:2])
         for labels, count in self._metrics.retries.copy().items():
             retries.add_metric(labels, count)
-        yield from (closed, retries)
+        about, names = (
+            "Attempts at Nexus requests and callbacks.",
+            ["namespace", "purpose", "outcome"],
+        )
+        deliveries = CounterMetricFamily("perdure_nexus_attempts", about, labels=names)
+        for labels, count in self._metrics.deliveries.copy().items():
+            deliveries.add_metric(labels, count)
+        yield from (closed, retries, deliveries)
 
     def _queues(self) -> Iterator[Metric]:
         names = ["namespace", "queue", "kind"]

@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 
 from perdure.core.activity import state as activity
 from perdure.core.activity.state import Activity
+from perdure.core.nexus import state as nexus
+from perdure.core.nexus.state import Delivery, Operation
 from perdure.core.time import SECOND
 from perdure.core.workflow import state as workflow
 from perdure.core.workflow.state import Workflow
@@ -46,6 +48,7 @@ class Metrics:
         # The rest are by namespace, then a name that users choose, then words of our own.
         self.outcomes: defaultdict[Labels, int] = defaultdict(int)  # type, kind, status
         self.retries: defaultdict[Labels, int] = defaultdict(int)  # type
+        self.deliveries: defaultdict[Labels, int] = defaultdict(int)  # purpose, outcome
         self.waits: defaultdict[Labels, Histogram] = defaultdict(  # queue, kind
             lambda: Histogram(WAIT_BOUNDS)
         )
@@ -61,6 +64,15 @@ class Metrics:
                     self._note_outcome(before, "activity", "Completed")  # which leaves no row
                 elif type(after) is Workflow:
                     self._note_workflow(before, after)
+                elif (
+                    type(after) is Operation
+                    and after.closed_at
+                    and not (before and before.closed_at)
+                ):
+                    self._note_outcome(after, "operation", nexus.STATUS_NAMES[after.status])
+                elif type(after) is Delivery and before and after.attempts > before.attempts:
+                    how = "retried" if not after.is_over() else after.stage.name.lower()
+                    self.deliveries[after.namespace, after.purpose.name.lower(), how] += 1
         except Exception:
             log.exception("cannot count a commit")
 
@@ -86,7 +98,7 @@ class Metrics:
         if after.closed_at and not (before and before.closed_at):
             self._note_outcome(after, "workflow", workflow.STATUS_NAMES[after.status])
 
-    def _note_outcome(self, run: Activity | Workflow, kind: str, status: str) -> None:
+    def _note_outcome(self, run: Activity | Workflow | Operation, kind: str, status: str) -> None:
         self.outcomes[_bounded(self.outcomes, run.namespace, run.type, kind, status)] += 1
 
 

@@ -7,11 +7,13 @@ from contextlib import ExitStack
 from shlex import quote
 from types import TracebackType
 from typing import Self
+from urllib.parse import urlsplit
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from perdure.core.nexus import addresses as nexus_addresses
 from perdure.protocol import frames
 from perdure.protocol.calls import Transport
 from perdure.runtime import Embedded
@@ -22,6 +24,7 @@ from perdure.server.health import Health
 from perdure.server.http.app import App
 from perdure.server.http.guards import Guards
 from perdure.server.http.listener import Listener
+from perdure.server.http.nexus import CALLBACK_PATH
 from perdure.server.http.pages import checked_prefix
 from perdure.server.metrics import Metrics
 from perdure.server.tls import ServerTls
@@ -69,7 +72,13 @@ class Server:
         ignore_keys: bool = False,
         path_prefix: str = "",
         worker_url: str = "",  # what the console tells workers to open, if not this server
+        public_url: str = "",  # of the HTTP port, as outside Nexus handlers reach it
     ) -> None:
+        self._public_url = public_url.rstrip("/")
+        if public_url:
+            allowed_hosts = [*allowed_hosts, urlsplit(public_url).netloc]
+            nexus_addresses.host_and_port(public_url)
+        self._sending: asyncio.Task[None] | None = None
         self._worker_url = worker_url
         self._transport = transport
         self._host = addresses.resolve(host)
@@ -123,7 +132,18 @@ class Server:
             if listening is not None:
                 self._http.start(listening)
             undo.pop_all()
+        if isinstance(self._transport, Embedded) and (
+            hosts := self._transport.settings.outbound_hosts
+        ):
+            from perdure.server.outbound import Sender  # its HTTP client is slow to import
+
+            self._sending = asyncio.create_task(
+                Sender(self._transport, hosts, self._callback_url).run()
+            )
         return self
+
+    def _callback_url(self) -> str | None:
+        return self.http_url and (self._public_url or self.http_url) + CALLBACK_PATH
 
     def _check_exposure(self) -> None:
         if addresses.is_loopback(self._host):
@@ -159,6 +179,9 @@ class Server:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         stopped = asyncio.gather(*([] if self.http_port is None else [self._http.stop()]))
+        if self._sending is not None:
+            self._sending.cancel()
+            await asyncio.wait([self._sending])
         # Closing the engine answers every call, so that none waits for the grace period.
         self._authenticator.close()
         await asyncio.to_thread(self._transport.close)

@@ -47,6 +47,9 @@ class UnaryHandler:
             raise
         return reply if allowed is request else access.listing(reply)
 
+    async def call_unchecked(self, request: Any) -> Any:
+        return await self._link.call(request)
+
     async def check_health(self) -> None:
         await health.check_ready(self.transport, self._link.call)
 

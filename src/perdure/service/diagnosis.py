@@ -12,6 +12,8 @@ from perdure.core.builds.rollout import Rollout
 from perdure.core.builds.state import Build
 from perdure.core.lease import Lease
 from perdure.core.namespace import Namespace
+from perdure.core.nexus import deliveries
+from perdure.core.nexus.state import Delivery
 from perdure.core.queue import POLLER_MEMORY, Queue
 from perdure.core.record import ACTIVITY_QUEUE, WORKFLOW_QUEUE, QueueKey
 from perdure.core.time import SECOND, Instant
@@ -130,7 +132,21 @@ class Diagnosis:
         ):
             if wait := self.of(step):
                 return Wait(wait.kind, f"its step {step.type}: {wait.text}")
+        most = min(workflow.operations, _MOST_DESCENDANTS)
+        for operation in self._reader.open_operations(workflow.key, most) if most else ():
+            if wait := self._of_delivery(self._load(Delivery, operation.start)):
+                return Wait(wait.kind, f"its operation {operation.type}: {wait.text}")
         return None
+
+    def _of_delivery(self, delivery: Delivery | None) -> Wait | None:
+        if delivery is None or delivery.is_over():
+            return None
+        if why := deliveries.why_waiting(delivery, self._load, self._now):
+            return Wait("no_worker", why)
+        if not delivery.last_failure:
+            return None
+        error = failures.headline(Failure.FromString(delivery.last_failure))
+        return Wait("failing", f"attempt {delivery.attempts} failed with {error[:300]}")
 
     def _of_build(self, key: QueueKey, route: str) -> Wait | None:
         """The one build that may take the task has no worker, or none has been chosen."""

@@ -14,6 +14,7 @@ from perdure.service.activities import reads as activity_reads
 from perdure.service.activities import reports
 from perdure.service.activities import start as activity_start
 from perdure.service.activities import tasks as activity_tasks
+from perdure.service.nexus import standalone
 from perdure.service.workflows import advance as workflow_advance
 from perdure.service.workflows import controls as workflow_controls
 from perdure.service.workflows import outline
@@ -56,6 +57,13 @@ METHODS: dict[type, Method] = {
     api.RespondActivityTaskFailedByIdRequest: activity_tasks.respond_failed,
     api.RespondActivityTaskCanceledRequest: activity_tasks.respond_canceled,
     api.RespondActivityTaskCanceledByIdRequest: activity_tasks.respond_canceled,
+    # Nexus operations
+    api.StartNexusOperationExecutionRequest: standalone.start_operation,
+    api.DescribeNexusOperationExecutionRequest: standalone.describe_operation,
+    api.PollNexusOperationExecutionRequest: standalone.poll_operation,
+    api.RequestCancelNexusOperationExecutionRequest: standalone.cancel_operation,
+    api.TerminateNexusOperationExecutionRequest: standalone.terminate_operation,
+    api.DeleteNexusOperationExecutionRequest: standalone.delete_operation,
     # Workflows
     workflows.PollWorkflows: workflow_advance.poll_workflows,
     workflows.GetEvents: workflow_advance.get_events,

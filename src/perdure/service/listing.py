@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass, replace
+from typing import Any
 
 from temporalio.api.enums.v1 import IndexedValueType
 
@@ -9,6 +10,7 @@ from perdure import query
 from perdure.core import limits
 from perdure.core.activity import state as activity
 from perdure.core.errors import InvalidArgument
+from perdure.core.nexus import state as nexus
 from perdure.core.record import Record
 from perdure.core.search_attributes import TYPE_NAMES
 from perdure.core.workflow import state as workflow
@@ -39,7 +41,7 @@ def _custom(attributes: dict[str, int]) -> dict[str, query.Field]:
 
 @dataclass(frozen=True)
 class Listing:
-    kind: Kind
+    kind: Any
     record: type[Record]
     fields: dict[str, query.Field]
     statuses: dict[int, str]
@@ -99,6 +101,16 @@ WORKFLOWS = Listing(
     )
     | _custom(PREDEFINED_ATTRIBUTES),
     workflow.STATUS_NAMES,
+)
+OPERATIONS = Listing(
+    "operation",
+    nexus.Operation,
+    {
+        name: field
+        for name, field in _fields("OperationId Endpoint Service Operation RequestId").items()
+        if name not in ("TaskQueue", "ErrorGroup")
+    },
+    nexus.STATUS_NAMES,
 )
 _TYPE_NUMBERS = {name: IndexedValueType.ValueType(n) for n, name in TYPE_NAMES.items()}
 SYSTEM_ATTRIBUTES = {

@@ -4,12 +4,13 @@ from contextlib import suppress
 from typing import Any, Self, TypeAlias
 
 from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
+from temporalio.api.enums.v1 import NamespaceState
+from temporalio.api.errordetails.v1 import NamespaceInvalidStateFailure, NamespaceNotFoundFailure
 
 from perdure.core import debounce, ids, limits
 from perdure.core.activity import attempts
 from perdure.core.activity.state import Activity
-from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.errors import InvalidArgument, NotFound, WrongState
 from perdure.core.namespace import Namespace
 from perdure.core.workflow import outside, past_steps, starting
 from perdure.core.workflow.state import Workflow
@@ -17,9 +18,19 @@ from perdure.engine import Batch, Reader, Step, Watch
 from perdure.engine.operations import Target
 from perdure.protocol import messages
 
+_DEPRECATED = NamespaceState.NAMESPACE_STATE_DEPRECATED
+
 
 def namespace(batch: Batch, name: str) -> Namespace:
     return batch.get(Namespace, name) or _no_namespace(name)
+
+
+def open_namespace(batch: Batch, name: str) -> Namespace:
+    """For a start."""
+    if (found := namespace(batch, name)).is_deprecated:
+        detail = NamespaceInvalidStateFailure(namespace=name, state=_DEPRECATED)
+        raise WrongState(f"the namespace {name} is deprecated, and takes no new work", detail)
+    return found
 
 
 def read_namespace(reader: Reader, name: str) -> Namespace:

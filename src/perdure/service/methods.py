@@ -14,12 +14,15 @@ from perdure.protocol import flows as flow_api
 from perdure.protocol import inbox as inbox_api
 from perdure.protocol import keys as key_api
 from perdure.protocol import limits as limit_api
+from perdure.protocol import nexus as nexus_api
 from perdure.protocol.resuming import AwaitBatch, ResumeAll
 from perdure.service import declarations, executions, flows, inbox, limits
 from perdure.service.batches import jobs as batch_jobs
 from perdure.service.builds import choices, deployment_views, deployments, trials
 from perdure.service.insight import by_hand, health, inspection, storage, trends, visibility
 from perdure.service.namespaces import keys, registry, system
+from perdure.service.nexus import endpoints, relays
+from perdure.service.nexus import tasks as nexus_tasks
 from perdure.service.schedules import edits as schedule_edits
 from perdure.service.schedules import reads as schedule_reads
 from perdure.service.workers import backlogs, catalogue, leases, presence, queues
@@ -44,6 +47,18 @@ METHODS: dict[type, executions.Method] = {
     api.StopBatchOperationRequest: batch_jobs.stop_batch,
     api.DescribeBatchOperationRequest: batch_jobs.describe_batch,
     api.ListBatchOperationsRequest: batch_jobs.list_batches,
+    # Nexus
+    operator.CreateNexusEndpointRequest: endpoints.create_endpoint,
+    operator.UpdateNexusEndpointRequest: endpoints.update_endpoint,
+    operator.DeleteNexusEndpointRequest: endpoints.delete_endpoint,
+    operator.GetNexusEndpointRequest: endpoints.get_endpoint,
+    operator.ListNexusEndpointsRequest: endpoints.list_endpoints,
+    api.PollNexusTaskQueueRequest: nexus_tasks.poll_nexus_task,
+    api.RespondNexusTaskCompletedRequest: nexus_tasks.respond_completed,
+    api.RespondNexusTaskFailedRequest: nexus_tasks.respond_failed,
+    nexus_api.PollOutbound: nexus_tasks.poll_outbound,
+    nexus_api.CompleteOperation: relays.complete_operation,
+    nexus_api.RelayRequest: relays.relay_request,
     # Limits
     limit_api.SetLimit: limits.set_limit,
     limit_api.ListLimits: limits.list_limits,
@@ -110,6 +125,8 @@ METHODS: dict[type, executions.Method] = {
     insight.GetTrends: trends.get_trends,
     api.ListActivityExecutionsRequest: visibility.list_activities,
     api.ListWorkflowExecutionsRequest: visibility.list_workflows,
+    api.ListNexusOperationExecutionsRequest: visibility.list_operations,
+    api.CountNexusOperationExecutionsRequest: visibility.count_operations,
     api.ListOpenWorkflowExecutionsRequest: visibility.list_open_or_closed,
     api.ListClosedWorkflowExecutionsRequest: visibility.list_open_or_closed,
     messages.ListExecutions: visibility.list_executions,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from perdure.core.activity.state import Activity
+from perdure.core.nexus.state import Delivery, Operation
 from perdure.core.record import QueueKey, Record
 from perdure.core.retention import Position
 from perdure.core.stream.state import Piece
@@ -57,6 +58,8 @@ def rows_of(
     pieces = select("run, name, first_offset", "streams", "run")
     found: list[Any] = [
         *((Activity, key, size) for key, size in activities),
+        *((Operation, key, size) for key, size in select("key", "operations")),
+        *((Delivery, key, size) for key, size in select("key", "deliveries", "run")),
         *((Chunk, ("history", *row[:2]), row[2]) for row in chunks),
         *((tables.labelled(row[0]), row[:3], row[3]) for row in parts),
         *((Piece, ("stream", *row[:3]), row[3]) for row in pieces),

@@ -10,6 +10,11 @@ from perdure.store.tables import RecordTable
 
 _COLUMNS = {
     "ActivityId": "id",
+    "OperationId": "id",
+    "Endpoint": "queue",
+    "Service": "service",
+    "Operation": "type",
+    "RequestId": "request_id",
     "WorkflowId": "id",
     "WorkflowType": "type",
     "ParentWorkflowId": "parent_id",

@@ -27,3 +27,39 @@ CREATE TABLE streams (
     state $bytes NOT NULL,
     PRIMARY KEY (run, name, first_offset)
 );
+
+-- Nexus operations. The columns mean what an activity's do, and `queue` has the endpoint.
+CREATE TABLE operations (
+    key $integer PRIMARY KEY,
+    namespace $text NOT NULL,
+    id $text NOT NULL,
+    generation $integer NOT NULL,
+    workflow BIGINT NOT NULL,
+    run_id $text NOT NULL,
+    type $text NOT NULL,
+    created_at BIGINT NOT NULL,
+    closed_at BIGINT NOT NULL, -- or when its workflow closed
+    status $integer NOT NULL,
+    queue $text NOT NULL,
+    service $text NOT NULL,
+    request_id $text NOT NULL,
+    begins_at BIGINT NOT NULL,
+    transitions $integer NOT NULL,
+    attributes $json,
+    state $bytes NOT NULL
+);
+CREATE UNIQUE INDEX operations_by_id ON operations (namespace, id, generation) WHERE workflow = 0;
+CREATE INDEX operations_by_close ON operations (namespace, closed_at, created_at, key)
+    WHERE workflow = 0;
+CREATE INDEX operations_by_workflow ON operations (workflow, closed_at, generation)
+    WHERE workflow > 0;
+
+-- Nexus requests and callbacks.
+CREATE TABLE deliveries (
+    key $integer PRIMARY KEY,
+    first_run BIGINT NOT NULL, -- of a callback's execution; otherwise 0
+    run BIGINT NOT NULL, -- with which a callback is removed, once it is over; until then 0
+    state $bytes NOT NULL
+);
+CREATE INDEX deliveries_by_first_run ON deliveries (first_run, key) WHERE first_run > 0;
+CREATE INDEX deliveries_by_run ON deliveries (run) WHERE run > 0;

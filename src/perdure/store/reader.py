@@ -8,6 +8,7 @@ import msgspec
 
 from perdure.core.activity.state import STATUS, Activity, Phase
 from perdure.core.limit_counters import LINE, LimitCounter
+from perdure.core.nexus.state import Delivery, Operation
 from perdure.core.record import Labelled, Part, QueueKey, Record
 from perdure.core.schedule.state import Schedule
 from perdure.core.stream.state import Piece
@@ -89,6 +90,23 @@ class Reader:
             (workflow, from_event, most),
         )
         return [self._decode(TABLE_OF[Activity], state) for (state,) in rows]
+
+    def open_operations(self, workflow: int, most: int, event_id: int = 0) -> list[Operation]:
+        """Those that the run waits for, or the one that an event scheduled."""
+        rows = self._query(
+            "SELECT state FROM operations WHERE workflow > 0 AND workflow = ?1"
+            f" AND closed_at = {NEVER} AND generation BETWEEN ?2 AND ?3"
+            " ORDER BY generation LIMIT ?4",
+            (workflow, event_id, event_id or NEVER, most),
+        )
+        return [self._decode(TABLE_OF[Operation], state) for (state,) in rows]
+
+    def callbacks_of(self, first_run: int) -> list[Delivery]:
+        rows = self._query(
+            "SELECT state FROM deliveries WHERE first_run > 0 AND first_run = ?1 ORDER BY key",
+            (first_run,),
+        )
+        return [self._decode(TABLE_OF[Delivery], state) for (state,) in rows]
 
     def unsuccessful_activities(self, workflow: int) -> dict[int, str]:
         """The run id of each, by the event that scheduled it."""

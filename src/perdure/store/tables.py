@@ -11,6 +11,7 @@ from perdure.core import search_attributes, trouble
 from perdure.core.activity.state import STATUS, Activity, Attempt, LargeInput, Phase
 from perdure.core.lease import Lease
 from perdure.core.namespace import Namespace
+from perdure.core.nexus.state import Delivery, Operation, Purpose
 from perdure.core.queue import Queue
 from perdure.core.record import Document, Part, Record
 from perdure.core.stream.state import Piece
@@ -112,6 +113,34 @@ def _workflow_changes(before: Workflow, after: Workflow) -> tuple[str, ...]:
     return _OF_A_RUN if before.build == after.build else _OF_A_MOVED_RUN
 
 
+def _operation_row(operation: Operation) -> Row:
+    attributes = operation.search_attributes
+    return (
+        operation.key,
+        operation.namespace,
+        operation.id,
+        operation.generation,
+        operation.run_id,
+        operation.type,
+        operation.created_at,
+        operation.owner.key if operation.owner else 0,
+        operation.closed_at or operation.abandoned_at or NEVER,
+        int(operation.status),
+        operation.endpoint,
+        operation.service,
+        operation.request_id,
+        operation.created_at,
+        operation.version,
+        _searchable(attributes) if attributes else None,
+        encode(operation),
+    )
+
+
+def _delivery_row(delivery: Delivery) -> Row:
+    first_run = delivery.subject if delivery.purpose is Purpose.CALLBACK else 0
+    return delivery.key, first_run, delivery.run if delivery.is_over() else 0, encode(delivery)
+
+
 # Attributes change far less often than the records that carry them.
 _searchable = functools.lru_cache(maxsize=256)(search_attributes.searchable)
 
@@ -124,6 +153,9 @@ _NAMED = _FIXED[1:] + _LISTED
 _OF_A_RUN = _OF_WORKFLOWS + _CHANGING
 _OF_A_MOVED_RUN = ("build", *_OF_A_RUN)
 _LISTED_OF_A_RUN = _INDEXED + _OF_A_MOVED_RUN
+
+_OF_OPERATIONS: tuple[str, ...] = (*_FIXED, "workflow", *_INDEXED, "service", "request_id")
+_OF_OPERATIONS += ("begins_at", "transitions", "attributes", "state")
 
 TIMERS = Table("timers", ("due_at", "key", "name"), ("kind",))
 READY = Table(
@@ -162,6 +194,27 @@ _RECORD_TABLES = (
     RecordTable("queries", ("key",), record=Query, kind=9),
     RecordTable(
         "streams", ("run", "name", "first_offset"), record=Piece, kind=10, key_row=lambda k: k[1:]
+    ),
+    RecordTable(
+        "operations",
+        ("key",),
+        record=Operation,
+        kind=11,
+        others=_OF_OPERATIONS,
+        row=_operation_row,
+        changed=lambda before, after: _OF_OPERATIONS,
+        listed_whole=True,
+        open_statuses=frozenset({Status.RUNNING}),
+        top_level="workflow = 0",
+    ),
+    RecordTable(
+        "deliveries",
+        ("key",),
+        record=Delivery,
+        kind=12,
+        others=("first_run", "run", "state"),
+        row=_delivery_row,
+        changed=lambda before, after: ("run", "state"),
     ),
 )
 RECORD_OF_KIND = {table.kind: table.record for table in _RECORD_TABLES}

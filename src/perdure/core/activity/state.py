@@ -201,6 +201,7 @@ class Activity(Record, frozen=True):
     reports: Reports | None = None
     streams: Streams | None = None  # a workflow's activity writes to the workflow's
     handling: tuple[str, ...] = ()  # the failure handlers that have led to it
+    callbacks: int = 0
 
     def cost_at(self, counter: str) -> int:
         return dict(self.costs).get(counter, 1) if self.costs else 1

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from perdure.core.records import Records
-from perdure.core.workflow import closing, deferred, effects, slices, steps
+from perdure.core.workflow import closing, deferred, effects, operations, slices, steps
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.slices import Sliced, Staging
 from perdure.core.workflow.state import Child, Cleanup, Effect, Parent, Timer, Workflow
@@ -26,6 +26,8 @@ def step(records: Records, key: int) -> bool:
         run.now = workflow.closed_at  # so that what the next run sends does not pass these
         deferred.carry_out(run)
         run.save()
+    elif pending := records.open_operations(key, _ROWS_PER_STEP):
+        operations.abandon(Run(records, workflow), pending)
     elif timers := records.parts(Timer, key, "", 4 * _ROWS_PER_STEP):
         for timer in timers:
             records.remove(timer)

@@ -18,7 +18,9 @@ from perdure.core.workflow import (
     cron,
     events,
     history,
+    notifying,
     on_failure,
+    operations,
     queries,
     signals,
     starting,
@@ -191,6 +193,7 @@ def _succeed(
 ) -> None:
     state = run.state
     start.continued_execution_run_id = state.run_id
+    start.completion_callbacks.extend(notifying.of_the_chain(run))
     successor = starting.begin(
         run.records,
         state.namespace,
@@ -200,6 +203,7 @@ def _succeed(
         parent=state.parent,
     )
     successor.state.wants_ramp, successor.state.handling = wants_ramp, state.handling
+    successor.state.callbacks = state.callbacks
     if state.streams:
         is_retry = start.initiator == Initiator.CONTINUE_AS_NEW_INITIATOR_RETRY
         state.streams, successor.state.streams = stream_rules.hand_on(
@@ -228,11 +232,14 @@ def _close(
         on_failure.of_workflow(run, fields.get("failure"))
     updates.abort(run)
     queries.release(run)
-    if state.deferred or state.activities + state.timers + state.children > _MOST_ENDED_AT_ONCE:
+    if state.callbacks and not (state.next_run_id or state.reset_run_id):
+        notifying.chain_ended(run, event)
+    pending = state.activities + state.timers + state.children + state.operations
+    if state.deferred or pending > _MOST_ENDED_AT_ONCE:
         run.records.put(Cleanup(Cleanup.key_for(0, state.key), run.now, tuple(sorted(spared))))
     else:
         _end_steps(run, event.event_id, spared)
-    state.activities = state.timers = 0
+    state.activities = state.timers = state.operations = 0
     if state.parent is not None and not state.next_run_id and not state.reset_run_id:
         run.cause(event.event_id, event=event.SerializeToString(), parent=state.parent)
     return event
@@ -242,6 +249,8 @@ def _end_steps(run: Run, event_id: int, spared: frozenset[str]) -> None:
     state, records = run.state, run.records
     if state.activities:
         steps.abandon(run, records.activities_of(state.key, only_open=True))
+    if state.operations:
+        operations.abandon(run, records.open_operations(state.key, _MOST_ENDED_AT_ONCE))
     for timer in records.all(Timer, state.key) if state.timers else ():
         records.remove(timer)
     for number, child in enumerate(records.all(Child, state.key) if state.children else (), 1):

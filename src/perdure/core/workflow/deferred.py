@@ -13,7 +13,7 @@ from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes, Hist
 from perdure.core.activity.state import Activity, ActivityInput
 from perdure.core.options import Options, Priority, read_options
 from perdure.core.time import MILLISECOND
-from perdure.core.workflow import events, history, queries, slices, steps
+from perdure.core.workflow import events, history, operations, queries, slices, steps
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Child, Timer
 
@@ -32,8 +32,12 @@ def carry_out(run: Run) -> None:
         name = events.name_of(event)
         if name.endswith("external_workflow_execution_initiated"):
             reach_out(run, event)
+        elif name == "nexus_operation_cancel_requested":
+            operations.cancel(run, event)
         elif state.closed_at:
             continue
+        elif name == "nexus_operation_scheduled":
+            operations.schedule(run, event, has_started=bool(due[event.event_id]))
         elif name == "activity_task_scheduled":
             _schedule(run, event)
         elif name == "activity_task_cancel_requested":

@@ -23,6 +23,11 @@ _KINDS = {
 }
 _NAMES = {number: name for name, (number, _) in _KINDS.items()}
 _OPTIONAL = {f"workflow_execution_{how}" for how in ("paused", "unpaused", "options_updated")}
+_OPTIONAL |= {f"nexus_operation_cancel_request_{how}" for how in ("completed", "failed")}
+_LINKED = {
+    _KINDS[f"workflow_execution_{how}"][0]
+    for how in ("signaled", "options_updated", "update_accepted")
+}
 
 
 def make(id: int, at: Instant, name: str, fields: dict[str, Any]) -> HistoryEvent:
@@ -56,3 +61,17 @@ def cause_of(event: HistoryEvent) -> int:
 def pick(source: Message, *names: str) -> dict[str, Any]:
     """Those of the fields that are set, to pass on to another message."""
     return {field.name: value for field, value in source.ListFields() if field.name in names}
+
+
+def linked_requests(event: HistoryEvent) -> list[str]:
+    """The ids by which links lead to this event."""
+    if event.event_type not in _LINKED:
+        return []
+    about = attributes_of(event)
+    if hasattr(about, "attached_request_id"):
+        found = [one.attached_request_id for one in (about, *about.workflow_update_options)]
+    elif hasattr(about, "accepted_request"):
+        found = [about.accepted_request.request_id]
+    else:  # most signals have no link, and are spared the row
+        found = [about.request_id] if event.links else []
+    return list(filter(None, found))

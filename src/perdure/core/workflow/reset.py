@@ -13,6 +13,7 @@ from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core import ids
 from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.nexus import callbacks
 from perdure.core.records import Records
 from perdure.core.stream import rules as stream_rules
 from perdure.core.workflow import (
@@ -21,6 +22,7 @@ from perdure.core.workflow import (
     events,
     history,
     large_values,
+    notifying,
     outside,
     properties,
     signals,
@@ -32,7 +34,7 @@ from perdure.core.workflow.run import Run
 from perdure.core.workflow.slices import Sliced, Staging
 from perdure.core.workflow.state import Child, Stage, Update, Workflow
 
-REAPPLIED = ("signaled", "update_accepted", "update_admitted")
+REAPPLIED = ("signaled", "update_accepted", "update_admitted", "options_updated")
 _CHUNK_EVENTS = 100
 
 # Makes a prepared run its id's current one. It changes nothing but the records.
@@ -87,6 +89,9 @@ def take_over(run: Run, base: Workflow) -> Workflow:
     latest = records.latest(Workflow, state.namespace, state.id) or base
     state.generation, state.backing_off = latest.generation + 1, False
     last = latest if latest.first_run_id == state.first_run_id else _still_stored(records, base.key)
+    state.callbacks = last.callbacks
+    if last.callbacks:
+        callbacks.attach_again(records, notifying.chain_key(run), last.key)
     if last.streams:
         ended, state.streams = stream_rules.hand_on(last.streams, last.run_id, state.run_id, True)
         records.put(replace(last, streams=ended))
@@ -140,6 +145,10 @@ def reapply(run: Run, name: str, event: HistoryEvent, excluded: Collection[str])
         if "signal" not in excluded and not signals.is_repeat(run, about.request_id):
             fields = events.pick(about, "signal_name", "input", "identity", "header", "request_id")
             signals.accept(run, about.request_id, links=event.links, **fields)
+    elif name == "options_updated":
+        if about.attached_request_id and not notifying.has_request(run, about.attached_request_id):
+            fields = events.pick(about, "attached_request_id", "attached_completion_callbacks")
+            run.receive("workflow_execution_options_updated", 0, event.links, **fields)
     elif "update" not in excluded:
         request = about.request if name == "update_admitted" else about.accepted_request
         id = request.meta.update_id
@@ -179,12 +188,15 @@ class Rebuilt:
         self.run = Run(staging, state)
         self.children: dict[int, Child] = {}
         self.pending: dict[int, HistoryEvent] = {}  # by the id of the event that began it
+        # Of operations, by the events that scheduled them: the events of a start, and of a cancel.
+        self._started: dict[int, int] = {}
+        self._canceling: dict[int, int] = {}
         self._task: list[int] = []  # the ids of its scheduled and started events
 
     def take(self, event: HistoryEvent) -> int:
         """Gives the effort."""
         run, state = self.run, self.run.state
-        run.append(event)
+        run.note_request(run.append(event))
         _end_full_chunk(run, event)
         name, about, id = events.name_of(event), events.attributes_of(event), event.event_id
         if name.startswith("workflow_task_"):
@@ -195,6 +207,8 @@ class Rebuilt:
             self.pending[id] = event
             if name.startswith("start_child"):
                 self.children[id] = deferred.child_of(run, event)
+        elif name.startswith("nexus_operation_"):
+            self._take_operation(name.removeprefix("nexus_operation_"), event)
         elif name == "child_workflow_execution_started":
             cause, run_id = about.initiated_event_id, about.workflow_execution.run_id
             self.children[cause] = replace(self.children[cause], first_run_id=run_id, started_id=id)
@@ -205,6 +219,20 @@ class Rebuilt:
             self.pending.pop(cause := events.cause_of(event), None)
             self.children.pop(cause, None)
         return slices.effort_of(event)
+
+    def _take_operation(self, name: str, event: HistoryEvent) -> None:
+        id, scheduled_id = event.event_id, events.cause_of(event)
+        if name == "started":
+            self._started[scheduled_id] = id
+        elif name == "scheduled":
+            self.pending[id] = event
+        elif name == "cancel_requested":
+            if scheduled_id in self.pending:
+                self.pending[id], self._canceling[scheduled_id] = event, id
+        else:
+            self.pending.pop(self._canceling.pop(scheduled_id, 0), None)
+            if not name.startswith("cancel_request_"):
+                self.pending.pop(scheduled_id, None)
 
     def _take_own(self, name: str, about: Any, id: int) -> None:
         run, state = self.run, self.run.state
@@ -263,8 +291,9 @@ class Rebuilt:
                 state.children += 1
                 if child.first_run_id:
                     self.run.records.put(child)
+            state.operations += name == "nexus_operation_scheduled"
             state.timers += name == "timer_started"
             state.signals_out += name.startswith("signal")
             state.cancels_out += name.startswith("request_cancel")
             yield 2
-        state.deferred = tuple((id, 0) for id in self.pending)
+        state.deferred = tuple((id, self._started.get(id, 0)) for id in self.pending)

@@ -126,7 +126,7 @@ class _Resumed:
             name, about = name_of(event), attributes_of(event)
             if name == "activity_task_scheduled":
                 self._note_key(event)
-            elif name == "activity_task_cancel_requested":
+            elif name in ("activity_task_cancel_requested", "nexus_operation_cancel_requested"):
                 self._stopped[about.scheduled_event_id] = event.event_id
             elif name == "start_child_workflow_execution_initiated":
                 children[about.workflow_id] = event.event_id
@@ -165,7 +165,10 @@ class _Resumed:
         cause = cause_of(event)
         if cause not in self._rebuilt.pending or is_command(event):
             return False
-        end = self._news[cause][-1] if name_of(event) == "activity_task_started" else event
+        if "_cancel_request_" in name_of(event):  # it answers a command that is being undone
+            return False
+        is_start = name_of(event) in ("activity_task_started", "nexus_operation_started")
+        end = self._news[cause][-1] if is_start else event
         if end is self._point.blamed:
             return False
         is_handled = end.event_id < self._point.undone_from or cause in self._stopped

@@ -13,9 +13,11 @@ from perdure.core.workflow.slices import Sliced
 
 _ACTIVITY = "activity_task_scheduled"
 _CHILD = "start_child_workflow_execution_initiated"
+_OPERATION = "nexus_operation_scheduled"
 _SIGNAL = "signal_external_workflow_execution_initiated"
 _CANCELS = (
     "activity_task_cancel_requested",
+    "nexus_operation_cancel_requested",
     "request_cancel_external_workflow_execution_initiated",
 )
 _TASK = "workflow_task_completed"
@@ -57,7 +59,7 @@ def find(history: Iterable[HistoryEvent]) -> Sliced[Point]:
     begun = []
     for event in events[min(end, bad_ends[-1].event_id) if is_own else end :]:
         if (
-            (name_of(event) in (_ACTIVITY, _CHILD) and event.event_id < begun_until)
+            (name_of(event) in (_ACTIVITY, _CHILD, _OPERATION) and event.event_id < begun_until)
             or name_of(event) == _SIGNAL
             or (_is_local(event) and event is not blamed and not has_ended_badly(event))
         ):
@@ -78,7 +80,8 @@ def has_ended_badly(event: HistoryEvent) -> bool:
     name = name_of(event)
     if _is_local(event):
         return event.marker_recorded_event_attributes.HasField("failure")
-    return name.startswith(("activity_", "child_", "start_child_")) and name.endswith(_BAD_ENDS)
+    is_of_step = name.startswith(("activity_", "child_", "start_child_", "nexus_"))
+    return is_of_step and name.endswith(_BAD_ENDS) and "_cancel_request_" not in name
 
 
 def _is_local(event: HistoryEvent) -> bool:
@@ -90,6 +93,8 @@ def _step_name(event: HistoryEvent) -> str:
     name, about = name_of(event), attributes_of(event)
     if name == _SIGNAL:
         return f"the signal {about.signal_name}"
+    if name == _OPERATION:
+        return str(about.operation)
     if _is_local(event):
         return "a local activity"
     return str((about.activity_type if name == _ACTIVITY else about.workflow_type).name)
@@ -115,7 +120,8 @@ def _before_scheduling(events: Events, bad_ends: Events, end: int) -> int:
         return end
     failed = {cause_of(event) for event in bad_ends if event.event_id > end}
     commands = events[task.event_id : end]
-    if commands and all(name_of(one) == _ACTIVITY and one.event_id in failed for one in commands):
+    calls = (one for one in commands if name_of(one) in (_ACTIVITY, _OPERATION))
+    if commands and sum(one.event_id in failed for one in calls) == len(commands):
         return _end_of_task_before(events, task.event_id)
     return end
 
@@ -151,7 +157,8 @@ def _last_decision(events: Events) -> HistoryEvent:
 
 
 def _is_beginning(event: HistoryEvent) -> bool:
-    return name_of(event) in (_ACTIVITY, _CHILD, _SIGNAL, "timer_started") or _is_local(event)
+    begins = _ACTIVITY, _CHILD, _OPERATION, _SIGNAL, "timer_started"
+    return name_of(event) in begins or _is_local(event)
 
 
 def _chain(failure: Failure) -> Iterator[Failure]:
@@ -168,5 +175,7 @@ def _tells_of(link: Failure, end: HistoryEvent, events: Events) -> bool:
     if name_of(end).startswith("activity_"):
         step = link.activity_failure_info
         return (step.activity_id, step.activity_type) == (began.activity_id, began.activity_type)
+    if name_of(end).startswith("nexus_"):
+        return link.nexus_operation_execution_failure_info.scheduled_event_id == cause_of(end)
     child = link.child_workflow_execution_failure_info.workflow_execution
     return bool(child.workflow_id == began.workflow_id)

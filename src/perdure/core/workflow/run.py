@@ -13,7 +13,16 @@ from perdure.core.records import Records
 from perdure.core.time import Instant, Span
 from perdure.core.workflow import compact, events, large_values, placement
 from perdure.core.workflow.compact import Event, TaskScheduled
-from perdure.core.workflow.state import BUFFERED, Child, Chunk, Effect, Parent, Task, Workflow
+from perdure.core.workflow.state import (
+    BUFFERED,
+    Child,
+    Chunk,
+    Effect,
+    LinkedRequest,
+    Parent,
+    Task,
+    Workflow,
+)
 
 _LONGEST_TAIL = 8 * 1024
 # Reading one event decodes its whole chunk, and a fan-out does that for each child.
@@ -80,7 +89,15 @@ class Run:
             event.links.extend(links)
         if is_buffered:
             self._buffer(event)
+        self.note_request(event)
         return event.event_id or BUFFERED
+
+    def note_request(self, event: HistoryEvent) -> None:
+        """If links can lead to the event by its request's id, keep which event that is."""
+        for request_id in events.linked_requests(event):
+            key = LinkedRequest.key_for(self.state.key, request_id)
+            self.state.linked_requests += self.records.get(LinkedRequest, key) is None
+            self.records.put(LinkedRequest(key, event.event_type, event.event_id))
 
     def receive_compact(self, event: Event) -> int:
         if not self._must_buffer():
@@ -155,7 +172,7 @@ class Run:
         started: dict[int, int] = {}
         children: dict[Any, int] = {}
         for waiting in sorted(buffered, key=lambda event: event.event_type in _OUTCOMES):
-            event = self.append(waiting)
+            self.note_request(event := self.append(waiting))
             if (kind := event.event_type) in _OUTCOMES:
                 about = events.attributes_of(event)
                 if about.started_event_id == BUFFERED:

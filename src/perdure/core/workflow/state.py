@@ -143,7 +143,8 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     extensions: int = 0  # how often its limits have been raised
     extended_by: str = ""  # the id of the latest request to do so
     owes_task: bool = False  # one was due while none could be scheduled
-    # Events whose commands are yet to be carried out, each with the key of the activity to cancel.
+    # Events whose commands are yet to be carried out. Each has the key of the activity to cancel,
+    # or the id of the event that says that the operation has started.
     deferred: tuple[tuple[int, int], ...] = ()
     deferred_by: str = ""  # the worker that sent them
     # Unread signals that are yet to be copied here: the previous run's key, and their events' ids.
@@ -168,6 +169,9 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     mapped: int = 0  # steps that it has made within maps
     streams: Streams | None = None
     handling: tuple[str, ...] = ()  # the failure handlers that have led to it
+    operations: int = 0
+    callbacks: int = 0  # that its chain has had
+    linked_requests: int = 0
 
     def most_inline_bytes(self) -> int:
         """Of a value in an event. Temporal's SDKs go by the size that a history has there."""
@@ -243,7 +247,10 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
 
     def is_hot(self) -> bool:
         is_busy = (
-            self.activities or self.children or (self.task is not None and self.task.started_at)
+            self.activities
+            or self.children
+            or self.operations
+            or (self.task is not None and self.task.started_at)
         )
         buffered = sum(map(len, self.buffer)) if self.buffer else 0
         return bool(is_busy) and len(self.memo) + buffered < _HOT_BYTES
@@ -281,6 +288,15 @@ class SeenRequest(Part, frozen=True):
     """A signal's request id, so that a repeat is not delivered twice."""
 
     LABEL: ClassVar = "request"
+
+
+class LinkedRequest(Part, frozen=True):
+    """The event of a request that a link can lead to. It is named by the request's id."""
+
+    LABEL: ClassVar = "linked request"
+
+    event_type: int
+    event_id: int
 
 
 class Kept(Part, frozen=True):

@@ -10,7 +10,7 @@ from perdure.core import limits
 from perdure.core.errors import Exhausted, InvalidArgument, NotFound
 from perdure.core.records import Records
 from perdure.core.time import MINUTE
-from perdure.core.workflow import capacity, queries
+from perdure.core.workflow import capacity, events, notifying, queries
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Stage, Update, Workflow
 
@@ -28,6 +28,8 @@ def admit(run: Run, request: update_api.Request) -> None:
     if known is not None and known.stage is not Stage.REJECTED:
         if known.expires_at:
             run.records.put(replace(known, expires_at=run.now + _CALLERS_PATIENCE))
+        if request.completion_callbacks and known.stage is not Stage.COMPLETED:
+            notifying.attach_to_update(run, request, is_first=known.stage is Stage.ADMITTED)
         return
     if state.closed_at:
         raise NotFound("workflow execution already completed")
@@ -38,6 +40,8 @@ def admit(run: Run, request: update_api.Request) -> None:
     key, expires_at = Update.key_for(state.key, id), run.now + _CALLERS_PATIENCE
     run.records.put(Update(key, Stage.ADMITTED, request.SerializeToString(), expires_at=expires_at))
     state.updates += (id,)
+    if request.completion_callbacks:
+        notifying.attach_to_update(run, request, is_first=True)
     run.schedule_task(speculative=True)
 
 
@@ -97,6 +101,8 @@ def take(run: Run, message: Message) -> None:
                 update_api.Request.FromString(update.request) if update.request else None
             ),
         )
+        event.links.extend(events.attributes_of(event).accepted_request.links)
+        run.note_request(event)
         run.records.put(Update(update.key, Stage.ACCEPTED, accepted_id=event.event_id))
     elif update.stage is Stage.ACCEPTED and message.body.Unpack(response := update_api.Response()):
         run.write(
@@ -114,10 +120,15 @@ def take(run: Run, message: Message) -> None:
 def complete(run: Run, update: Update, outcome: update_api.Outcome) -> None:
     run.records.put(replace(update, stage=Stage.COMPLETED, outcome=outcome.SerializeToString()))
     run.state.updates_completed += 1
+    notifying.update_ended(run, update.key[2], outcome)
     _land(run, update)
 
 
 def _reject(run: Run, update: Update, failure: Failure) -> None:
+    if update.request:
+        notifying.update_dropped(run, update.key[2])
+    else:  # a run before a reset had accepted it, so its callers are waiting for their callbacks
+        notifying.update_ended(run, update.key[2], update_api.Outcome(failure=failure))
     outcome = update_api.Outcome(failure=failure).SerializeToString()
     expires_at = run.now + _CALLERS_PATIENCE
     run.records.put(Update(update.key, Stage.REJECTED, outcome=outcome, expires_at=expires_at))
@@ -161,6 +172,8 @@ def expire(run: Run, update: Update) -> None:
 
 def drop(run: Run, update: Update) -> None:
     run.records.remove(update)
+    if update.request:
+        notifying.update_dropped(run, update.key[2])
     _land(run, update)
 
 

@@ -17,7 +17,7 @@ from perdure.core.errors import InvalidArgument, Refusal
 from perdure.protocol.backlogs import ListBacklogs
 from perdure.protocol.calls import as_refusal
 from perdure.runtime import health
-from perdure.server.http import events, guards, own_json, routes
+from perdure.server.http import events, guards, nexus, own_json, routes
 from perdure.server.http.pages import Pages
 from perdure.server.storage import StorageGauge
 from perdure.server.unary_handler import UnaryHandler, patience_within
@@ -75,6 +75,10 @@ class App:
                 await self._unary.check_health()
             return _json(request, {"status": "SERVING"})
         self._guards.check_host(request.headers, allows_addresses=path == "/metrics")
+        if request.method == "POST" and (
+            (of_call := nexus.CALL_PATH.fullmatch(path)) or path == nexus.CALLBACK_PATH
+        ):
+            return await self._nexus(request, of_call)
         if path != "/metrics" and not path.startswith("/api/"):
             return await self._pages.respond(request)
         self._guards.check_origin(request.headers)
@@ -99,6 +103,19 @@ class App:
     def _caller(self, request: Request) -> Callable[[Any], Awaitable[Any]]:
         return lambda message: self._unary.call(message, None, _authorization(request))
 
+    async def _nexus(self, request: Request, of_call: re.Match[str] | None) -> Response:
+        try:
+            self._guards.check_origin(request.headers)
+            if of_call is None:  # its token is its permission, since a handler has no API key
+                body = await _read_body(request)
+                return await nexus.complete(request, body, self._unary.call_unchecked)
+            await self._unary.authenticator.admit(_authorization(request)())
+            return await nexus.relay(
+                request, of_call, await _read_body(request), self._caller(request)
+            )
+        except Refusal as refusal:
+            return nexus.refuse(request, refusal)
+
     async def _metrics(self, request: Request) -> Response:
         backlogs = await self._caller(request)(ListBacklogs())
         storage = await self._storage.read(self._caller(request))
@@ -121,6 +138,8 @@ class App:
         authorization = _authorization(request)
         await self._unary.authenticator.admit(authorization())  # before a stranger's body is read
         body = await _read_body(request) if request.method == "POST" else b""
+        if request.method == "POST":
+            guards.check_content_type(request.headers, body[:1])
         query = request.query_params.multi_items()
         if len(body) < _CONVERTED_IN_PLACE_BYTES:
             message = match.request(query, body)
@@ -156,7 +175,6 @@ async def _read_body(request: Request) -> bytes:
                     raise too_large
     except TimeoutError:
         raise InvalidArgument(f"the body did not arrive in {_BODY_SECONDS} s") from None
-    guards.check_content_type(request.headers, bytes(body[:1]))
     return bytes(body)
 
 

@@ -102,8 +102,12 @@ def delete_activity(request: api.DeleteActivityExecutionRequest) -> Operation:
     address = lookup.address(request)
 
     def step(batch: Batch) -> api.DeleteActivityExecutionResponse:
-        rows.delete(batch, activity := address.find(batch))
-        if activity.streams:
+        activity = address.find(batch)
+        if activity.callbacks and not activity.closed_at:  # or their callers would wait for ever
+            ended = controls.terminate(activity, "Delete activity execution", "", batch.now)
+            activities.save_and_tell(batch, activity, activity := ended)
+        rows.delete(batch, activity)
+        if activity.streams or activity.callbacks:
             batch.put(retention.remains_of(batch, [activity.key], batch.now))
         retention.shrink_soon(batch)
         return api.DeleteActivityExecutionResponse()

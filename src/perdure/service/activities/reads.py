@@ -8,28 +8,26 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.activity import rows
 from perdure.core.activity.state import STATUS, STATUS_NAMES, Activity
-from perdure.core.errors import InvalidArgument, NotFound
+from perdure.core.errors import NotFound
 from perdure.engine import Batch, Operation, Watch
 from perdure.protocol import messages
-from perdure.service import diagnosis, lookup
+from perdure.service import diagnosis, long_polls, lookup
 from perdure.service.activities import views
+from perdure.service.nexus import views as nexus_views
 
 
 def describe_activity(request: api.DescribeActivityExecutionRequest) -> Operation:
     address = lookup.address(request)
-    seen_run, _, seen_version = request.long_poll_token.decode(errors="replace").partition("@")
-    if request.long_poll_token:
-        if not request.run_id:
-            raise InvalidArgument("a run id is required with a long poll token")
-        if seen_run != request.run_id.lower() or not seen_version.isdigit():
-            raise InvalidArgument("this long poll token is malformed, or from another execution")
+    seen = long_polls.version_seen(request)
 
     def reply(batch: Batch, activity: Activity) -> api.DescribeActivityExecutionResponse | None:
-        if str(activity.version) == seen_version:
+        if activity.version == seen:
             return None
         input = rows.input_of(batch, activity)
         description = views.description(activity, input, request, batch.now)
-        description.long_poll_token = f"{activity.run_id}@{activity.version}".encode()
+        description.long_poll_token = long_polls.token(activity)
+        for _, info in nexus_views.callbacks(batch, activity.key, activity):
+            description.callbacks.add(trigger={"activity_closed": {}}, info=info)
         return description
 
     def step(batch: Batch) -> Any:

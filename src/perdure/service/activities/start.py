@@ -4,7 +4,6 @@ import uuid
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
-from msgspec.structs import replace
 from temporalio.api.common.v1 import Payloads, SearchAttributes
 from temporalio.api.enums.v1 import ActivityIdConflictPolicy, ActivityIdReusePolicy
 from temporalio.api.workflowservice.v1 import (
@@ -12,19 +11,18 @@ from temporalio.api.workflowservice.v1 import (
     StartActivityExecutionResponse,
 )
 
-from perdure.core import declaring, limits, search_attributes
+from perdure.core import declaring, ids, limits, search_attributes
 from perdure.core.activity import controls, starting
 from perdure.core.activity.state import Activity, ActivityInput
-from perdure.core.errors import AlreadyExists, InvalidArgument, WrongState
+from perdure.core.errors import AlreadyExists, InvalidArgument
+from perdure.core.nexus import callbacks
 from perdure.core.options import Options, read_options
-from perdure.core.workflow.starting import PREDEFINED_ATTRIBUTES
+from perdure.core.workflow.starting import PREDEFINED_ATTRIBUTES, new_run_id
 from perdure.engine import Batch, Operation
 from perdure.protocol import messages
-from perdure.service import lookup, repeated
+from perdure.service import envelopes, lookup, repeated
 from perdure.service.activities import reads
 from perdure.service.callers import value_limit
-
-_MOST_LINKS_IN_ALL = 100
 
 
 def start_activity(request: StartActivityExecutionRequest) -> Operation:
@@ -80,8 +78,7 @@ class _Shape(NamedTuple):
     options: Options
     user_metadata: bytes
     search_attributes: SearchAttributes | None
-    links: tuple[bytes, ...]
-    attaches_links: bool
+    envelope: envelopes.Envelope
     reuse: int
     conflict: int
 
@@ -120,8 +117,10 @@ class Start:
 
     def apply(self, batch: Batch, run_id: str = "") -> tuple[Activity, bool]:
         """The run that answers this start, and whether it is new."""
-        shape = self.shape
-        registered = lookup.namespace(batch, shape.namespace).search_attributes
+        shape, envelope = self.shape, self.shape.envelope
+        registered = lookup.open_namespace(batch, shape.namespace).search_attributes
+        if envelope.callbacks:
+            envelope.check_allowed(batch)
         attributes = b""
         if shape.search_attributes is not None:
             attributes = search_attributes.checked(
@@ -133,44 +132,20 @@ class Start:
             and not latest.superseded
             and controls.serves_start(latest, self.request_id, shape.reuse, shape.conflict)
         ):
-            return self._attach_links(batch, latest), False
+            return envelope.attach_on_conflict(batch, latest, self.request_id), False
         about = shape.namespace, self.id, shape.type, self.request_id, shape.options, self.input
         more: dict[str, Any] = {"search_attributes": attributes} if attributes else {}
-        if shape.links:
-            more["links"] = shape.links
+        if envelope.links:
+            more["links"] = envelope.links
+        if envelope.callbacks:
+            run_id = run_id or new_run_id(batch)
+            attached = ids.key_of(run_id), 0, envelope.callbacks, self.request_id
+            more["callbacks"] = callbacks.attach(batch, shape.namespace, *attached)
         return starting.begin(batch, *about, self.declared, latest, run_id, **more), True
-
-    def _attach_links(self, batch: Batch, activity: Activity) -> Activity:
-        links = tuple(dict.fromkeys(activity.links + self.shape.links))
-        if self.shape.attaches_links and links != activity.links:
-            if len(links) > _MOST_LINKS_IN_ALL:
-                raise WrongState(f"an activity can have at most {_MOST_LINKS_IN_ALL} links")
-            activity = replace(activity, links=links)
-            batch.put(activity)
-        return activity
-
-
-def check_envelope(request: Any) -> None:
-    """What comes with any start."""
-    metadata = request.user_metadata
-    limits.check_size("summary", metadata.summary.ByteSize(), limits.SUMMARY_BYTES)
-    limits.check_size("details", metadata.details.ByteSize(), limits.DETAILS_BYTES)
-    if getattr(request, "completion_callbacks", None):
-        raise InvalidArgument("completion callbacks are not supported")
-    check_links(request.links)
-
-
-def check_links(links: Any) -> None:
-    if len(links) > limits.LINKS:
-        raise InvalidArgument(f"a request can have at most {limits.LINKS} links")
-    for link in links:
-        limits.check_size("link", link.ByteSize(), limits.LINK_BYTES)
 
 
 @repeated.cached("activity_id", "request_id", "input", "header")
 def _shape_of(request: StartActivityExecutionRequest) -> _Shape:
-    limits.check_text("identity", request.identity)
-    check_envelope(request)
     if request.id_reuse_policy not in ActivityIdReusePolicy.values():
         raise InvalidArgument(f"unknown id reuse policy {request.id_reuse_policy}")
     if request.id_conflict_policy not in ActivityIdConflictPolicy.values():
@@ -181,8 +156,7 @@ def _shape_of(request: StartActivityExecutionRequest) -> _Shape:
         read_options(request, request.start_delay),
         request.user_metadata.SerializeToString(),
         request.search_attributes if request.search_attributes.indexed_fields else None,
-        tuple(link.SerializeToString() for link in request.links),
-        request.on_conflict_options.attach_links,
+        envelopes.read(request),
         request.id_reuse_policy,
         request.id_conflict_policy,
     )

@@ -14,7 +14,7 @@ from perdure.engine import Batch
 from perdure.protocol.resuming import ResumeActivity, ResumeWorkflow
 from perdure.service import lookup
 from perdure.service.executions import plan
-from perdure.service.listing import ACTIVITIES, WORKFLOWS
+from perdure.service.listing import ACTIVITIES, OPERATIONS, WORKFLOWS
 from perdure.service.nested import perform
 
 _MOST_LISTED = 10_000
@@ -52,6 +52,18 @@ _OF_ACTIVITIES = {
         "DELETE_ACTIVITY", api.DeleteActivityExecutionRequest, False
     ),
 }
+_OF_OPERATIONS = {
+    "terminate_nexus_operations_operation": _Kind(
+        "TERMINATE_NEXUS_OPERATION", api.TerminateNexusOperationExecutionRequest
+    ),
+    "cancel_nexus_operations_operation": _Kind(
+        "CANCEL_NEXUS_OPERATION", api.RequestCancelNexusOperationExecutionRequest
+    ),
+    "delete_nexus_operations_operation": _Kind(
+        "DELETE_NEXUS_OPERATION", api.DeleteNexusOperationExecutionRequest, False
+    ),
+}
+_LISTINGS = ((WORKFLOWS, _OF_WORKFLOWS), (ACTIVITIES, _OF_ACTIVITIES), (OPERATIONS, _OF_OPERATIONS))
 _RENAMED = {"signal_name": "signal", "unpause_all": "match_all"}
 
 
@@ -60,14 +72,15 @@ class Action:
         name = order.WhichOneof("operation")
         if name is None:
             raise InvalidArgument("a batch needs an operation")
-        kind = _OF_WORKFLOWS.get(name) or _OF_ACTIVITIES.get(name)
+        kind = (_OF_WORKFLOWS | _OF_ACTIVITIES | _OF_OPERATIONS).get(name)
         if kind is None:
             raise Unimplemented(f"Perdure does not implement a batch's {name}")
         self.order, self._operation, self._request = order, getattr(order, name), kind.request
         self.type = BatchOperationType.Value(f"BATCH_OPERATION_TYPE_{kind.type}")
         self.only_open = kind.only_open
-        self.listing = WORKFLOWS if name in _OF_WORKFLOWS else ACTIVITIES
-        self.execution_type = ExecutionType.Value(f"EXECUTION_TYPE_{self.listing.kind.upper()}")
+        self.listing = next(listing for listing, kinds in _LISTINGS if name in kinds)
+        of_type = "NEXUS_OPERATION" if self.listing is OPERATIONS else self.listing.kind.upper()
+        self.execution_type = ExecutionType.Value(f"EXECUTION_TYPE_{of_type}")
         self.identity: str = getattr(self._operation, "identity", "")
         self._resets = name == "reset_operation"
 
@@ -113,6 +126,7 @@ class Action:
             "workflow_execution": execution,
             "execution": execution,
             "activity_id": id,
+            "operation_id": id,
             "run_id": run_id,
         }
         for source in (operation, operation.options) if self._resets else (operation,):

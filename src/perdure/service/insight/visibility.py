@@ -14,7 +14,8 @@ from perdure.engine import Listed, Operation, Read, Reader
 from perdure.protocol import messages
 from perdure.service import listing, lookup
 from perdure.service.diagnosis import Diagnosis
-from perdure.service.listing import ACTIVITIES, WORKFLOWS, Listing
+from perdure.service.listing import ACTIVITIES, OPERATIONS, WORKFLOWS, Listing
+from perdure.service.nexus import views as nexus_views
 from perdure.service.workflows import views as workflow_views
 
 
@@ -37,8 +38,17 @@ def list_workflows(request: api.ListWorkflowExecutionsRequest) -> Read:
     return Read(run)
 
 
+def list_operations(request: api.ListNexusOperationExecutionsRequest) -> Read:
+    def run(reader: Reader, _: Instant) -> api.ListNexusOperationExecutionsResponse:
+        rows, token = _page(reader, OPERATIONS, request)
+        infos: Any = [nexus_views.listed(row.record) for row in rows if row.record]
+        return api.ListNexusOperationExecutionsResponse(operations=infos, next_page_token=token)
+
+    return Read(run)
+
+
 def _page(reader: Reader, of: Listing, request: Any) -> tuple[list[Listed], bytes]:
-    wanted = listing.searches(reader, request.namespace, request.query, of.kind, strict=False)
+    wanted = [(of, of.filter(reader, request.namespace, request.query))]
     rows, token = listing.page(
         reader, request.namespace, wanted, request.next_page_token, request.page_size
     )
@@ -125,6 +135,10 @@ def count_activities(request: api.CountActivityExecutionsRequest) -> Read:
 
 def count_workflows(request: api.CountWorkflowExecutionsRequest) -> Read:
     return _count(WORKFLOWS, request, api.CountWorkflowExecutionsResponse)
+
+
+def count_operations(request: api.CountNexusOperationExecutionsRequest) -> Read:
+    return _count(OPERATIONS, request, api.CountNexusOperationExecutionsResponse)
 
 
 def _count(of: Listing, request: Any, reply_type: Any) -> Read:

@@ -20,10 +20,14 @@ NAMESPACE_CAPABILITIES = NamespaceInfo.Capabilities(
     standalone_activity_operator_commands=True,
     worker_heartbeats=True,
     workflow_pause=True,
+    standalone_nexus_operation=True,
+    standalone_nexus_operation_batch_operations=True,
+    workflow_update_callbacks=True,
     worker_poll_complete_on_shutdown=True,
 )
 _CAPABILITIES = api.GetSystemInfoResponse.Capabilities(
     sdk_metadata=True,
+    nexus=True,
     supports_schedules=True,
     signal_and_query_header=True,
     upsert_memo=True,

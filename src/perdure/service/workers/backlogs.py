@@ -1,13 +1,14 @@
 """The backlog of every queue."""
 
+from perdure.core.nexus.state import NEXUS_QUEUE, OUTBOUND_QUEUE
 from perdure.core.queue import Queue
 from perdure.core.record import ACTIVITY_QUEUE
 from perdure.core.time import SECOND, Instant
 from perdure.engine import Read, Reader
 from perdure.protocol.backlogs import Backlog, Backlogs, ListBacklogs
-from perdure.protocol.messages import Kind
 
 _MOST_QUEUES = 1000
+_KINDS = {ACTIVITY_QUEUE: "activity", NEXUS_QUEUE: "nexus", OUTBOUND_QUEUE: "outbound"}
 
 
 def list_backlogs(_: ListBacklogs) -> Read:
@@ -17,7 +18,7 @@ def list_backlogs(_: ListBacklogs) -> Read:
         entries = []
         for key in list(waiting | {key: None for key in rates if any(rates[key])})[:_MOST_QUEUES]:
             tasks, since = waiting.get(key, (0, now))
-            kind: Kind = "activity" if key[2] == ACTIVITY_QUEUE else "workflow"
+            kind = _KINDS.get(key[2], "workflow")
             age = max(now - since, 0) / SECOND
             entries.append(Backlog(key[0], key[1], kind, tasks, age, *rates.get(key, (0, 0))))
         return Backlogs(entries)

@@ -32,7 +32,9 @@ _FIELDS = {name: query.Field(name, "Keyword") for name in _KEYWORDS.split()} | {
 }
 
 
-def record_heartbeats(request: api.RecordWorkerHeartbeatRequest) -> Operation:
+def record_heartbeats(
+    request: api.RecordWorkerHeartbeatRequest | api.PollNexusTaskQueueRequest,
+) -> Operation:
     for heartbeat in request.worker_heartbeat:
         limits.check_name("worker instance key", heartbeat.worker_instance_key)
         limits.check_size("a worker's heartbeat", heartbeat.ByteSize(), _HEARTBEAT_BYTES)

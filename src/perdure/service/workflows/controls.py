@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-from temporalio.api.enums.v1 import ResetReapplyExcludeType, ResetReapplyType
+from temporalio.api.common.v1 import Link
+from temporalio.api.enums.v1 import EventType, ResetReapplyExcludeType, ResetReapplyType
 from temporalio.api.workflow.v1 import WorkflowExecutionOptions
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import limits
+from perdure.core import limits, links
 from perdure.core.errors import InvalidArgument, Unimplemented, WrongState
 from perdure.core.records import Records
 from perdure.core.workflow import (
@@ -26,7 +27,6 @@ from perdure.core.workflow.run import Run
 from perdure.core.workflow.slices import EFFORT_OF_A_SLICE, Sliced, Staging
 from perdure.core.workflow.state import Workflow
 from perdure.engine import Batch, Operation, Step, retention
-from perdure.service.activities.start import check_links
 from perdure.service.lookup import RunAddress
 from perdure.service.workflows.slicing import InSlices
 
@@ -35,21 +35,31 @@ def signal_fields(request: Any, input_field: str) -> dict[str, Any]:
     limits.check_name("signal name", request.signal_name)
     limits.check_text("identity", request.identity)
     limits.check_text("request id", request.request_id)
-    check_links(request.links)
+    links.check(request.links)
     input = getattr(request, input_field) if request.HasField(input_field) else None
     limits.check_size("the signal's input", input.ByteSize() if input else 0)
     limits.check_size("the signal's header", request.header.ByteSize())
-    return {"input": input, **events.pick(request, "signal_name", "identity", "header", "links")}
+    return {
+        "input": input,
+        **events.pick(request, "signal_name", "identity", "header", "links", "request_id"),
+    }
 
 
 def signal_workflow(request: api.SignalWorkflowExecutionRequest) -> Operation:
     fields = signal_fields(request, "input")
-    return _change(
-        request,
-        RunAddress.of(request.namespace, request.workflow_execution),
-        lambda run: outside.signal(run, request.request_id, **fields),
-        api.SignalWorkflowExecutionResponse(),
-    )
+    address = RunAddress.of(request.namespace, request.workflow_execution)
+
+    def step(batch: Batch) -> api.SignalWorkflowExecutionResponse:
+        workflow = _apply(
+            batch, address, lambda run: outside.signal(run, request.request_id, **fields)
+        )
+        return api.SignalWorkflowExecutionResponse(link=signal_link(workflow, request.request_id))
+
+    return Operation(step, address.target, request.ByteSize())
+
+
+def signal_link(workflow: Workflow, request_id: str) -> Link:
+    return links.to_request(workflow, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED, request_id)
 
 
 def cancel_workflow(request: api.RequestCancelWorkflowExecutionRequest) -> Operation:
@@ -128,7 +138,7 @@ def update_options(request: api.UpdateWorkflowExecutionOptionsRequest) -> Operat
 def _chain_address(request: Any) -> RunAddress:
     limits.check_text("identity", request.identity)
     limits.check_size("the request", request.ByteSize())
-    check_links(request.links)
+    links.check(request.links)
     execution = request.workflow_execution
     return RunAddress.of(request.namespace, execution, request.first_execution_run_id)
 
@@ -137,13 +147,16 @@ def _change(
     request: Any, address: RunAddress, rule: Callable[[Run], None], reply: Any
 ) -> Operation:
     def step(batch: Batch) -> Any:
-        before = address.find(batch)
-        rule(run := Run(batch, before))
-        if run.state != before:
-            outside.save(run)
+        _apply(batch, address, rule)
         return reply
 
     return Operation(step, address.target, request.ByteSize())
+
+
+def _apply(batch: Batch, address: RunAddress, rule: Callable[[Run], None]) -> Workflow:
+    before = address.find(batch)
+    rule(run := Run(batch, before))
+    return before if run.state == before else outside.save(run)
 
 
 def reset_workflow(request: api.ResetWorkflowExecutionRequest) -> Operation:

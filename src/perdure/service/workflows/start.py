@@ -8,19 +8,27 @@ from temporalio.api.enums.v1 import WorkflowIdConflictPolicy as Conflict
 from temporalio.api.enums.v1 import WorkflowIdReusePolicy as Reuse
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import limits
+from perdure.core import limits, links
 from perdure.core.builds import registry
 from perdure.core.errors import InvalidArgument, Unimplemented
 from perdure.core.record import WORKFLOW_QUEUE
 from perdure.core.routes import Hold
 from perdure.core.time import Span, read_span
-from perdure.core.workflow import closing, events, history, outside, signals, starting, versioning
+from perdure.core.workflow import (
+    closing,
+    events,
+    history,
+    notifying,
+    outside,
+    signals,
+    starting,
+    versioning,
+)
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
 from perdure.engine import Batch, Operation, Step, claims
 from perdure.protocol import messages
-from perdure.service import lookup, repeated
-from perdure.service.activities.start import check_envelope
+from perdure.service import envelopes, lookup, repeated
 from perdure.service.callers import value_limit
 from perdure.service.workflows import controls, reads, views
 
@@ -32,7 +40,8 @@ class _Shape(NamedTuple):
 
     namespace: str
     first: bytes  # the first event's attributes
-    envelope: dict[str, Any]
+    envelope: envelopes.Envelope
+    of_the_event: dict[str, Any]
     delay: Span
     reuse: int
     conflict: int
@@ -42,7 +51,8 @@ class _Shape(NamedTuple):
 def _shape_of(request: Any) -> _Shape:
     namespace, first = limits.check_name("namespace", request.namespace), starting.carried(request)
     starting.check_options(first)
-    check_envelope(request)
+    envelope = envelopes.read(request)
+    first.completion_callbacks.extend(envelope.callbacks)
     delay = read_span(request.workflow_start_delay, "start delay")
     if delay and request.cron_schedule:
         raise InvalidArgument("a workflow cannot have both a cron schedule and a start delay")
@@ -55,8 +65,12 @@ def _shape_of(request: Any) -> _Shape:
     has_signal = isinstance(request, api.SignalWithStartWorkflowExecutionRequest)
     if has_signal and reuse != Reuse.WORKFLOW_ID_REUSE_POLICY_TERMINATE_IF_RUNNING:
         conflict = conflict or Conflict.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING
-    envelope = events.pick(request, "user_metadata", "links")
-    return _Shape(namespace, first.SerializeToString(), envelope, delay, reuse, conflict)
+    of_the_event = events.pick(request, "user_metadata")
+    if envelope.links:
+        of_the_event["links"] = links.decode(envelope.links)
+    return _Shape(
+        namespace, first.SerializeToString(), envelope, of_the_event, delay, reuse, conflict
+    )
 
 
 class Start:
@@ -73,18 +87,21 @@ class Start:
 
     def apply(self, batch: Batch, eager: bool = False, run_id: str = "") -> Run:
         """The run that answers. A new one is unsaved, at version 0, and has no task yet."""
-        lookup.namespace(batch, self.namespace)
+        lookup.open_namespace(batch, self.namespace)
         shape, request = self._shape, self._request
+        shape.envelope.check_allowed(batch)
         first = starting.Start.FromString(shape.first)
         first.workflow_id = self.id
         for name in filter(request.HasField, ("input", "header")):
             getattr(first, name).CopyFrom(getattr(request, name))
         starting.label_attributes(batch, self.namespace, first.search_attributes)
         latest = starting.current(batch, self.namespace, self.id)
-        if latest is not None and (
-            self.made(latest) or starting.serves_start(latest, shape.reuse, shape.conflict)
-        ):
-            return Run(batch, latest)
+        if latest is not None:
+            run = Run(batch, latest)
+            if self.made(latest) or notifying.has_request(run, self.request_id):
+                return run
+            if starting.serves_start(latest, shape.reuse, shape.conflict):
+                return self._attach(run)
         queue = (self.namespace, first.task_queue.name, WORKFLOW_QUEUE)
         if has_override := first.HasField("versioning_override"):
             override = versioning.read_override(first.versioning_override)
@@ -101,15 +118,30 @@ class Start:
             and not registry.rollout_of(batch, self.namespace).version_for(queue, Hold(share=0))
             and claims.is_clear(batch, queue)
         )
-        return starting.begin(
+        run = starting.begin(
             batch,
             self.namespace,
             first,
             run_id=run_id,
             request_id=self.request_id,
             delay=shape.delay,
-            **shape.envelope,
+            **shape.of_the_event,
         )
+        if shape.envelope.callbacks:
+            notifying.attach(run, shape.envelope.callbacks, self.request_id)
+        return run
+
+    def _attach(self, run: Run) -> Run:
+        envelope = self._shape.envelope
+        if (options := envelope.on_conflict) is None:
+            return run
+        notifying.attach_on_conflict(
+            run,
+            self.request_id if options.attach_request_id else "",
+            envelope.callbacks if options.attach_completion_callbacks else (),
+            links.decode(envelope.links) if options.attach_links else (),
+        )
+        return Run(run.records, outside.save(run))
 
     def run(self, batch: Batch, eager: bool = False, run_id: str = "") -> Workflow:
         run = self.apply(batch, eager, run_id)
@@ -122,12 +154,15 @@ class Start:
         return workflow.request_id == self.request_id
 
     def reply(self, workflow: Workflow) -> api.StartWorkflowExecutionResponse:
+        options, link = self._shape.envelope.on_conflict, links.to_start(workflow)
+        if options and options.attach_request_id and not self.made(workflow):
+            link = links.to_request(workflow, notifying.OPTIONS_UPDATED, self.request_id)
         return api.StartWorkflowExecutionResponse(
             run_id=workflow.run_id,
             first_execution_run_id=workflow.first_run_id,
             started=self.made(workflow),
             status=workflow.status.proto,
-            link=views.start_link(workflow),
+            link=link,
         )
 
 
@@ -177,6 +212,7 @@ def signal_with_start(request: api.SignalWithStartWorkflowExecutionRequest) -> O
             run_id=workflow.run_id,
             first_execution_run_id=workflow.first_run_id,
             started=start.made(workflow),
+            signal_link=controls.signal_link(workflow, start.request_id),
         )
 
     return start.operation(step)

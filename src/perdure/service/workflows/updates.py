@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from temporalio.api.common.v1 import Link
 from temporalio.api.enums.v1 import UpdateWorkflowExecutionLifecycleStage as WaitStage
 from temporalio.api.errordetails.v1 import MultiOperationExecutionFailure
 from temporalio.api.failure.v1 import MultiOperationExecutionAborted
 from temporalio.api.update import v1 as update_api
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import limits
+from perdure.core import limits, links
 from perdure.core.errors import DATABASE_TROUBLE, InvalidArgument, NotFound, Refusal
+from perdure.core.nexus import callbacks
 from perdure.core.time import SECOND
-from perdure.core.workflow import outside, starting, updates
+from perdure.core.workflow import notifying, outside, starting, updates
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Stage, Update, Workflow
 from perdure.engine import Batch, Operation, Watch
@@ -44,6 +46,12 @@ class _Sending:
         )
         limits.check_name("update name", self._request.input.name)
         limits.check_size("the update's input", self._request.ByteSize())
+        links.check(self._request.links)
+        if given := callbacks.checked(self._request.completion_callbacks):
+            limits.check_name("with callbacks, a request id", self._request.request_id)
+            del self._request.completion_callbacks[:]
+            self._request.completion_callbacks.extend(given)
+        limits.check_text("request id", self._request.request_id)
         self._stage = request.wait_policy.lifecycle_stage or _COMPLETED
         if self._stage == _ADMITTED:
             raise InvalidArgument("an update's caller must wait until it is accepted or completed")
@@ -51,6 +59,7 @@ class _Sending:
     def send(self, batch: Batch, workflow: Workflow, reply: Reply) -> Any:
         if self._first_run_id not in ("", workflow.first_run_id):
             raise NotFound(f"workflow execution not found: {workflow.id} now names another chain")
+        callbacks.check_allowed(self._request.completion_callbacks, batch.settings.outbound_hosts)
         updates.admit(run := Run(batch, workflow), self._request)
         if run.state != workflow:
             outside.save(run)
@@ -62,7 +71,19 @@ class _Sending:
                 raise NotFound("workflow update was aborted by closing workflow")
             return self.send(batch, latest, reply)
 
-        return _wait(batch, workflow, self.id, self._stage, reply, on_drop)
+        def linked(fields: dict[str, Any]) -> Any:
+            return reply(fields | {"link": self._link(workflow, fields)})
+
+        return _wait(batch, workflow, self.id, self._stage, linked, on_drop)
+
+    def _link(self, workflow: Workflow, told: dict[str, Any]) -> Link | None:
+        if told["outcome"] is not None and told["outcome"].HasField("failure"):
+            names = {"namespace": workflow.namespace, "workflow_id": workflow.id}
+            fields: Any = names | {"run_id": workflow.run_id, "reason": "Update rejected"}
+            return Link(workflow=fields)
+        if told["stage"] == _ADMITTED:
+            return None
+        return links.to_request(workflow, notifying.UPDATE_ACCEPTED, self._request.request_id)
 
 
 def _wait(

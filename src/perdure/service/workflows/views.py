@@ -1,9 +1,10 @@
 """A workflow as Temporal's messages show it."""
 
 from collections.abc import Collection
+from typing import Any
 
-from temporalio.api.common.v1 import Link, Memo, SearchAttributes, WorkflowExecution, WorkflowType
-from temporalio.api.enums.v1 import EventType, PendingWorkflowTaskState
+from temporalio.api.common.v1 import Memo, SearchAttributes, WorkflowExecution, WorkflowType
+from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.api.workflow.v1 import WorkflowExecutionInfo
 from temporalio.api.workflowservice import v1 as api
 
@@ -12,10 +13,11 @@ from perdure.core.time import duration, timestamp
 from perdure.core.workflow import events, history, queries, slices, updates, versioning
 from perdure.core.workflow.compact import NORMAL
 from perdure.core.workflow.slices import Sliced
-from perdure.core.workflow.state import Child, Query, Workflow
+from perdure.core.workflow.state import Child, LinkedRequest, Query, Workflow
 from perdure.engine import Batch
 from perdure.service import lookup
 from perdure.service.activities import views as activity_views
+from perdure.service.nexus import views as nexus_views
 from perdure.service.workflows.history_pages import Cursor
 
 
@@ -67,16 +69,6 @@ def _envelope(workflow: Workflow, token: bytes) -> api.PollWorkflowTaskQueueResp
     queue.name, queue.kind = workflow.queue, NORMAL
     reply.workflow_type.name = workflow.type
     return reply
-
-
-def start_link(workflow: Workflow) -> Link:
-    link = Link()
-    event = link.workflow_event
-    event.namespace, event.workflow_id = workflow.namespace, workflow.id
-    event.run_id = workflow.run_id
-    event.event_ref.event_id = 1
-    event.event_ref.event_type = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED
-    return link
 
 
 def info(workflow: Workflow) -> WorkflowExecutionInfo:
@@ -150,6 +142,20 @@ def description(batch: Batch, workflow: Workflow) -> Sliced[api.DescribeWorkflow
             initiated_id=int(child.key[2]),
             parent_close_policy=child.close_policy,
         )
+    for operation in (
+        batch.open_operations(workflow.key, workflow.operations) if workflow.operations else ()
+    ):
+        reply.pending_nexus_operations.add(**nexus_views.pending(batch, operation))
+        yield slices.EFFORT_OF_A_ROW
+    for one, fields in nexus_views.callbacks(batch, ids.key_of(workflow.first_run_id), workflow):
+        trigger: Any = {"workflow_closed": {}}
+        if one.update_id:
+            trigger = {"update_workflow_execution_completed": {"update_id": one.update_id}}
+        reply.callbacks.add(trigger=trigger, **fields)
+    for linked in batch.all(LinkedRequest, workflow.key) if workflow.linked_requests else ():
+        about_request = reply.workflow_extended_info.request_id_infos[linked.key[2]]
+        about_request.event_type, about_request.event_id = linked.event_type, linked.event_id  # type: ignore[assignment]
+        about_request.buffered = not linked.event_id
     reply.pending_children.sort(key=lambda child: child.initiated_id)
     if (waiting := workflow.task) is not None:
         about = reply.pending_workflow_task

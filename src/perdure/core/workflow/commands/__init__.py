@@ -7,7 +7,7 @@ from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.core.errors import InvalidArgument
 from perdure.core.limits import TooLarge
-from perdure.core.workflow.commands import ending, external, own
+from perdure.core.workflow.commands import ending, external, nexus, own
 from perdure.core.workflow.commands.answer import Answer, BadCommand
 from perdure.core.workflow.commands.forms import AnyCommand, ScheduleActivity
 
@@ -26,6 +26,8 @@ _CAUSES: dict[Callable[[Answer, Any], HistoryEvent], str] = {
     external.request_cancel_external_workflow_execution: (
         "BAD_REQUEST_CANCEL_EXTERNAL_WORKFLOW_EXECUTION_ATTRIBUTES"
     ),
+    nexus.schedule_nexus_operation: "BAD_SCHEDULE_NEXUS_OPERATION_ATTRIBUTES",
+    nexus.request_cancel_nexus_operation: "BAD_REQUEST_CANCEL_NEXUS_OPERATION_ATTRIBUTES",
     ending.complete_workflow_execution: "BAD_COMPLETE_WORKFLOW_EXECUTION_ATTRIBUTES",
     ending.fail_workflow_execution: "BAD_FAIL_WORKFLOW_EXECUTION_ATTRIBUTES",
     ending.cancel_workflow_execution: "BAD_CANCEL_WORKFLOW_EXECUTION_ATTRIBUTES",

@@ -51,7 +51,8 @@ class Answer:
         self.deferred: dict[int, int] = {}  # as in the run's record
         self.scheduled: dict[str, int] = {}  # by this task: activities' ids, and their events'
         self.started: dict[str, int] = {}  # the same for deferred timers
-        self.canceled: set[int] = set()  # the events that scheduled the activities
+        self.operations: set[int] = set()  # the events of the Nexus operations among them
+        self.canceled: set[int] = set()  # the events that scheduled the steps
         self._commands = commands
 
     def write(self, name: str, **fields: Any) -> HistoryEvent:
