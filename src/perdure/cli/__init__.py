@@ -45,7 +45,8 @@ _COMMANDS = {
     "workers": ("build:workers", "List the workers that are alive."),
     "queue": ("queue:app", "See backlogs and workers, and limit a queue's rate."),
     "limit": ("limit:app", "See and change the limits that hold across all workers."),
-    "namespace": ("namespace:app", "Create, list and edit namespaces."),
+    "namespace": ("namespace:app", "Create, list, edit and delete namespaces."),
+    "endpoint": ("endpoint:app", "Let workflows call a Nexus service, by a name."),
     "inbox": ("inbox:app", "See, retry and discard transactional starts that were refused."),
     "demo": ("demo.show:run", "Run flaky jobs, kill their worker halfway, and watch them resume."),
 }

@@ -89,6 +89,17 @@ def edit(
 
 
 @app.command
+def delete(name: Name, /, *, yes: Yes = False, place: Place = HERE) -> None:
+    """Delete one with all that it holds, open work included, and revoke its keys."""
+    _call(place, name, api.DescribeNamespaceRequest())
+    if not yes:
+        output.confirm(f"Delete {name}, with all its executions and schedules?")
+    _call(place, name, operator.DeleteNamespaceRequest())
+    said = f"Deleted {name}. A server or worker on this database removes what it held."
+    output.done(place.json, said, {"name": name})
+
+
+@app.command
 def add_attribute(
     name: Name,
     attribute: Attribute,

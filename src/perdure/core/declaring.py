@@ -9,7 +9,7 @@ from temporalio.api.common.v1 import Header
 
 from perdure.core import limit_counters, routes
 from perdure.core.errors import InvalidArgument
-from perdure.core.limit_counters import Asked, Limit, LimitCounter
+from perdure.core.limit_counters import Asked, Limit, LimitCounter, Rule
 from perdure.core.namespace import Namespace
 from perdure.core.records import Records
 
@@ -87,6 +87,14 @@ def _in_use(records: Records, namespace: Namespace, limits: dict[str, Limit]) ->
         for name, limit in limits.items()
         if name in busy or limit.by_operator or name not in namespace.limits
     }
+
+
+def set_by_operator(records: Records, namespace: Namespace, name: str, rule: Rule | None) -> None:
+    edited = replace(namespace.limits.get(name, Limit()), by_operator=rule)
+    rules = {**namespace.limits, name: edited}
+    if edited == Limit():
+        del rules[name]
+    change_limits(records, namespace, rules)
 
 
 def change_limits(records: Records, namespace: Namespace, limits: dict[str, Limit]) -> None:

@@ -64,6 +64,12 @@ class Exhausted(Refusal):
         cause = ResourceExhaustedCause.RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED
         return cls(message, details.ResourceExhaustedFailure(cause=cause))
 
+    @classmethod
+    def busy(cls, message: str) -> "Exhausted":
+        """One workflow is, and not the server."""
+        cause = ResourceExhaustedCause.RESOURCE_EXHAUSTED_CAUSE_BUSY_WORKFLOW
+        return cls(message, details.ResourceExhaustedFailure(cause=cause))
+
 
 class DiskFull(Exhausted):
     def __init__(self, message: str, detail: Message | None = None) -> None:

@@ -113,7 +113,10 @@ def unwrapped(failure: Failure) -> Failure:
 
 def headline(failure: Failure) -> str:
     failure = unwrapped(failure)
-    return ": ".join(filter(None, (failure.application_failure_info.type, failure.message)))
+    text = failure.message
+    if handlers := failure.nexus_handler_failure_info.type:
+        text = text or headline(failure.cause)
+    return ": ".join(filter(None, (failure.application_failure_info.type or handlers, text)))
 
 
 def is_too_deep(failure: Failure, causes: int = MOST_CAUSES) -> bool:

@@ -21,11 +21,15 @@ class Shares(Value, frozen=True):
     last_ranks: Mapping[str, int]
 
 
-def rank(shares: Shares, tasks: list[Priority]) -> tuple[Shares, list[int]]:
+def rank(
+    shares: Shares, tasks: list[Priority], weights: Mapping[str, float]
+) -> tuple[Shares, list[int]]:
     last = {key: rank for key, rank in shares.last_ranks.items() if rank > shares.served}
     ranks = []
     for task in tasks:
-        weight = min(max(task.fairness_weight or 1, _LIGHTEST), _HEAVIEST)
+        weight = min(
+            max(weights.get(task.fairness_key, task.fairness_weight) or 1, _LIGHTEST), _HEAVIEST
+        )
         ranks.append(last.get(task.fairness_key, shares.served) + round(_STRIDE / weight))
         last[task.fairness_key] = ranks[-1]
     if len(last) > _MOST_KEYS:

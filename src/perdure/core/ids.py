@@ -7,7 +7,9 @@ from perdure.core.errors import InvalidArgument
 from perdure.core.time import MILLISECOND, Instant
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_TASK_TOKEN = re.compile(rb"([awqn])1\.([0-9a-f-]{24}[0-9a-f]{12})\.([1-9][0-9]{0,17})")
+_TASK_TOKEN = re.compile(
+    rb"(?:\x78.\x72.)?([awqn])1\.([0-9a-f-]{24}[0-9a-f]{12})\.([1-9][0-9]{0,17})", re.DOTALL
+)
 
 
 def make_run_id(key: int, now: Instant, chance: random.Random) -> str:
@@ -30,6 +32,11 @@ def check_run_id(text: str) -> str:
 def task_token(run_id: str, pickup: int, kind: str = "a") -> bytes:
     """Kinds: "a" for an activity, "w" for a workflow task, "q" for a query, "n" for Nexus."""
     return f"{kind}1.{run_id}.{pickup}".encode()
+
+
+def in_temporals_form(token: bytes, pickup: int) -> bytes:
+    """Temporal's own tools decode an activity's token as a message, and want these two fields."""
+    return b"\x78%c\x72%c%b" % (pickup % 127 + 1, len(token), token)
 
 
 def read_task_token(token: bytes, kind: bytes = b"a") -> tuple[str, int]:

@@ -110,6 +110,20 @@ def with_counter(counters: tuple[str, ...], name: str) -> tuple[str, ...]:
     return tuple(sorted((*counters, name), key=_order))
 
 
+def of_queue(queue: str) -> str:
+    """The name of the limit on all of a queue's activities."""
+    return f"queue {queue}"
+
+
+def of_fairness(queue: str) -> str:
+    """The name of the limit on each fairness key of a queue."""
+    return f"queue {queue} by fairness key"
+
+
+def by_key(name: str, key: str) -> str:
+    return f"{name}{_SEPARATOR}{key}"
+
+
 def _order(counter: str) -> tuple[bool, str]:
     return _SEPARATOR not in counter, counter
 

@@ -13,6 +13,7 @@ FAIRNESS_KEY_BYTES = 64
 LINKS = 10
 LINK_BYTES = 4000
 PAGE_SIZE = 1000
+RESERVED_QUEUES = ("/_sys/", "temporal-sys-per-ns-")  # Temporal's server keeps these for itself
 
 
 class TooLarge(InvalidArgument):
@@ -48,6 +49,8 @@ def check_name(what: str, name: str) -> str:
 
 
 def check_queue(name: str) -> str:
-    if name.startswith("/_sys/"):
-        raise InvalidArgument("a task queue's name cannot start with the reserved prefix /_sys/")
+    if name.startswith(RESERVED_QUEUES):
+        raise InvalidArgument(
+            f"a task queue's name cannot start with {' or '.join(RESERVED_QUEUES)}"
+        )
     return check_name("task queue", name)

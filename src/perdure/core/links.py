@@ -52,7 +52,7 @@ def decode(links: Iterable[bytes]) -> list[Link]:
 
 
 def joined(old: tuple[bytes, ...], more: tuple[bytes, ...]) -> tuple[bytes, ...]:
-    if len(links := tuple(dict.fromkeys(old + more))) > _MOST_IN_ALL:
+    if len(links := old + more) > _MOST_IN_ALL:
         raise WrongState(f"an execution can have at most {_MOST_IN_ALL:,} links")
     return links
 

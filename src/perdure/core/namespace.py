@@ -16,6 +16,7 @@ class BuildState(Value, frozen=True):
     promoted_at: Instant = 0
     percent: float | None = None  # of a ramp
     is_retiring: bool = False  # it takes only what no other build can
+    unversioned_percent: float = 0  # of a current version's work, for workers that name none
 
 
 class Namespace(Record, frozen=True):
@@ -30,6 +31,7 @@ class Namespace(Record, frozen=True):
     builds: dict[str, BuildState] = {}  # noqa: RUF012
     rollouts: int = 0  # rises with each change to `builds`
     is_deprecated: bool = False
+    is_deleted: bool = False  # what it held is still being removed
 
     def is_hot(self) -> bool:
         return True

@@ -19,8 +19,10 @@ _RATE_WINDOW = 30 * SECOND
 _BURST = 100 * MILLISECOND
 
 
-class RateLimit(Value, frozen=True):
-    per_second: float | None
+class Setting(Value, frozen=True):
+    """An operator's number, or None once it is unset."""
+
+    value: float | None
     identity: str = ""
     reason: str = ""
     set_at: Instant = 0
@@ -28,13 +30,19 @@ class RateLimit(Value, frozen=True):
 
 class Queue(Record, frozen=True):
     key: QueueKey
-    limit: RateLimit | None = None  # an operator's, which overrides the pollers'
+    limit: Setting | None = None  # a rate, which overrides the pollers'
     pollers_rate: float | None = None
     next_start_at: Instant = 0
     pollers: dict[str, Instant] = {}  # noqa: RUF012 (msgspec copies it)
     shares: dict[int, Shares] = {}  # noqa: RUF012 (by priority, while fairness keys wait)
     is_sticky: bool = False  # one worker's own
     flow: tuple[tuple[Instant, int, int], ...] = ()  # from each time: tasks added, and dispatched
+    weights: dict[str, float] = {}  # noqa: RUF012 (by fairness key, in place of the tasks' own)
+    rate_per_key: Setting | None = None
+    concurrency: Setting | None = None
+
+    def is_configured(self) -> bool:
+        return bool(self.limit or self.weights or self.rate_per_key or self.concurrency)
 
     def counted(self, since: Instant, added: int, dispatched: int) -> "Queue":
         recent = [entry for entry in self.flow if since - entry[0] < _RATE_WINDOW]
@@ -54,8 +62,8 @@ class Queue(Record, frozen=True):
         return True
 
     def rate(self) -> float | None:
-        if self.limit is not None and self.limit.per_second is not None:
-            return self.limit.per_second
+        if self.limit is not None and self.limit.value is not None:
+            return self.limit.value
         return self.pollers_rate
 
     def admit(self, wanted: int, now: Instant) -> tuple["Queue", int]:
@@ -73,7 +81,7 @@ class Queue(Record, frozen=True):
     def opens_at(self) -> Instant:
         return NEVER if self.rate() == 0 else self.next_start_at
 
-    def limited(self, limit: RateLimit) -> "Queue":
+    def limited(self, limit: Setting) -> "Queue":
         return replace(self, limit=limit, next_start_at=0)
 
     def polled(self, identity: str, rate: float | None, now: Instant) -> "Queue":

@@ -6,9 +6,9 @@ from temporalio.api.failure.v1 import Failure
 
 from perdure.core import links
 from perdure.core.activity import rows, stragglers
-from perdure.core.activity.state import FAILED, RUNNING, Activity, Phase
+from perdure.core.activity.state import FAILED, RUNNING, Activity, Pause, Phase
 from perdure.core.nexus import callbacks
-from perdure.core.workflow import on_failure, outside, steps
+from perdure.core.workflow import on_failure, outside, steps, system_attributes
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Workflow
 from perdure.engine.batch import Batch
@@ -31,6 +31,16 @@ def save(batch: Batch, before: Activity, after: Activity) -> None:
         rows.store(batch, before, after)
         if after.callbacks and after.closed_at and not before.closed_at:
             _call_back(batch, after)
+    if after.pause and after.owner and before.is_paused() != after.is_paused():
+        batch.shared.setdefault(Pause, set()).add(after.owner.key)
+
+
+def note_pauses(batch: Batch) -> None:
+    """Once for each run whose steps this batch has paused or unpaused, however many."""
+    for key in sorted(batch.shared.pop(Pause, ())):
+        if (workflow := batch.get(Workflow, key)) and not workflow.closed_at:
+            system_attributes.note_pauses(batch, state := replace(workflow))
+            batch.put(state)
 
 
 def _call_back(batch: Batch, activity: Activity) -> None:

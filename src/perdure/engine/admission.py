@@ -14,11 +14,11 @@ from perdure.core.fairness import Shares
 from perdure.core.limit_counters import LimitCounter
 from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
-from perdure.core.record import ACTIVITY_QUEUE, QueueKey
+from perdure.core.record import ACTIVITY_QUEUE
 from perdure.core.routes import Hold
 from perdure.engine import timers
 from perdure.engine.batch import Batch
-from perdure.engine.limiter import Limiter, lacks_operators_counter
+from perdure.engine.limiter import Limiter, missing_counters
 
 _KEY, _NAMESPACE = attrgetter("key"), attrgetter("namespace")
 
@@ -29,14 +29,10 @@ def settle(batch: Batch) -> None:
     changed, deleted = _activities(batch, batch.settled)
     namespaces = [batch.get(Namespace, name) for name in set(map(_NAMESPACE, changed))]
     for namespace in namespaces:
-        if namespace and any(state.percent for state in namespace.builds.values()):
+        if namespace and any(x.percent or x.unversioned_percent for x in namespace.builds.values()):
             changed = [_in_ramp(batch, namespace, activity) for activity in changed]
-    limited = {name for namespace in namespaces if namespace for name in namespace.limits}
-    counted = [
-        a
-        for a in changed
-        if a.counters or (a.type in limited and lacks_operators_counter(batch, a))
-    ]
+    is_limited = any(x.by_operator for one in namespaces if one for x in one.limits.values())
+    counted = [a for a in changed if a.counters or (is_limited and missing_counters(batch, a))]
     if counted or deleted:
         Limiter(batch).settle(counted, deleted)
         changed, _ = _activities(batch, batch.settled)
@@ -77,14 +73,13 @@ def _share(batch: Batch, changed: list[Activity]) -> None:
         key = (namespace, name, ACTIVITY_QUEUE)
         queue = batch.get(Queue, key) or Queue(key)
         if queue.shares or any(a.rank or a.options.priority.fairness_key for a in activities):
-            shares = _rank(batch, key, dict(queue.shares), activities)
+            shares = _rank(batch, queue, activities)
             if shares != queue.shares:
                 batch.put(replace(queue, shares=shares))
 
 
-def _rank(
-    batch: Batch, queue: QueueKey, shares: dict[int, Shares], activities: list[Activity]
-) -> dict[int, Shares]:
+def _rank(batch: Batch, stored: Queue, activities: list[Activity]) -> dict[int, Shares]:
+    queue, shares = stored.key, dict(stored.shares)
     unranked: dict[int, list[Activity]] = {}
     for activity in activities:
         place, level = activity.place(), activity.options.priority.level()
@@ -103,7 +98,7 @@ def _rank(
         front = batch.store.front(queue, level)
         if level not in shares or front is None:  # with none stored, old ranks mean nothing
             shares[level] = Shares(min(front or batch.now, batch.now), {})
-        shares[level], ranks = fairness.rank(shares[level], tasks)
+        shares[level], ranks = fairness.rank(shares[level], tasks, stored.weights)
         for activity, rank in zip(waiting, ranks, strict=True):
             batch.put(replace(activity, rank=rank))
     return shares

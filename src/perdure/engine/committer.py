@@ -21,7 +21,7 @@ from perdure.core.errors import (
 from perdure.core.queue import Departures
 from perdure.core.settings import Settings
 from perdure.core.time import MILLISECOND, NEVER, SECOND, Instant
-from perdure.engine import admission, inbox, timers
+from perdure.engine import activities, admission, inbox, timers
 from perdure.engine.batch import Batch, Cache
 from perdure.engine.clock import SteadyClock
 from perdure.engine.dispatch import Dispatcher
@@ -118,6 +118,7 @@ class Committer:
         try:
             is_due = (
                 self.duties_due_at() <= now
+                or self._dispatcher.counts_due_at() <= now
                 or self._clock.is_due_to_share
                 or self._is_due_to_probe(now)
             )
@@ -192,6 +193,7 @@ class Committer:
         else:
             self._cache.empty_queues.clear()
             self._dispatcher.wake_all_queues()
+        activities.note_pauses(batch)
         dispatched = batch.mark()
         admission.settle(batch)
         self._dispatcher.note_late(batch, dispatched)

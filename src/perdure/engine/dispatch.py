@@ -40,6 +40,9 @@ class Dispatcher:
     def due_at(self) -> Instant:
         return min(self._woken.values(), default=NEVER)
 
+    def counts_due_at(self) -> Instant:
+        return self._throughput.due_at()
+
     def run(self, batch: Batch, replies: dict[Operation, Any]) -> None:
         fresh: dict[QueueKey, list[Place]] = {}
         for record in batch.changed_records():

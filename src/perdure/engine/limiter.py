@@ -18,14 +18,20 @@ _MOST_TIMERS_READ = 5000
 _IDLE_CHECK = MINUTE
 
 
-def lacks_operators_counter(batch: Batch, activity: Activity) -> bool:
+def missing_counters(batch: Batch, activity: Activity) -> list[str]:
+    """Those of an operator's limits on its type or its queue, which its code knows nothing of."""
     namespace = batch.get(Namespace, activity.namespace)
-    limit = namespace.limits.get(activity.type) if namespace else None
-    if limit is None or limit.by_operator is None:
-        return False
-    return all(
-        limit_counters.limit_and_key(counter)[0] != activity.type for counter in activity.counters
-    )
+    if namespace is None or not namespace.limits:
+        return []
+    options, known = activity.options, namespace.limits
+    by_fairness = limit_counters.of_fairness(options.queue)
+    return [
+        limit_counters.by_key(name, options.priority.fairness_key) if name is by_fairness else name
+        for name in (activity.type, limit_counters.of_queue(options.queue), by_fairness)
+        if name in known
+        and known[name].by_operator is not None
+        and all(limit_counters.limit_and_key(one)[0] != name for one in activity.counters)
+    ]
 
 
 def must_queue_again(batch: Batch, activity: Activity) -> bool:
@@ -39,7 +45,7 @@ def must_queue_again(batch: Batch, activity: Activity) -> bool:
                 or (most is not None and counter.tickets + counter.running > most)
             ):
                 return True
-    return lacks_operators_counter(batch, activity)
+    return bool(missing_counters(batch, activity))
 
 
 def _rule_of(batch: Batch, namespace: str, counter: str) -> Rule:
@@ -126,9 +132,9 @@ class Limiter:
         # Those that leave go first, so that those that come find the room.
         arriving = [activity for activity in map(self._account, changed) if activity is not None]
         for activity in arriving:
-            if lacks_operators_counter(batch, activity):
+            for name in missing_counters(batch, activity):
                 activity = replace(
-                    activity, counters=limit_counters.with_counter(activity.counters, activity.type)
+                    activity, counters=limit_counters.with_counter(activity.counters, name)
                 )
             if activity.type in activity.counters:
                 tally = self._tally(activity.namespace, activity.type)

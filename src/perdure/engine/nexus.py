@@ -95,7 +95,7 @@ def complete(batch: Batch, callback_token: str, token: str, outcome: Outcome) ->
     if operation.closed_at:
         return NotFound("operation not found: it has already ended")
     if not operation.started_at:
-        operation = operations.started(batch, operation, token, outcome.links)
+        operation = operations.started(batch, operation, token, outcome.links, outcome.started_at)
     save(batch, operations.finished(batch, operation, outcome))
     # The outcome is kept all the same, for a reset of that workflow.
     return NotFound("workflow execution already completed") if operation.abandoned_at else None

@@ -236,7 +236,7 @@ def _sweep_queues(batch: Batch, sweep: QueueSweep) -> None:
     any_left = sweep.has_passed_over
     for key in keys:
         queue = batch.get(Queue, key)
-        if queue is None or queue.limit is not None or queue.shares:
+        if queue is None or queue.is_configured() or queue.shares:
             continue
         if batch.now - max(queue.pollers.values(), default=0) >= QUEUE_MEMORY:
             batch.remove(queue)

@@ -6,15 +6,13 @@ from msgspec import DecodeError
 
 from perdure.core.queue import Queue
 from perdure.core.record import QueueKey
-from perdure.core.time import SECOND, Instant
+from perdure.core.time import NEVER, SECOND, Instant
 from perdure.engine.batch import Batch
 
-_INTERVAL = 5 * SECOND
+_INTERVAL = 3 * SECOND
 
 
 class Throughput:
-    """It sets no timer: polls and renewals bring batches often enough."""
-
     def __init__(self) -> None:
         self._counts: dict[QueueKey, tuple[int, int]] = {}
         self._since: Instant = 0
@@ -24,6 +22,9 @@ class Throughput:
             self._since = now
         before = self._counts.get(queue, (0, 0))
         self._counts[queue] = before[0] + added, before[1] + dispatched
+
+    def due_at(self) -> Instant:
+        return self._since + _INTERVAL if self._counts else NEVER
 
     def store_if_due(self, batch: Batch) -> None:
         if self._counts and batch.now - self._since >= _INTERVAL:

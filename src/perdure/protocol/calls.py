@@ -11,7 +11,17 @@ log = logging.getLogger("perdure.engine")
 class Call:
     """The type of the request names the method. The reply is a message or a refusal."""
 
-    __slots__ = ("abandoned", "inbox", "is_native", "patience", "reply", "request", "size", "tag")
+    __slots__ = (
+        "abandoned",
+        "inbox",
+        "is_native",
+        "patience",
+        "reply",
+        "request",
+        "sdk",
+        "size",
+        "tag",
+    )
 
     def __init__(self, request: Any, inbox: "Inbox", tag: Any, patience: float | None) -> None:
         self.request = request
@@ -20,6 +30,7 @@ class Call:
         self.patience = patience  # seconds that a long poll may last, if the caller has a limit
         self.abandoned = False
         self.is_native = False  # from Perdure's SDK, which is held to wider limits than Temporal's
+        self.sdk = ""  # the name and version of one of Temporal's, where they are kept
         self.size = 0  # the request's bytes, where a server has received it and must hold it
         self.reply: Any = None
 

@@ -31,11 +31,11 @@ class Link:
         self.is_native = False
 
     def call(
-        self, request: Any, patience: float | None = None, size: int = 0
+        self, request: Any, patience: float | None = None, size: int = 0, sdk: str = ""
     ) -> "asyncio.Future[Any]":
         reply = _Reply(loop=self._loop)
         reply.call = Call(request, self, reply, patience)
-        reply.call.is_native, reply.call.size = self.is_native, size
+        reply.call.is_native, reply.call.size, reply.call.sdk = self.is_native, size, sdk
         reply.transport = self._transport
         if not self._outgoing:
             self._flush_soon()

@@ -11,7 +11,7 @@ from perdure.engine import Clock, Engine, Observer, Read
 from perdure.protocol import calls
 from perdure.protocol.calls import Call
 from perdure.runtime import forks
-from perdure.service.callers import is_native
+from perdure.service.callers import is_native, sdk
 from perdure.service.namespaces import registry
 from perdure.store import Store
 from perdure.store.schema import Migrates
@@ -88,6 +88,8 @@ def submit(engine: Engine, batch: list[Call]) -> None:
     for call in batch:
         try:
             is_native.set(call.is_native)
+            if not call.is_native:
+                sdk.set(call.sdk)
             plan = service.plan(call.request)
         except Exception as error:
             call.reply = calls.as_refusal(error)

@@ -53,7 +53,8 @@ def _handler(
             except DecodeError as error:
                 raise InvalidArgument(f"malformed request: {error}") from None
             patience = _patience(context.time_remaining(), is_task_poll)
-            reply = await unary.call(request, patience, lambda: authorization(context), len(body))
+            about = len(body), _sdk(context) if is_task_poll else ""
+            reply = await unary.call(request, patience, lambda: authorization(context), *about)
         except Refusal as refusal:
             reply = refusal.with_traceback(None)
             refuse(context, refusal)
@@ -69,6 +70,11 @@ def _handler(
 def authorization(context: Context) -> str | None:
     headers = context.invocation_metadata() or ()
     return next((str(value) for name, value in headers if name == "authorization"), None)
+
+
+def _sdk(context: Context) -> str:
+    headers = dict(context.invocation_metadata() or ())
+    return f"{headers.get('client-name', '')!s:.100}/{headers.get('client-version', '')!s:.100}"
 
 
 def _patience(seconds_left: float | None, is_task_poll: bool) -> float | None:

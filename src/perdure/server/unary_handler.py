@@ -30,13 +30,14 @@ class UnaryHandler:
         patience: float | None,
         authorization: Callable[[], str | None],
         size: int = 0,
+        sdk: str = "",
     ) -> Any:
         """The caller's header is looked up only if keys are enforced. `size` is in bytes."""
         authenticator, allowed = self.authenticator, request
         keys_then = authenticator.changed
         if authenticator.is_enforced:
             allowed = (await authenticator.admit(authorization())).permit(request)
-        answer = self._link.call(allowed, patience, size)
+        answer = self._link.call(allowed, patience, size, sdk)
         try:
             reply = await answer
             if keys_then.is_set():  # a long poll can outlast its key

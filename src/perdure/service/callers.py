@@ -6,6 +6,8 @@ from perdure.core import limits
 
 # Whether the request that is being planned came from Perdure's own SDK.
 is_native: ContextVar[bool] = ContextVar("is_native", default=False)
+# The name and version that one of Temporal's SDKs has given with a poll, with a slash between.
+sdk: ContextVar[str] = ContextVar("sdk", default="")
 
 
 def value_limit() -> int:

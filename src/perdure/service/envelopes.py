@@ -24,8 +24,9 @@ class Envelope(NamedTuple):
         if self.on_conflict is None or run.closed_at or run.request_id == request_id:
             return run
         after = run
-        if self.on_conflict.attach_links:
-            after = replace(after, links=links.joined(run.links, self.links))
+        if self.on_conflict.attach_links and self.links and request_id not in run.attached:
+            linked = links.joined(run.links, self.links)
+            after = replace(after, links=linked, attached=(*run.attached, request_id))
         if self.on_conflict.attach_completion_callbacks:
             about = run.namespace, run.key, run.callbacks, self.callbacks, request_id
             after = replace(after, callbacks=callbacks.attach(batch, *about))

@@ -3,8 +3,6 @@
 import heapq
 import math
 
-from msgspec.structs import replace
-
 from perdure.core import declaring, limit_counters
 from perdure.core.declared_options import DeclaredOptions
 from perdure.core.limit_counters import Limit, LimitCounter
@@ -25,11 +23,7 @@ def set_limit(request: limits.SetLimit) -> Operation:
 
     def step(batch: Batch) -> messages.Done:
         namespace = lookup.namespace(batch, request.namespace)
-        edited = replace(namespace.limits.get(name, Limit()), by_operator=rule)
-        rules = {**namespace.limits, name: edited}
-        if edited == Limit():
-            del rules[name]
-        declaring.change_limits(batch, namespace, rules)
+        declaring.set_by_operator(batch, namespace, name, rule)
         if rule is not None:
             admission.settle(batch)
             (gatekeeper := Limiter(batch)).count_running(namespace.key, name)

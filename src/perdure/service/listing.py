@@ -15,6 +15,7 @@ from perdure.core.record import Record
 from perdure.core.search_attributes import TYPE_NAMES
 from perdure.core.workflow import state as workflow
 from perdure.core.workflow.starting import PREDEFINED_ATTRIBUTES
+from perdure.core.workflow.system_attributes import READ_ONLY
 from perdure.engine import Listed, Reader
 from perdure.protocol.messages import Kind
 from perdure.service import lookup
@@ -99,7 +100,7 @@ WORKFLOWS = Listing(
         "OnBuild WorkflowId WorkflowType ParentWorkflowId ParentRunId RootWorkflowId RootRunId",
         "HistoryLength HistorySizeBytes",
     )
-    | _custom(PREDEFINED_ATTRIBUTES),
+    | _custom(PREDEFINED_ATTRIBUTES | READ_ONLY),
     workflow.STATUS_NAMES,
 )
 OPERATIONS = Listing(

@@ -22,7 +22,8 @@ _DEPRECATED = NamespaceState.NAMESPACE_STATE_DEPRECATED
 
 
 def namespace(batch: Batch, name: str) -> Namespace:
-    return batch.get(Namespace, name) or _no_namespace(name)
+    found = batch.get(Namespace, name)
+    return _no_namespace(name) if found is None or found.is_deleted else found
 
 
 def open_namespace(batch: Batch, name: str) -> Namespace:
@@ -35,7 +36,7 @@ def open_namespace(batch: Batch, name: str) -> Namespace:
 
 def read_namespace(reader: Reader, name: str) -> Namespace:
     found: Namespace | None = reader.load(Namespace, name)
-    return found or _no_namespace(name)
+    return _no_namespace(name) if found is None or found.is_deleted else found
 
 
 def _no_namespace(name: str) -> Namespace:

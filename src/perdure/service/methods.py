@@ -20,12 +20,20 @@ from perdure.service import declarations, executions, flows, inbox, limits
 from perdure.service.batches import jobs as batch_jobs
 from perdure.service.builds import choices, deployment_views, deployments, trials
 from perdure.service.insight import by_hand, health, inspection, storage, trends, visibility
-from perdure.service.namespaces import keys, registry, system
+from perdure.service.namespaces import deletion, keys, registry, system
 from perdure.service.nexus import endpoints, relays
 from perdure.service.nexus import tasks as nexus_tasks
 from perdure.service.schedules import edits as schedule_edits
 from perdure.service.schedules import reads as schedule_reads
-from perdure.service.workers import backlogs, catalogue, leases, presence, queues
+from perdure.service.workers import (
+    backlogs,
+    catalogue,
+    leases,
+    presence,
+    queue_config,
+    queue_views,
+    queues,
+)
 
 METHODS: dict[type, executions.Method] = {
     **executions.METHODS,
@@ -71,8 +79,8 @@ METHODS: dict[type, executions.Method] = {
     messages.LetGo: leases.let_go,
     messages.EndLease: leases.end_lease,
     api.ShutdownWorkerRequest: queues.shut_down_worker,
-    api.UpdateTaskQueueConfigRequest: queues.update_queue_config,
-    api.DescribeTaskQueueRequest: queues.describe_queue,
+    api.UpdateTaskQueueConfigRequest: queue_config.update_queue_config,
+    api.DescribeTaskQueueRequest: queue_views.describe_queue,
     builds.GetWorkers: presence.get_workers,
     api.RecordWorkerHeartbeatRequest: presence.record_heartbeats,
     api.ListWorkersRequest: presence.list_workers,
@@ -91,6 +99,7 @@ METHODS: dict[type, executions.Method] = {
     api.ListWorkerDeploymentsRequest: deployment_views.list_deployments,
     api.DescribeWorkerDeploymentVersionRequest: deployment_views.describe_version,
     api.CreateWorkerDeploymentRequest: deployments.create_deployment,
+    api.CreateWorkerDeploymentVersionRequest: deployments.create_version,
     api.SetWorkerDeploymentCurrentVersionRequest: deployments.set_current,
     api.SetWorkerDeploymentRampingVersionRequest: deployments.set_ramping,
     api.SetWorkerDeploymentManagerRequest: deployments.set_manager,
@@ -142,6 +151,8 @@ METHODS: dict[type, executions.Method] = {
     api.DescribeNamespaceRequest: registry.describe_namespace,
     api.ListNamespacesRequest: registry.list_namespaces,
     api.UpdateNamespaceRequest: registry.update_namespace,
+    api.DeprecateNamespaceRequest: registry.deprecate_namespace,
+    operator.DeleteNamespaceRequest: deletion.delete_namespace,
     operator.AddSearchAttributesRequest: registry.add_search_attributes,
     operator.RemoveSearchAttributesRequest: registry.remove_search_attributes,
     operator.ListSearchAttributesRequest: registry.list_search_attributes,

@@ -17,7 +17,7 @@ from perdure.core.workflow.state import Chunk, Workflow
 from perdure.query import Node
 from perdure.store.database import Dialect, Query
 from perdure.store.filters import STATUSES, names_ids, possible_statuses, scope, to_sql
-from perdure.store.tables import TABLE_OF, RecordTable
+from perdure.store.tables import TABLE_OF, RecordTable, labelled
 
 _INDEPENDENT = (LimitCounter, Schedule)  # a list of these is of use without one that is damaged
 
@@ -230,6 +230,22 @@ class Reader:
             " WHERE namespace = ?1 AND queue = ?2 AND type = ?3 GROUP BY priority",
             queue,
         )
+
+    def backlog_by_route(self, queue: QueueKey) -> list[tuple[str, int, int, Instant]]:
+        """The same, for each route and priority."""
+        return self._query(
+            "SELECT route, priority, count(*), min(since) FROM ready"
+            " WHERE namespace = ?1 AND queue = ?2 AND type = ?3 GROUP BY route, priority",
+            queue,
+        )
+
+    def documents_of(self, namespace: str, most: int) -> list[tuple[type[Record], Any]]:
+        """The kinds and keys of some, whatever their labels."""
+        rows = self._query(
+            "SELECT label, namespace, name FROM documents WHERE namespace = ?1 LIMIT ?2",
+            (namespace, most),
+        )
+        return [(labelled(row[0]), row) for row in rows]
 
     def longest_backlogs(self, limit: int) -> list[tuple[str, str, int, int, Instant]]:
         """For each queue: its key, how many tasks wait, and since when the oldest has."""

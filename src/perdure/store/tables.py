@@ -78,7 +78,7 @@ def _activity_changes(before: Activity, after: Activity) -> tuple[str, ...]:
 
 
 def _workflow_row(workflow: Workflow) -> Row:
-    attributes, parent = workflow.search_attributes, workflow.parent
+    attributes, parent = workflow.all_attributes(), workflow.parent
     is_blocked = workflow.task_failure and not workflow.closed_at
     root_id, root_run_id = workflow.root or (None, None)
     return (

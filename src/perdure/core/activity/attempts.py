@@ -22,6 +22,7 @@ from perdure.core.time import LONGEST_SPAN, NEVER, Instant, Span
 
 # In place of a pickup number: whichever attempt is running.
 BY_ID = 0
+_OF_THE_WHOLE = (failures.SCHEDULE_TO_START, failures.SCHEDULE_TO_CLOSE)
 PAUSED_FAILURE = "ActivityPause"  # as Temporal's SDKs name it
 
 
@@ -71,10 +72,14 @@ def complete(
     if pickup == BY_ID and activity.phase in (SCHEDULED, PAUSED):
         activity = pick_up(activity, AttemptOwner(identity), now)
     check_current(activity, pickup)
-    worker = activity.worker if identity == activity.worker.identity else AttemptOwner(identity)
+    worker = activity.worker if identity == activity.worker.identity else _named(activity, identity)
     return activity.next(
         now, phase=COMPLETED, outcome=result, worker=worker, ended_at=now, closed_at=now
     )
+
+
+def _named(activity: Activity, identity: str) -> AttemptOwner:
+    return AttemptOwner(identity, sdk=activity.worker.sdk)
 
 
 def fail(
@@ -89,7 +94,7 @@ def fail(
     if info.type == PAUSED_FAILURE and activity.paused_pickup == activity.pickups:
         activity = replace(activity, unspent=activity.unspent + 1)
     ended = _end_attempt(activity, failure, delay, Phase.FAILED, now)
-    return replace(ended, worker=AttemptOwner(identity)) if ended.closed_at else ended
+    return replace(ended, worker=_named(activity, identity)) if ended.closed_at else ended
 
 
 def confirm_cancel(
@@ -180,7 +185,8 @@ def _end_attempt(
     if activity.phase is Phase.RESET_REQUESTED and not (
         activity.owner and policy.refuses(failure, 1)
     ):
-        return controls.finish_reset(ended, now)
+        fresh = controls.finish_reset(ended, now)
+        return replace(fresh, attempt=2, unspent=1) if activity.owner else fresh
     delay = policy.delay_after(activity.attempt) if asked_delay is None else asked_delay
     stop = _why_not_retry(activity, failure, now + delay)
     if not stop:
@@ -192,6 +198,8 @@ def _end_attempt(
             backoff=delay,
             backoff_is_workers=asked_delay is not None,
         )
+    if activity.owner and failure.timeout_failure_info.timeout_type in _OF_THE_WHOLE:
+        stop = RetryStop.DEADLINE
     if final is Phase.TIMED_OUT:
         if stop is RetryStop.DEADLINE:
             failure = _timeout(activity, failures.SCHEDULE_TO_CLOSE, failures.NO_TIME_TO_RETRY)

@@ -92,6 +92,7 @@ class AttemptOwner(Value, frozen=True):
     identity: str = ""
     lease: int = 0
     poll: int = 0  # which of the lease's polls, to tell a lost reply from one on its way
+    sdk: str = ""  # its name and version, with a slash between
 
 
 class Owner(Value, frozen=True):
@@ -113,6 +114,7 @@ class Pause(Value, frozen=True):
     identity: str
     reason: str
     at: Instant
+    request_id: str = ""
 
 
 class Cancellation(Value, frozen=True):
@@ -202,6 +204,7 @@ class Activity(Record, frozen=True):
     streams: Streams | None = None  # a workflow's activity writes to the workflow's
     handling: tuple[str, ...] = ()  # the failure handlers that have led to it
     callbacks: int = 0
+    attached: tuple[str, ...] = ()  # the ids of starts that have added links to it
 
     def cost_at(self, counter: str) -> int:
         return dict(self.costs).get(counter, 1) if self.costs else 1
@@ -213,6 +216,11 @@ class Activity(Record, frozen=True):
 
     def token(self) -> bytes:
         return ids.task_token(self.run_id, self.pickups)
+
+    def is_paused(self) -> bool:
+        """Or it will be, once its attempt has ended."""
+        is_kept = self.reset is not None and self.reset.keep_paused and not self.closed_at
+        return is_kept or self.phase in (PAUSED, Phase.PAUSE_REQUESTED)
 
     def is_failing(self) -> bool:
         """Open, with an attempt that has failed since it was last reset or unpaused."""

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from perdure.core.activity import controls
 from perdure.core.activity.state import SCHEDULED, Activity, Pause, Phase, Reset
+from perdure.core.errors import WrongState
 from perdure.core.time import Instant, Span
 
 # A standalone activity refuses further controls in these phases.
@@ -11,6 +12,12 @@ _STOPPING = (Phase.RESET_REQUESTED, Phase.CANCEL_REQUESTED)
 
 
 def pause(before: Activity, asked: Pause) -> Activity:
+    if (
+        before.is_paused()
+        and before.pause
+        and asked.request_id not in ("", before.pause.request_id)
+    ):
+        raise WrongState(f"activity {before.id!r} is already paused")
     if before.phase in _STOPPING:
         after = _paused_after_reset(before, True, asked.at)
     else:

@@ -31,7 +31,7 @@ class Choice(NamedTuple):
 def share_of(namespace: Namespace, id: str) -> float | None:
     """The smallest of the ramps that an execution is in. Its id decides, so that it stays in."""
     lot = zlib.crc32(id.encode()) % 10_000 / 100
-    percents = (state.percent for state in namespace.builds.values())
+    percents = (state.percent or state.unversioned_percent for state in namespace.builds.values())
     return min((percent for percent in percents if percent and lot < percent), default=None)
 
 
@@ -66,7 +66,13 @@ class Rollout:
 
     def version_for(self, queue: QueueKey, hold: Hold) -> str:
         """Of Temporal's deployments. With none, the task is for workers that name no version."""
-        return next(iter(self._chosen(self._knowing(queue, "", False), hold)), "")
+        name = next(iter(self._chosen(self._knowing(queue, "", False), hold)), "")
+        is_let_go = (
+            name
+            and hold.share is not None
+            and 0 < hold.share <= self._states[name].unversioned_percent
+        )
+        return "" if is_let_go else name
 
     def choice(self, queue: QueueKey, route: str) -> Choice:
         """Among native builds, for a task that is bound to none."""

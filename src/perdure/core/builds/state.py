@@ -6,6 +6,8 @@ from perdure.core.record import Document, QueueKey, Value
 from perdure.core.routes import Accepted, Served
 from perdure.core.time import Instant
 
+UNVERSIONED = "__unversioned__"
+
 
 class Program(Value, frozen=True):
     """What some workers run. Several programs can share a build's label."""
@@ -36,6 +38,7 @@ class Build(Document, frozen=True):
     current_at: Instant = 0  # when it last became current
     deactivated_at: Instant = 0
     polled_at: Instant = 0  # it lags
+    request_id: str = ""  # if an operator created it
 
     @property
     def name(self) -> str:
@@ -76,6 +79,7 @@ class Deployment(Document, frozen=True):
     current_changed_at: Instant = 0
     ramp_changed_at: Instant = 0
     percent_changed_at: Instant = 0
+    unversioned_percent: float = 0  # of a ramp to workers that name no version
 
 
 def version_name(deployment: str, build_id: str) -> str:
@@ -86,3 +90,7 @@ def version_fields(name: str) -> dict[str, str]:
     """Those of Temporal's WorkerDeploymentVersion."""
     deployment, _, build_id = name.partition(":")
     return {"deployment_name": deployment, "build_id": build_id}
+
+
+def older_form(name: str) -> str:
+    return ".".join(version_fields(name).values()) if name else UNVERSIONED

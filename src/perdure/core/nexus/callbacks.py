@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
-from temporalio.api.common.v1 import Callback, Link, Payloads
+from temporalio.api.common.v1 import Callback, Link, Payload, Payloads
 from temporalio.api.failure.v1 import Failure
 
 from perdure.core import limits, links
@@ -94,7 +94,10 @@ def attach_again(records: Records, first_run: int, run: int) -> None:
 
 def success(result: Payloads) -> Outcome:
     """Nexus has room for one value."""
-    return Outcome(Status.COMPLETED, b"".join(x.SerializeToString() for x in result.payloads[:1]))
+    first = (
+        result.payloads[0] if result.payloads else Payload(metadata={"encoding": b"binary/null"})
+    )
+    return Outcome(Status.COMPLETED, first.SerializeToString())
 
 
 def failure(cause: Failure) -> Outcome:

@@ -52,6 +52,8 @@ def attempted(delivery: Delivery, failure: Failure | None, now: Instant) -> Deli
     ended = replace(delivery, attempts=delivery.attempts + 1, ended_at=now, updated_at=now)
     if failure is None:
         return over(replace(ended, last_failure=b""), Stage.SUCCEEDED)
+    if delivery.purpose is Purpose.CALLBACK:
+        failure = errors.as_application_failure(failure)
     if delivery.purpose is Purpose.RELAY:
         ended = replace(ended, last_failure=failures.condensed(failure).SerializeToString())
     else:

@@ -58,6 +58,14 @@ def is_retryable(failure: Failure) -> bool:
     return failure.nexus_handler_failure_info.type not in _FINAL if override is None else override
 
 
+def as_application_failure(failure: Failure) -> Failure:
+    """As a callback's description shows a handler's error."""
+    text = failure.message or failure.cause.message
+    flat = Failure(message=f"handler error ({failure.nexus_handler_failure_info.type}): {text}")
+    flat.application_failure_info.non_retryable = not is_retryable(failure)
+    return flat
+
+
 def as_canceled(failure: Failure) -> Failure:
     """SDKs know a cancellation by the kind of its failure."""
     if failure.HasField("canceled_failure_info"):

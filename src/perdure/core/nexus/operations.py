@@ -28,7 +28,7 @@ from perdure.core.nexus.state import (
     Timeouts,
 )
 from perdure.core.records import Records
-from perdure.core.time import Span, read_span
+from perdure.core.time import Instant, Span, read_span
 
 TOKEN_BYTES = 4096
 
@@ -107,11 +107,14 @@ def answered(
 
 
 def started(
-    records: Records, operation: Operation, token: str, linked: tuple[bytes, ...]
+    records: Records, operation: Operation, token: str, linked: tuple[bytes, ...], at: Instant = 0
 ) -> Operation:
     _end_start(records, operation)
     after = operation.next(
-        records.now, started_at=records.now, token=token, links=operation.links + linked
+        records.now,
+        started_at=min(at or records.now, records.now),
+        token=token,
+        links=operation.links + linked,
     )
     return _send_cancellation(records, after) if after.cancellation else after
 
@@ -136,7 +139,8 @@ def timed_out(records: Records, operation: Operation) -> Operation:
     if operation.deadline() <= operation.stage_deadline():
         kind = failures.SCHEDULE_TO_CLOSE
     failure = failures.timeout(kind, "operation timed out")
-    if last_failure := start_of(records, operation).last_failure:
+    # A standalone one's caller can read the last failure in its description.
+    if operation.owner and (last_failure := start_of(records, operation).last_failure):
         failure.cause.MergeFromString(last_failure)
     return close(records, operation, Status.TIMED_OUT, failure)
 

@@ -179,6 +179,7 @@ class Operation(Record, frozen=True):
     terminated_by: str = ""  # the request's id
     superseded: bool = False  # a later run of this id was deleted
     callbacks: int = 0
+    attached: tuple[str, ...] = ()  # the ids of starts that have added links to it
 
     def next(self, now: Instant, **changes: Any) -> "Operation":
         return replace(

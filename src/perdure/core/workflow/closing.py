@@ -25,6 +25,7 @@ from perdure.core.workflow import (
     signals,
     starting,
     steps,
+    system_attributes,
     tasks,
     updates,
     versioning,
@@ -179,9 +180,9 @@ def _follow_cron(run: Run, **changes: Any) -> None:
     first = history.start_of(run.records, run.state)
     if first.cron_schedule:
         # Times that passed during this run are skipped.
-        due_at = cron.next_time(first.cron_schedule, run.state.begins_at, run.now)
+        delay = cron.delay(first.cron_schedule, run.state.begins_at, run.now)
         start = _again(run, first, Initiator.CONTINUE_AS_NEW_INITIATOR_CRON_SCHEDULE, **changes)
-        _succeed(run, start, due_at - run.now)
+        _succeed(run, start, delay)
 
 
 def _succeed(
@@ -211,6 +212,7 @@ def _succeed(
         )
     if state.pause is not None:  # a task that was under way, or a timeout, must not end the pause
         successor.state.status, successor.state.pause = Status.PAUSED, state.pause
+        system_attributes.note_pauses(run.records, successor.state)
     signals.count_unread(successor.state, report.unread)
     if report.handed_over:
         successor.state.inherits = state.key, report.handed_over
@@ -228,6 +230,8 @@ def _close(
     state.status, state.closed_at, state.sticky = status, run.now, ""
     state.task, state.buffer, state.backing_off, state.task_failure = None, (), False, b""
     state.inherits, state.is_held, state.pause = None, False, None
+    if state.system_attributes:
+        system_attributes.note_close(state)
     if status in _FAILED and fields["retry_state"] != _RETRY_IN_PROGRESS:
         on_failure.of_workflow(run, fields.get("failure"))
     updates.abort(run)

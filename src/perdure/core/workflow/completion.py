@@ -12,7 +12,16 @@ from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.core.stream import rules as stream_rules
 from perdure.core.time import MINUTE, SECOND
-from perdure.core.workflow import closing, commands, moves, queries, signals, tasks, updates
+from perdure.core.workflow import (
+    closing,
+    commands,
+    moves,
+    queries,
+    signals,
+    system_attributes,
+    tasks,
+    updates,
+)
 from perdure.core.workflow.commands import Answer, BadCommand
 from perdure.core.workflow.commands.forms import AnyCommand, Completion, OtherCommand
 from perdure.core.workflow.compact import TaskCompleted
@@ -61,6 +70,8 @@ def complete(
     state, asked, report = run.state, given.commands, signals.NO_REPORT
     state.is_foreign = most_bytes == limits.PAYLOAD_BYTES
     moves.advanced_by(run, given.build, given.is_pinned)
+    if state.failed_tasks:
+        system_attributes.note_recovery(state)
     if asked and isinstance(first := asked[0], OtherCommand) and _is_report(first):
         report, asked = signals.read_report(first.command, state), asked[1:]
     if state.unread or report is not signals.NO_REPORT:
@@ -159,6 +170,9 @@ def refuse(run: Run, bad: BadCommand, identity: str, is_native: bool) -> None:
     failure = Failure(message=str(bad), server_failure_info=ServerFailureInfo())
     cause = Cause.Value(f"WORKFLOW_TASK_FAILED_CAUSE_{bad.cause}")
     state.wants_to_close = is_unhandled
+    if bad.cause == "BAD_UPDATE_WORKFLOW_EXECUTION_MESSAGE":  # or each retry would bring it again
+        for update in updates.unsent(run):
+            updates.drop(run, update)
     if bad.ends_run and not is_native:
         tasks.end(run, "workflow_task_failed", cause=cause, failure=failure, identity=identity)
         closing.terminate(run, str(bad))

@@ -12,7 +12,7 @@ from cronsim import CronSim, CronSimError
 
 from perdure.core.clock_changes import unchanged_until
 from perdure.core.errors import InvalidArgument
-from perdure.core.time import SECOND, Instant
+from perdure.core.time import SECOND, Instant, Span
 
 _SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
@@ -35,6 +35,11 @@ def next_time(schedule: str, last: Instant, now: Instant) -> Instant:
     except (CronSimError, ZoneInfoNotFoundError, ValueError, OSError, StopIteration) as error:
         cause = str(error) or "no time satisfies it"
         raise InvalidArgument(f"invalid cron schedule {schedule[:100]!r}: {cause}") from None
+
+
+def delay(schedule: str, last: Instant, now: Instant) -> Span:
+    """Until the next time, in whole seconds."""
+    return -((now - next_time(schedule, last, now)) // SECOND) * SECOND
 
 
 def _next_time(schedule: str, last: int, after: int) -> int:

@@ -58,7 +58,7 @@ def record(run: Run, operation: Operation) -> None:
     if operation.started_at and not operation.is_start_recorded:
         token = operation.token
         fields = {"operation_token": token, "operation_id": token, **shared}
-        run.receive("nexus_operation_started", 0, linked, **fields)
+        run.receive("nexus_operation_started", operation.started_at, linked, **fields)
         run.schedule_task()
         operation = replace(operation, is_start_recorded=True)
     if operation.closed_at:

@@ -27,9 +27,7 @@ def signal(run: Run, dedupe_id: str, **fields: Any) -> None:
     capacity.check_room_for_signal(state)
     if state.wants_to_close and state.task is not None and state.task.started_at:
         # Or a steady flow of signals could keep it from ever closing.
-        raise Exhausted.overloaded(
-            "workflow operation can not be applied because workflow is closing"
-        )
+        raise Exhausted.busy("workflow operation can not be applied because workflow is closing")
     signals.accept(run, dedupe_id, **fields)
 
 

@@ -1,7 +1,7 @@
 """A paused run gets no task, and starts no attempt. What happens to it is still recorded."""
 
 from perdure.core.errors import WrongState
-from perdure.core.workflow import outside, steps, tasks
+from perdure.core.workflow import outside, steps, system_attributes, tasks
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Pause, Status
 
@@ -11,12 +11,14 @@ def pause(run: Run, identity: str, reason: str, request_id: str) -> None:
         run.state.status, run.state.pause = Status.PAUSED, Pause(run.now, identity, reason)
         tasks.leave_sticky_queue(run)
         steps.follow_run(run)
+        system_attributes.note_pauses(run.records, run.state)
 
 
 def unpause(run: Run, identity: str, reason: str, request_id: str) -> None:
     if _note(run, "unpaused", identity, reason, request_id):
         run.state.status, run.state.pause = Status.RUNNING, None
         steps.follow_run(run)
+        system_attributes.note_pauses(run.records, run.state)
         run.schedule_task()
 
 

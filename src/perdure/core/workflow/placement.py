@@ -68,3 +68,13 @@ def has_newer_version(records: Records, state: Workflow) -> bool:
     assert rollout is not None
     key, hold = (state.namespace, state.queue, WORKFLOW_QUEUE), Hold(share=state.share)
     return rollout.version_for(key, hold) not in ("", state.build)
+
+
+def version_in_trial(records: Records, state: Workflow) -> str:
+    """Of Temporal's deployments: another version than the run's, if that has its started task."""
+    is_native = state.previous_started_id and not state.is_foreign
+    if is_native or state.bound_to() or state.task is None or not state.task.started_at:
+        return ""
+    rollout, key = in_play(records, state), (state.namespace, state.queue, WORKFLOW_QUEUE)
+    version = rollout.version_for(key, Hold(share=state.share)) if rollout else ""
+    return "" if version == state.build else version

@@ -7,12 +7,12 @@ from temporalio.api.common.v1 import Memo, SearchAttributes
 P = TypeVar("P", Memo, SearchAttributes)
 
 
-def merge(old: P, changes: P) -> P:
-    """A null or an empty list removes its key."""
+def merge(old: P, changes: P, keeps_empty: bool = False) -> P:
+    """A null removes its key. So does an empty list, unless it `keeps_empty`."""
     entries = _entries(old)
     for name, payload in _entries(changes).items():
         is_null = payload.metadata.get("encoding") == b"binary/null"
-        if is_null or payload.data in (b"null", b"[]"):
+        if is_null or payload.data == b"null" or (payload.data == b"[]" and not keeps_empty):
             entries.pop(name, None)
         else:
             entries[name].CopyFrom(payload)

@@ -31,7 +31,7 @@ def closed_unstarted() -> WrongState:
 
 def check_not_failing(workflow: Workflow, action: str) -> None:
     if workflow.pause is not None:
-        raise not_ready(f"Unable to {action}, since {workflow.id} is paused.")
+        raise WrongState(f"Unable to {action}, since {workflow.id} is paused.")
     if workflow.task_attempt >= _FAILING_ATTEMPT and not workflow.closed_at:
         raise not_ready(f"Unable to {action} due to Workflow Task in failed state.")
 
@@ -57,7 +57,7 @@ def ask(run: Run, query: bytes, expires_at: Instant) -> int:
     if _must_wait(state):
         held = _held(run)
         if len(held) >= _MOST_HELD:
-            raise Exhausted.overloaded("too many queries are waiting for this workflow")
+            raise Exhausted.busy("too many queries are waiting for this workflow")
         state.queries = (*(other.key for other in held), key)
         records.put(asked)
     else:

@@ -14,6 +14,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from perdure.core import ids
 from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.nexus import callbacks
+from perdure.core.options import read_priority
 from perdure.core.records import Records
 from perdure.core.stream import rules as stream_rules
 from perdure.core.workflow import (
@@ -49,6 +50,7 @@ def reset(
     reason: str,
     request_id: str,
     excluded: Collection[str],
+    afterwards: Iterable[Callable[[Run], None]] = (),
 ) -> Sliced[Launch]:
     """`excluded` has "signal" or "update", if those that came later are not to be applied again."""
     if not 1 < finish_id <= base.next_event_id:
@@ -67,6 +69,8 @@ def reset(
     def launch(records: Records) -> Workflow:
         run = Run(records, rebuilt.run.state)
         slices.at_once(_reapply_later(run, seen, excluded, with_buffer=True))
+        for action in afterwards:
+            action(run)
         replaced = starting.current(records, base.namespace, base.id)
         is_same_chain = replaced is not None and replaced.first_run_id == base.first_run_id
         if replaced is not None and is_same_chain:
@@ -248,6 +252,8 @@ class Rebuilt:
             case "workflow_properties_modified":
                 memo = properties.merge(Memo.FromString(state.memo), about.upserted_memo)
                 state.memo = memo.SerializeToString()
+            case "options_updated" if about.HasField("priority"):
+                state.priority = read_priority(about.priority)
             case "update_admitted":
                 _note_update(run, about.request.meta.update_id, Stage.ADMITTED)
             case "update_accepted":

@@ -11,7 +11,7 @@ from perdure.core.queue import Queue
 from perdure.core.record import WORKFLOW_QUEUE
 from perdure.core.records import Records
 from perdure.core.time import Instant, Span
-from perdure.core.workflow import compact, events, large_values, placement
+from perdure.core.workflow import compact, events, large_values, placement, system_attributes
 from perdure.core.workflow.compact import Event, TaskScheduled
 from perdure.core.workflow.state import (
     BUFFERED,
@@ -221,6 +221,8 @@ class Run:
         tail = compact.encode(new, state.tail)
         if len(tail) - len(state.tail) > state.most_inline_bytes():
             tail = compact.encode(new := list(map(self._without_large_values, new)), state.tail)
+        if state.is_foreign or not state.previous_started_id:
+            system_attributes.note_external_payloads(state, new, tail[len(state.tail) :])
         state.history_bytes += len(tail) - len(state.tail)
         state.tail = tail
         self.added += new

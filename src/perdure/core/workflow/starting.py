@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from google.protobuf.message import Message
-from temporalio.api.common.v1 import Header, Payloads, SearchAttributes
+from temporalio.api.common.v1 import Header, Memo, Payloads, SearchAttributes
 from temporalio.api.enums.v1 import ContinueAsNewInitiator as Initiator
 from temporalio.api.enums.v1 import WorkflowIdConflictPolicy as Conflict
 from temporalio.api.enums.v1 import WorkflowIdReusePolicy as Reuse
@@ -18,7 +18,7 @@ from perdure.core.records import Records
 from perdure.core.retry import read_retry_policy
 from perdure.core.time import SECOND, Span, duration, read_span
 from perdure.core.value_store import LargeValue
-from perdure.core.workflow import cron, events, history, versioning
+from perdure.core.workflow import cron, events, history, properties, system_attributes, versioning
 from perdure.core.workflow.compact import NORMAL
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import STATUS_NAMES, Parent, Status, Workflow
@@ -31,6 +31,9 @@ PREDEFINED_ATTRIBUTES = {
     "BinaryChecksums": 7,
     "BuildIds": 7,
     "TemporalReportedProblems": 7,
+    "TemporalPauseInfo": 7,
+    "BatcherNamespace": 2,
+    "BatcherUser": 2,
     "TemporalScheduledById": 2,
     "TemporalScheduledStartTime": 6,
     "TemporalSchedulePaused": 5,
@@ -60,7 +63,12 @@ _FAILED = (Status.FAILED, Status.CANCELED, Status.TERMINATED, Status.TIMED_OUT)
 
 
 def carried(source: Message) -> Start:
-    return Start(**events.pick(source, *_CARRIED))
+    start = Start(**events.pick(source, *_CARRIED))
+    if start.memo.fields:
+        start.memo.CopyFrom(properties.merge(Memo(), start.memo, keeps_empty=True))
+        if not start.memo.fields:
+            start.ClearField("memo")
+    return start
 
 
 def check(start: Start, most_input: int) -> None:
@@ -181,7 +189,7 @@ def begin(
     now, run_id = records.now, run_id or new_run_id(records)
     if start.cron_schedule and not start.continued_execution_run_id:
         start.initiator = Initiator.CONTINUE_AS_NEW_INITIATOR_CRON_SCHEDULE
-        delay = cron.next_time(start.cron_schedule, now, now) - now
+        delay = cron.delay(start.cron_schedule, now, now)
     start.original_execution_run_id = run_id
     start.first_execution_run_id = start.first_execution_run_id or run_id
     start.attempt = start.attempt or 1
@@ -192,6 +200,8 @@ def begin(
     run = Run(records, blank(records, namespace, start, run_id, request_id or run_id, delay))
     run.state.parent = parent
     versioning.inherit(run.state, start)
+    if run.state.bound_to():
+        system_attributes.note_build(run.state, "")
     event = run.write("workflow_execution_started")
     event.workflow_execution_started_event_attributes.CopyFrom(start)
     if envelope:

@@ -172,6 +172,14 @@ class Workflow(Record, frozen=False):  # type: ignore[misc]
     operations: int = 0
     callbacks: int = 0  # that its chain has had
     linked_requests: int = 0
+    system_attributes: bytes = b""
+    noted_build: tuple[str, str, str] | None = None  # as they tell of it
+    external_payloads: tuple[int, int] = (0, 0)  # how many, and their bytes
+    failed_tasks: int = 0  # since one completed
+
+    def all_attributes(self) -> bytes:
+        """Encoded messages merge when they are joined."""
+        return self.search_attributes + self.system_attributes
 
     def most_inline_bytes(self) -> int:
         """Of a value in an event. Temporal's SDKs go by the size that a history has there."""

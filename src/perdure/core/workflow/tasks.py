@@ -11,7 +11,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from perdure.core import failures
 from perdure.core.errors import NotFound
 from perdure.core.time import SECOND, Span
-from perdure.core.workflow import capacity, placement, queries, updates
+from perdure.core.workflow import capacity, placement, queries, system_attributes, updates
 from perdure.core.workflow.compact import TaskStarted
 from perdure.core.workflow.run import Run, as_unstored
 from perdure.core.workflow.state import Task, Workflow
@@ -99,6 +99,11 @@ def fail(run: Run, cause: int, failure: Failure | None, identity: str) -> None:
     delay = min((run.state.task_attempt - 1) * SECOND, _LONGEST_RETRY_DELAY)
     if failure is not None and cause != Cause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND:
         run.state.task_failure = failures.shortened(failure).SerializeToString()
+    if cause != Cause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND and cause in Cause.values():
+        name = Cause.Name(cause).removeprefix("WORKFLOW_TASK_FAILED_CAUSE_")  # type: ignore[arg-type]
+        system_attributes.note_failed_task(
+            run.state, "WorkflowTaskFailed", name.title().replace("_", "")
+        )
     end(run, "workflow_task_failed", cause=cause, failure=failure, identity=identity)
     _retry(run, delay)
 
@@ -110,6 +115,8 @@ def time_out(run: Run) -> None:
     if task.started_at and not run.state.task_failure:
         message = "the workflow task timed out: its worker died, or is stuck"
         run.state.task_failure = failures.timeout(kind, message).SerializeToString()
+    if task.started_at:
+        system_attributes.note_failed_task(run.state, "WorkflowTaskTimedOut", "StartToClose")
     end(run, "workflow_task_timed_out", timeout_type=kind)
     _retry(run, 0)
 

@@ -85,9 +85,14 @@ def describe(state: Workflow) -> dict[str, Any]:
     if state.previous_started_id and not state.is_foreign:
         return {}
     info: dict[str, Any] = {"versioning_override": override_of(state.override)}
+    deployment = version_fields(state.bound_to() or state.build)["deployment_name"]
     if not state.build:
-        return {"versioning_info": info} if state.override else {}
+        return (
+            {"versioning_info": info, "worker_deployment_name": deployment}
+            if state.override
+            else {}
+        )
     info["deployment_version"] = version = version_fields(state.build)
     info["version"] = ".".join(version.values())
     info["behavior"] = PINNED if state.is_pinned else AUTO_UPGRADE
-    return {"versioning_info": info, "worker_deployment_name": version["deployment_name"]}
+    return {"versioning_info": info, "worker_deployment_name": deployment}

@@ -24,7 +24,7 @@ from perdure.protocol.calls import Transport
 from perdure.protocol.limits import ListLimits, SetLimit
 from perdure.protocol.messages import Kind
 from perdure.protocol.schedules import DefineSchedule
-from perdure.sdk.client import starting
+from perdure.sdk.client import operations, starting
 from perdure.sdk.client.builds import BuildInfo, WorkerInfo, retire
 from perdure.sdk.client.codec import Codec, find_codec
 from perdure.sdk.client.codec_connection import CodecConnection
@@ -40,7 +40,7 @@ from perdure.sdk.client.views import Summary
 from perdure.sdk.converter import values
 from perdure.sdk.definitions import labels, options
 from perdure.sdk.definitions.carrying import Carry
-from perdure.sdk.definitions.functions import Function, check_function
+from perdure.sdk.definitions.functions import Function, Operation, check_function
 from perdure.sdk.definitions.items import Item
 from perdure.sdk.definitions.limit import LimitInfo
 from perdure.sdk.definitions.options import DEFAULT_QUEUE
@@ -117,6 +117,10 @@ class Client:
     async def run(self, function: Function[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Start it and wait for its result. It goes on even if this caller does not."""
         given = getattr(function, "given", ())
+        if isinstance(function, Operation):
+            refuse_client()
+            result: R = await operations.run(self._connection, function, args, kwargs)
+            return result
         if "signal" in given or "debounce" in given:
             return await (await self.start(function, *args, **kwargs))
         request, handle = self._prepare("run", function, args, kwargs)
@@ -153,6 +157,7 @@ class Client:
         """
         refuse_client()
         check_function(function, "start_many")
+        operations.refuse(function, "start_many")
         self._add_context(header := Header(), function, "")
         return await Many(self._connection, self._prepare, self._start).start(
             function, items, header
@@ -181,6 +186,7 @@ class Client:
     ) -> tuple[Any, Handle[R]]:
         refuse_client()
         check_function(function, verb)
+        operations.refuse(function, verb)
         request, id = starting.request_for(self._connection, function, args, kwargs)
         if verb == "schedule":
             self._connection.carry.add_to(request.header)

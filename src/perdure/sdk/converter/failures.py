@@ -118,7 +118,19 @@ def of_step(
     return error
 
 
+def of_operation(failure: Failure, name: str, id: str) -> ExecutionError:
+    """A workflow's history has the handler's failure inside one that names the operation."""
+    is_wrapped = failure.HasField("nexus_operation_execution_failure_info")
+    cause = failure.cause if is_wrapped else failure
+    error = to_error(cause, name, id, 1, 0, "operation")
+    error.type = error.type or cause.nexus_handler_failure_info.type
+    error._failure = failure
+    return error
+
+
 def _step_name(failure: Failure) -> str:
+    if operation := failure.nexus_operation_execution_failure_info.operation:
+        return operation
     child = failure.child_workflow_execution_failure_info
     return failure.activity_failure_info.activity_type.name or child.workflow_type.name
 
@@ -166,7 +178,9 @@ def to_error(
             details = info.last_heartbeat_details
             if not failure.message.startswith(failures.WORKER_LOST):
                 headline = f"{explanation} its {error.timeout} timeout"
-            if kind == "workflow":
+            if kind == "operation":
+                headline = f"the operation passed its {error.timeout} timeout"
+            elif kind == "workflow":
                 headline = f"the workflow ran for longer than its {error.timeout} timeout"
             elif info.timeout_type == failures.SCHEDULE_TO_START:
                 headline += " (schedule_to_close, if that is not set)"

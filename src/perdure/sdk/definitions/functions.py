@@ -14,11 +14,15 @@ from typing import (
     Protocol,
     Self,
     TypeAlias,
+    TypedDict,
     TypeVar,
     Unpack,
     overload,
 )
 
+from temporalio.api.common.v1 import Payloads
+
+from perdure.core import limits
 from perdure.core.errors import InvalidArgument
 from perdure.protocol.messages import Kind
 from perdure.sdk import activity_context
@@ -27,6 +31,7 @@ from perdure.sdk.definitions.messages import SignalDefinition
 from perdure.sdk.definitions.options import ActivityOptions, WorkflowOptions
 from perdure.sdk.definitions.origins import Origin
 from perdure.sdk.definitions.signature import Signature
+from perdure.sdk.durations import Duration
 from perdure.sdk.event_loop import loop
 
 P = ParamSpec("P")
@@ -211,6 +216,39 @@ class Workflow(Function[P, R]):
         )
 
 
+class OperationOptions(TypedDict, total=False):
+    schedule_to_close: Duration | None
+    schedule_to_start: Duration | None
+    start_to_close: Duration | None
+    on_cancel: options.OnCancel
+    summary: str
+
+
+class Operation(Function[P, R]):
+    """One of a Nexus service. By default it is tried until it is answered, however long."""
+
+    def options(self, **changes: Unpack[OperationOptions]) -> Self:  # type: ignore[override]
+        """The same operation with other options."""
+        options.check(changes, OperationOptions.__annotations__)
+        return self._with(changes)
+
+    def fill(self, message: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Payloads:
+        """A command or a request. Gives the input."""
+        if kwargs or len(args) > 1:
+            raise TypeError(
+                f"{self.name} is a Nexus operation, which takes one argument, by position"
+            )
+        self.signature.encode(input := Payloads(), args or (None,), {})
+        message.input.CopyFrom(input.payloads[0])
+        limits.check_size(f"the input of {self.name}", message.input.ByteSize())
+        message.endpoint, message.service = self.given["endpoint"], self.given["service"]
+        message.operation = self.name
+        for name in ("schedule_to_close", "schedule_to_start", "start_to_close"):
+            if self.given.get(name) is not None:
+                getattr(message, f"{name}_timeout").FromMicroseconds(getattr(self.scheduling, name))
+        return input
+
+
 class Bundle:
     """Stands for several functions. A worker finds it in a module, as it does them."""
 
@@ -280,18 +318,38 @@ def remote(
     name: str, returns: Any = Any, *, kind: Literal["workflow"], parameters: Names = None
 ) -> Workflow[..., Any]: ...
 @overload
+def remote(name: str, returns: type[R], *, endpoint: str, service: str) -> Operation[..., R]: ...
+@overload
+def remote(
+    name: str, returns: Any = Any, *, endpoint: str, service: str
+) -> Operation[..., Any]: ...
+@overload
 def remote(name: str, returns: type[R], *, parameters: Names = None) -> Function[..., R]: ...
 @overload
 def remote(name: str, returns: Any = Any, *, parameters: Names = None) -> Function[..., Any]: ...
 def remote(
-    name: str, returns: Any = Any, *, kind: Kind = "activity", parameters: Names = None
+    name: str,
+    returns: Any = Any,
+    *,
+    kind: Kind = "activity",
+    parameters: Names = None,
+    endpoint: str | None = None,
+    service: str | None = None,
 ) -> Function[..., Any]:
     """A function of another program, in any language.
 
-    Its arguments go by position, and by name too if `parameters` names them.
+    Its arguments go by position, and by name too if `parameters` names them. With `endpoint`
+    and `service`, it is a Nexus operation.
     """
     options.check({"name": name, "kind": kind}, ["name", "kind"])
     signature = Signature.remote(name, parameters, returns)
+    if endpoint is not None or service is not None:
+        if kind != "activity" or parameters is not None:
+            raise TypeError("a Nexus operation has no kind, and no names for its one argument")
+        where = {"endpoint": endpoint or "", "service": service or ""}
+        return Operation(
+            signature, {"name": name} | {k: limits.check_name(k, v) for k, v in where.items()}
+        )
     if kind == "workflow":
         return Workflow(signature, {"name": name}, None)
     return Function(signature, {"name": name})

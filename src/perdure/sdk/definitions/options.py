@@ -173,7 +173,9 @@ def check(given: Mapping[str, Any], known: Iterable[str]) -> None:
             raise TypeError(f"schedule takes a cron string or a perdure.Schedule, not {value!r}")
         if name == "schedule" and isinstance(value, str):
             Schedule("any", cron=value)
-        if name == "on_failure" and not (value is None or hasattr(value, "_as_handler")):
+        if name == "on_failure" and not (
+            value is None or (hasattr(value, "_as_handler") and "endpoint" not in value.given)
+        ):
             raise TypeError(f"on_failure takes an activity or a workflow, not {value!r:.100}")
         if name == "retry" and not isinstance(value, Retry):
             raise TypeError(

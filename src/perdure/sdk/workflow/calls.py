@@ -22,7 +22,7 @@ from perdure.core.workflow.compact import ActivityScheduled, Event, attributes_o
 from perdure.sdk.converter import failures, values
 from perdure.sdk.definitions import call_headers, options
 from perdure.sdk.definitions.carrying import Carry
-from perdure.sdk.definitions.functions import Function
+from perdure.sdk.definitions.functions import Function, Operation
 from perdure.sdk.event_loop.loop import Stopping
 from perdure.sdk.event_loop.rules import Rules
 from perdure.sdk.event_loop.sites import Site
@@ -93,7 +93,7 @@ class Call(Step):
             self.header = Header()
             run.add_carried(self.header)
         self._prepare(run.next_id())
-        self.size = function.signature.encode(self.input, args, kwargs)
+        self.size = self._encode(args, kwargs)
         if "limit" in function.given and not function.given.get("local"):
             self.header = self.header or Header()
             function.add_limits(self, args, kwargs)
@@ -106,6 +106,9 @@ class Call(Step):
     def _prepare(self, number: str) -> None:
         """Set `id` and `input`."""
         raise NotImplementedError
+
+    def _encode(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
+        return self.function.signature.encode(self.input, args, kwargs)
 
     def _begin(self) -> None:
         self.run.outbox.add(self)
@@ -202,6 +205,38 @@ def _shared_attributes(name: str, scheduling: Options, header: bytes) -> bytes:
     return ScheduleActivityTaskCommandAttributes(
         **fields, **call_headers.field(header)
     ).SerializeToString()
+
+
+class OperationCall(Call):
+    lane = "operation"
+    event_type = EventType.EVENT_TYPE_NEXUS_OPERATION_SCHEDULED
+    function: Operation[..., Any]
+
+    def _prepare(self, number: str) -> None:
+        self.id = number
+        self.command = Command(command_type=CommandType.COMMAND_TYPE_SCHEDULE_NEXUS_OPERATION)
+        options.add_summary(self.command, self.function.given)
+
+    def _encode(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
+        asked = self.command.schedule_nexus_operation_command_attributes
+        self.input = self.function.fill(asked, args, kwargs)
+        return self.input.ByteSize()
+
+    def matches(self, event: Event) -> bool:
+        """Its endpoint may differ, since that says only where the service is."""
+        recorded = attributes_of(event)
+        is_same_service = recorded.service == self.function.given["service"]
+        return is_same_service and self.is_same(
+            recorded.operation, Payloads(payloads=[recorded.input])
+        )
+
+    def fail(self, failure: Failure, stop: int = 0) -> None:
+        self.end(error=failures.of_operation(failure, self.function.name, self.id))
+
+    def _ask_to_stop(self) -> None:
+        command = Command(command_type=CommandType.COMMAND_TYPE_REQUEST_CANCEL_NEXUS_OPERATION)
+        command.request_cancel_nexus_operation_command_attributes.scheduled_event_id = self.event_id
+        Cancellation.send(self, command, EventType.EVENT_TYPE_NEXUS_OPERATION_CANCEL_REQUESTED)
 
 
 class ChildCall(Call):

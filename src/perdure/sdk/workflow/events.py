@@ -27,6 +27,8 @@ COMMAND_EVENTS = frozenset(
     for name in (
         "ACTIVITY_TASK_SCHEDULED",
         "ACTIVITY_TASK_CANCEL_REQUESTED",
+        "NEXUS_OPERATION_SCHEDULED",
+        "NEXUS_OPERATION_CANCEL_REQUESTED",
         "TIMER_STARTED",
         "TIMER_CANCELED",
         "MARKER_RECORDED",
@@ -121,6 +123,10 @@ def _failed(step: Any, failed: Any) -> None:
     step.fail(failed.failure, failed.retry_state)
 
 
+def _operation_completed(step: Any, completed: Any) -> None:
+    step.end(Payloads(payloads=[completed.result] * completed.HasField("result")))
+
+
 def _child_not_started(step: Any, failed: Any) -> None:
     step.fail(_refusal(f"a workflow with the id {failed.workflow_id} is open", "AlreadyExists"))
 
@@ -154,6 +160,9 @@ _on_step("activity_task_failed", _ACTIVITY, _failed)
 _on_step("activity_task_timed_out", _ACTIVITY, _failed)
 _on_step("activity_task_canceled", _ACTIVITY, _canceled)
 
+_on_step("nexus_operation_completed", _ACTIVITY, _operation_completed)
+for _how in ("failed", "timed_out", "canceled"):
+    _on_step(f"nexus_operation_{_how}", _ACTIVITY, lambda step, e: step.fail(e.failure))
 _on_step("start_child_workflow_execution_failed", _CHILD, _child_not_started)
 _on_step(
     "child_workflow_execution_started",

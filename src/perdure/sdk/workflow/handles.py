@@ -54,7 +54,7 @@ class StepHandle(Generic[R]):
     async def signal(self, signal: Signal[T], value: T, /) -> None: ...
     async def signal(self, signal: Signal[Any], value: Any = None, /) -> None:
         if not isinstance(self._call, ChildCall):
-            raise TypeError(f"{self._call.function.name} is an activity, which takes no signals")
+            raise TypeError(f"{self._call.function.name} is no workflow, and takes no signals")
         await External(self.id).signal(signal, value)
 
     def _watch(self) -> "asyncio.Future[R]":

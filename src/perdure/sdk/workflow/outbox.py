@@ -5,6 +5,7 @@ What a workflow task takes from here depends only on the run's own past, so repl
 
 from collections import deque
 
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 
@@ -15,7 +16,8 @@ from perdure.sdk.workflow import markers
 from perdure.sdk.workflow.calls import show_call
 from perdure.sdk.workflow.steps import Step
 
-_MOST_OPEN = {"activity": 2000, "workflow": 2000, "notice": 2000, "timer": 2**62}
+_MOST_OPEN = {"activity": 2000, "workflow": 2000, "operation": 2000, "notice": 2000, "timer": 2**62}
+_ROOM_FOR_OTHERS = _MOST_OPEN["workflow"] + _MOST_OPEN["notice"] + _MOST_OPEN["operation"]
 _TASK_BYTES = 3 * 1024 * 1024  # of a request's 4 MiB
 _COMMAND_BYTES = 512  # allowed for each command, beside its payloads
 
@@ -43,7 +45,7 @@ class Outbox:
 
     def awaits_other_runs(self) -> bool:
         room = self._room
-        return room["workflow"] < _MOST_OPEN["workflow"] or room["notice"] < _MOST_OPEN["notice"]
+        return room["workflow"] + room["notice"] + room["operation"] < _ROOM_FOR_OTHERS
 
     def take(self, last: Step | None) -> deque[Step]:
         """The commands of one workflow task. `last` closes the run, once all else has gone."""
@@ -115,6 +117,9 @@ def label(event: HistoryEvent) -> str:
         case EventType.EVENT_TYPE_START_CHILD_WORKFLOW_EXECUTION_INITIATED:
             child = event.start_child_workflow_execution_initiated_event_attributes
             return f"runs workflow {show_call(child.workflow_type.name, child.input)}"
+        case EventType.EVENT_TYPE_NEXUS_OPERATION_SCHEDULED:
+            call = event.nexus_operation_scheduled_event_attributes
+            return f"runs operation {show_call(call.operation, Payloads(payloads=[call.input]))}"
         case EventType.EVENT_TYPE_MARKER_RECORDED:
             return markers.label(event.marker_recorded_event_attributes)
         case EventType.EVENT_TYPE_TIMER_STARTED:

@@ -18,11 +18,11 @@ from perdure.core import headers
 from perdure.core.time import time_fields
 from perdure.sdk.converter import values
 from perdure.sdk.definitions import labels, options
-from perdure.sdk.definitions.functions import Function, Workflow, check_function
+from perdure.sdk.definitions.functions import Function, Operation, Workflow, check_function
 from perdure.sdk.event_loop import loop
 from perdure.sdk.event_loop.sites import Site
 from perdure.sdk.workflow import markers, properties
-from perdure.sdk.workflow.calls import ActivityCall, Call, ChildCall
+from perdure.sdk.workflow.calls import ActivityCall, Call, ChildCall, OperationCall
 from perdure.sdk.workflow.endings import ContinueAsNew
 from perdure.sdk.workflow.handles import StepHandle
 from perdure.sdk.workflow.run import Run, current_run
@@ -68,6 +68,8 @@ def in_cancel() -> bool:
 def _kind_of_call(function: Function[..., Any]) -> type[Call]:
     if function.kind == "workflow":
         return ChildCall
+    if type(function) is Operation:
+        return OperationCall
     return markers.LocalCall if function.given.get("local") else ActivityCall
 
 

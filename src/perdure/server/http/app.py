@@ -76,10 +76,10 @@ class App:
             return _json(request, {"status": "SERVING"})
         self._guards.check_host(request.headers, allows_addresses=path == "/metrics")
         if request.method == "POST" and (
-            (of_call := nexus.CALL_PATH.fullmatch(path)) or path == nexus.CALLBACK_PATH
+            (of_call := nexus.CALL_PATH.fullmatch(path)) or nexus.CALLBACK_PATHS.fullmatch(path)
         ):
             return await self._nexus(request, of_call)
-        if path != "/metrics" and not path.startswith("/api/"):
+        if path != "/metrics" and not path.startswith(routes.PREFIXES):
             return await self._pages.respond(request)
         self._guards.check_origin(request.headers)
         if path == "/metrics":

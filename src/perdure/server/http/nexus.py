@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import unquote
 
@@ -20,6 +21,7 @@ from perdure.protocol.nexus import CompleteOperation, Relayed, RelayRequest
 from perdure.server import nexus_wire as wire
 
 CALLBACK_PATH = "/nexus/callback"
+CALLBACK_PATHS = re.compile(f"(/namespaces/[^/]+)?{CALLBACK_PATH}")
 CALL_PATH = re.compile(
     r"/(?:nexus/endpoints/([^/]+)/|namespaces/([^/]+)/task-queues/([^/]+)/nexus-)services"
     r"/([^/]+)/([^/]+)(/cancel)?"
@@ -46,7 +48,9 @@ async def complete(request: Request, body: bytes, call: Caller) -> Response:
         wire.read_payload(headers, body) if status is Status.COMPLETED else wire.read_failure(body)
     )
     linked = links.from_nexus(wire.read_links(headers.getlist(wire.LINK)))
-    outcome = Outcome(status, value.SerializeToString(), links=linked)
+    began = parsedate_tz(headers.get("nexus-operation-start-time", ""))
+    started_at = max(mktime_tz(began), 0) * SECOND if began else 0
+    outcome = Outcome(status, value.SerializeToString(), started_at, links=linked)
     await call(CompleteOperation(token, headers.get(wire.TOKEN, ""), outcome))
     return Response()
 

@@ -16,6 +16,9 @@ from perdure.protocol import messages
 from perdure.server.http import own_json, proto_json
 from perdure.server.unary import SERVICES
 
+# Other paths are the console's.
+PREFIXES = ("/api/", "/cluster", "/namespaces/", "/system-info")
+
 _FLAGS = {"": True, "true": True, "1": True, "false": False, "0": False}
 
 
@@ -92,8 +95,7 @@ def _bindings() -> Iterator[tuple[str, str, Any]]:
             rule = method.GetOptions().Extensions[annotations_pb2.http]
             for binding in (rule, *rule.additional_bindings):
                 verb = binding.WhichOneof("pattern")
-                # Each also has a path without this prefix, which would shadow the console's pages.
-                if verb and (path := getattr(binding, verb)).startswith("/api/v1/"):
+                if verb and (path := getattr(binding, verb)).startswith(PREFIXES):
                     yield verb.upper(), path, kind
     for own in messages.Message.__subclasses__():
         yield "POST", f"/api/v1/perdure/{own.__name__}", own

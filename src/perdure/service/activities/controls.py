@@ -40,7 +40,8 @@ def pause_activity(request: api.PauseActivityExecutionRequest) -> Operation:
     def pause(activity: Activity, batch: Batch) -> Activity:
         if activity.owner is None:
             return controls.pause(activity, batch.now)
-        return step_controls.pause(activity, Pause(request.identity, request.reason, batch.now))
+        asked = Pause(request.identity, request.reason, batch.now, request.request_id)
+        return step_controls.pause(activity, asked)
 
     return _control(
         request,
@@ -86,8 +87,10 @@ def update_activity_options(request: api.UpdateActivityExecutionOptionsRequest) 
 
 def options_rule(request: Any) -> Callable[[Activity, Batch], Activity]:
     paths = read_mask(request.update_mask.paths)
-    if bool(paths) == request.restore_original:
-        raise InvalidArgument("give either an update mask or restore_original, and not both")
+    if bool(paths) == request.restore_original or (
+        request.activity_options.ByteSize() and not paths
+    ):
+        raise InvalidArgument("give either options and their mask, or restore_original")
 
     def edit(activity: Activity) -> Options:
         if request.restore_original:

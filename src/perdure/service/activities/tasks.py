@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice import v1 as api
 
@@ -17,17 +18,17 @@ from perdure.core.time import Instant
 from perdure.engine import Batch, Operation, Poll, activities, admission
 from perdure.engine.limiter import Limiter
 from perdure.protocol import messages
-from perdure.service import lookup
+from perdure.service import callers, lookup
 from perdure.service.activities import views
 from perdure.service.callers import value_limit
-from perdure.service.workers import queues, versions
+from perdure.service.workers import queues, scaling, versions
 
 Rule = Callable[[Activity, int, Instant], Activity]
 
 
 def poll_activity_task(request: api.PollActivityTaskQueueRequest) -> Operation:
     queue = (request.namespace, limits.check_queue(request.task_queue.name), ACTIVITY_QUEUE)
-    worker = AttemptOwner(limits.check_text("identity", request.identity))
+    worker = AttemptOwner(limits.check_text("identity", request.identity), sdk=callers.sdk.get())
     instance = limits.check_text("worker instance key", request.worker_instance_key)
     rate, version = None, versions.named_by(request)
     if request.task_queue_metadata.HasField("max_tasks_per_second"):
@@ -45,7 +46,9 @@ def poll_activity_task(request: api.PollActivityTaskQueueRequest) -> Operation:
 def _deliver(batch: Batch, started: list[Activity]) -> api.PollActivityTaskQueueResponse:
     if not started:
         return api.PollActivityTaskQueueResponse()
-    return views.task(started[0], rows.input_of(batch, started[0]))
+    reply = views.task(started[0], rows.input_of(batch, started[0]))
+    scaling.advise(reply, reply.current_attempt_scheduled_time, batch.now)
+    return reply
 
 
 def hand_back(request: messages.HandBack) -> Operation:
@@ -78,6 +81,9 @@ def record_heartbeat(request: api.RecordActivityTaskHeartbeatRequest) -> Operati
 
     def step(batch: Batch) -> Any:
         activity = address.find(batch)
+        if not activity.worker.identity:
+            identity = limits.check_text("identity", request.identity)
+            activity = replace(activity, worker=replace(activity.worker, identity=identity))
         batch.put(attempts.heartbeat(activity, address.pickup, details, batch.now))
         return respond(
             cancel_requested=activity.phase is Phase.CANCEL_REQUESTED,

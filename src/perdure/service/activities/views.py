@@ -7,6 +7,7 @@ from temporalio.api.enums.v1 import RetryState
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.core import ids
 from perdure.core.activity.state import RUNNING, SCHEDULED, STATUS, Activity, ActivityInput, Phase
 from perdure.core.retry import RetryStop
 from perdure.core.time import NEVER, Instant, duration, timestamp
@@ -94,6 +95,8 @@ def _info(activity: Activity, now: Instant) -> ActivityExecutionInfo:
             duration(activity.closed_at - activity.created_at) if activity.closed_at else None
         ),
         last_worker_identity=activity.worker.identity,
+        sdk_name=activity.worker.sdk.partition("/")[0],
+        sdk_version=activity.worker.sdk.partition("/")[2],
         total_heartbeat_count=activity.heartbeats,
         state_transition_count=activity.version,
         canceled_reason=activity.cancellation.reason if activity.cancellation else "",
@@ -112,7 +115,7 @@ def fill_outcome(outcome: ActivityExecutionOutcome, activity: Activity) -> None:
 def task(activity: Activity, input: ActivityInput) -> api.PollActivityTaskQueueResponse:
     options = activity.options
     reply = api.PollActivityTaskQueueResponse(
-        task_token=activity.token(),
+        task_token=ids.in_temporals_form(activity.token(), activity.pickups),
         workflow_namespace=activity.namespace,
         activity_type=ActivityType(name=activity.type),
         activity_id=activity.id,

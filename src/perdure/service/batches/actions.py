@@ -3,13 +3,13 @@
 import uuid
 from typing import Any, NamedTuple
 
-from temporalio.api.enums.v1 import BatchOperationType, EventType, ExecutionType, ResetType
+from temporalio.api.enums.v1 import BatchOperationType, ExecutionType, ResetType
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
 from perdure.core.activity.state import Activity, Phase
-from perdure.core.errors import InvalidArgument, Unimplemented, WrongState
-from perdure.core.workflow import events, history, resume, starting
+from perdure.core.errors import InvalidArgument, Unimplemented
+from perdure.core.workflow import events, reset_points, resume, starting
 from perdure.engine import Batch
 from perdure.protocol.resuming import ResumeActivity, ResumeWorkflow
 from perdure.service import lookup
@@ -27,13 +27,13 @@ class _Kind(NamedTuple):
 
 
 _OF_WORKFLOWS = {
-    "termination_operation": _Kind("TERMINATE", api.TerminateWorkflowExecutionRequest),
-    "cancellation_operation": _Kind("CANCEL", api.RequestCancelWorkflowExecutionRequest),
-    "signal_operation": _Kind("SIGNAL", api.SignalWorkflowExecutionRequest),
-    "deletion_operation": _Kind("DELETE", api.DeleteWorkflowExecutionRequest, False),
-    "reset_operation": _Kind("RESET", api.ResetWorkflowExecutionRequest, False),
+    "termination_operation": _Kind("TERMINATE_WORKFLOW", api.TerminateWorkflowExecutionRequest),
+    "cancellation_operation": _Kind("CANCEL_WORKFLOW", api.RequestCancelWorkflowExecutionRequest),
+    "signal_operation": _Kind("SIGNAL_WORKFLOW", api.SignalWorkflowExecutionRequest),
+    "deletion_operation": _Kind("DELETE_WORKFLOW", api.DeleteWorkflowExecutionRequest, False),
+    "reset_operation": _Kind("RESET_WORKFLOW", api.ResetWorkflowExecutionRequest, False),
     "update_workflow_options_operation": _Kind(
-        "UPDATE_EXECUTION_OPTIONS", api.UpdateWorkflowExecutionOptionsRequest
+        "UPDATE_WORKFLOW_EXECUTION_OPTIONS", api.UpdateWorkflowExecutionOptionsRequest
     ),
     "unpause_activities_operation": _Kind("UNPAUSE_ACTIVITY", api.UnpauseActivityRequest),
     "reset_activities_operation": _Kind("RESET_ACTIVITY", api.ResetActivityRequest),
@@ -113,7 +113,12 @@ class Action:
             current = starting.current(batch, self.order.namespace, id)
             if current is not None and current.reset_request_id == request.request_id:
                 return
-            request.workflow_task_finish_event_id = self._reset_point(batch, id, run_id)
+            run = lookup.RunAddress(self.order.namespace, id, run_id).find(batch)
+            run, point = reset_points.find(
+                batch, run, self._reset_target(), self._operation.options
+            )
+            request.workflow_execution.run_id = run.run_id
+            request.workflow_task_finish_event_id = point
         perform(batch, request)
 
     def _request_for(self, id: str, run_id: str) -> Any:
@@ -138,30 +143,11 @@ class Action:
     def _reset_target(self) -> str:
         operation = self._operation
         target: str | None = operation.options.WhichOneof("target")
-        if target == "build_id":
-            raise Unimplemented("Perdure does not implement resetting to a build id")
         if target is None and operation.reset_type in ResetType.values()[1:]:
             target = ResetType.Name(operation.reset_type).removeprefix("RESET_TYPE_").lower()
         if target is None:
             raise InvalidArgument("a reset needs the workflow task to go back to")
         return target
-
-    def _reset_point(self, batch: Batch, id: str, run_id: str) -> int:
-        target = self._reset_target()
-        if target == "workflow_task_id":
-            return int(self._operation.options.workflow_task_id)
-        point = 0
-        workflow = lookup.RunAddress(self.order.namespace, id, run_id).find(batch)
-        for event in history.walk(batch, workflow):
-            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
-                point = event.event_id
-                if target == "first_workflow_task":
-                    break
-            elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED:
-                point = point or event.event_id + 1
-        if not point:
-            raise WrongState("the workflow has had no task to go back to")
-        return point
 
 
 class Resuming(Action):

@@ -6,7 +6,7 @@ from typing import Any
 from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core.builds.state import Build, Deployment, version_fields
+from perdure.core.builds.state import Build, Deployment, older_form, version_fields
 from perdure.core.errors import NotFound
 from perdure.core.namespace import BuildState, Namespace
 from perdure.core.time import Instant, timestamp
@@ -14,17 +14,15 @@ from perdure.core.workflow import versioning
 from perdure.core.workflow.state import Workflow
 from perdure.engine import Read, Reader
 from perdure.service import listing, lookup
-from perdure.service.workers import queues
-
-UNVERSIONED = "__unversioned__"
+from perdure.service.workers import queue_views
 
 
 def token_of(deployment: Deployment) -> bytes:
     return b"%d.%d" % (deployment.created_at, deployment.changes)
 
 
-def older_form(name: str) -> str:
-    return ".".join(version_fields(name).values()) if name else UNVERSIONED
+def ramp_target(ramping: str, deployment: Deployment) -> str:
+    return older_form(ramping) if ramping or deployment.unversioned_percent else ""
 
 
 def routed(namespace: Namespace, deployment: str) -> tuple[str, str]:
@@ -92,9 +90,11 @@ def _routing(namespace: Namespace, deployment: Deployment) -> dict[str, Any]:
     return {
         "current_version": older_form(current),
         "current_deployment_version": version_fields(current) if current else None,
-        "ramping_version": ramping and older_form(ramping),
+        "ramping_version": ramp_target(ramping, deployment),
         "ramping_deployment_version": version_fields(ramping) if ramping else None,
-        "ramping_version_percentage": namespace.builds[ramping].percent if ramping else 0,
+        "ramping_version_percentage": namespace.builds[ramping].percent
+        if ramping
+        else deployment.unversioned_percent,
         "current_version_changed_time": timestamp(deployment.current_changed_at),
         "ramping_version_changed_time": timestamp(deployment.ramp_changed_at),
         "ramping_version_percentage_changed_time": timestamp(deployment.percent_changed_at),
@@ -181,7 +181,8 @@ def describe_version(request: api.DescribeWorkerDeploymentVersionRequest) -> Rea
         for one in own:
             entry = reply.version_task_queues.add(**one)
             if request.report_task_queue_stats:
-                queues.fill_stats(entry, reader, (namespace.key, entry.name, entry.type), now)
+                key = namespace.key, entry.name, entry.type
+                queue_views.fill_stats(entry, reader, key, now, name)
         return reply
 
     return Read(run)

@@ -8,7 +8,14 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
 from perdure.core.builds import registry
-from perdure.core.builds.state import Build, Deployment, version_fields, version_name
+from perdure.core.builds.state import (
+    UNVERSIONED,
+    Build,
+    Deployment,
+    older_form,
+    version_fields,
+    version_name,
+)
 from perdure.core.errors import AlreadyExists, InvalidArgument, Unimplemented, WrongState
 from perdure.core.queue import POLLER_MEMORY
 from perdure.core.workflow import versioning
@@ -61,6 +68,8 @@ def create_deployment(request: api.CreateWorkerDeploymentRequest) -> Operation:
         request.namespace, versioning.check_deployment(request.deployment_name)
     )
     request_id = limits.check_text("request id", request.request_id)
+    if "." in key[2] or key[2].startswith("__"):
+        raise InvalidArgument("a deployment's name cannot contain '.', or begin with '__'")
 
     def step(batch: Batch) -> api.CreateWorkerDeploymentResponse:
         if (found := batch.get(Deployment, key)) is None:
@@ -72,11 +81,31 @@ def create_deployment(request: api.CreateWorkerDeploymentRequest) -> Operation:
     return _operation(request, step)
 
 
+def create_version(request: api.CreateWorkerDeploymentVersionRequest) -> Operation:
+    name = versioning.read_version(request.deployment_version)
+    request_id = limits.check_text("request id", request.request_id)
+    if request.compute_config.ByteSize():
+        raise Unimplemented(
+            "Perdure does not implement compute settings, since it starts no workers"
+        )
+
+    def step(batch: Batch) -> api.CreateWorkerDeploymentVersionResponse:
+        _deployment(batch, request, request.deployment_version.deployment_name, is_managed=False)
+        if (found := batch.get(Build, Build.key_for(request.namespace, name))) is None:
+            build = versions.register(batch, request.namespace, name)
+            batch.put(replace(build, request_id=request_id, modifier=request.identity))
+        elif not request_id or found.request_id != request_id:
+            raise AlreadyExists(f"the Worker Deployment Version {name!r} already exists")
+        return api.CreateWorkerDeploymentVersionResponse()
+
+    return _operation(request, step)
+
+
 def _asked_version(request: Any) -> str:
     """Empty for none."""
     deployment = versioning.check_deployment(request.deployment_name)
     build_id = request.build_id or request.version.removeprefix(f"{deployment}.")
-    if build_id in ("", views.UNVERSIONED):
+    if build_id in ("", UNVERSIONED):
         return ""
     return version_name(deployment, registry.check_name(build_id, "build id"))
 
@@ -111,6 +140,12 @@ def _route(batch: Batch, request: Any, name: str, percent: float | None, is_curr
     registry.change(batch, build, since=now, promoted_at=now * is_current, percent=percent)
 
 
+def _ramp_to_unversioned(batch: Batch, request: Any, current: str, percent: float) -> None:
+    if current:
+        build = _version(batch, request.namespace, current)
+        registry.change(batch, build, unversioned_percent=percent)
+
+
 def set_current(request: api.SetWorkerDeploymentCurrentVersionRequest) -> Operation:
     name = _asked_version(request)
 
@@ -120,12 +155,15 @@ def set_current(request: api.SetWorkerDeploymentCurrentVersionRequest) -> Operat
         if name != current:
             for one in filter(None, (current, name)):
                 _route(batch, request, one, None, one == name)
-            changes = {"revision": deployment.revision + 1, "current_changed_at": batch.now}
-            if name and name == ramping:
+            changes: dict[str, Any] = {"revision": deployment.revision + 1}
+            changes["current_changed_at"] = batch.now
+            changes["unversioned_percent"] = deployment.unversioned_percent if name else 0
+            _ramp_to_unversioned(batch, request, name, changes["unversioned_percent"])
+            if name == ramping and (name or deployment.unversioned_percent):
                 changes |= {"ramp_changed_at": batch.now, "percent_changed_at": batch.now}
             token = _save(batch, deployment, request.identity, **changes)
         return api.SetWorkerDeploymentCurrentVersionResponse(
-            conflict_token=token, **_previous(current, views.older_form(current))
+            conflict_token=token, **_previous(current, older_form(current))
         )
 
     return _operation(request, step)
@@ -140,27 +178,29 @@ def set_ramping(request: api.SetWorkerDeploymentRampingVersionRequest) -> Operat
     name, percent = _asked_version(request), round(request.percentage, 2)
     if not 0 <= percent <= 100:
         raise InvalidArgument("Percentage must be between 0 and 100 (inclusive)")
-    if percent and not name:
-        raise Unimplemented("Perdure does not implement a ramp to unversioned workers")
+    unversioned = 0 if name else percent
 
     def step(batch: Batch) -> api.SetWorkerDeploymentRampingVersionResponse:
         deployment, current, ramping = _routing(batch, request, name)
-        if name and name == current:
-            raise WrongState(f"requested ramping version {name} is already current")
+        if name == current and (name or unversioned):
+            raise WrongState(f"requested ramping version {name or UNVERSIONED} is already current")
         states = lookup.namespace(batch, request.namespace).builds
-        before = states[ramping].percent if ramping else 0
+        before = states[ramping].percent if ramping else deployment.unversioned_percent
         token = views.token_of(deployment)
         if (name, percent) != (ramping, before):
             for one in filter(None, dict.fromkeys((ramping, name))):
                 _route(batch, request, one, percent if one == name else None, False)
             changes = {"revision": deployment.revision + 1, "percent_changed_at": batch.now}
-            if name != ramping:
+            if name != ramping or bool(unversioned) != bool(deployment.unversioned_percent):
                 changes["ramp_changed_at"] = batch.now
-            token = _save(batch, deployment, request.identity, **changes)
+            _ramp_to_unversioned(batch, request, current, unversioned)
+            token = _save(
+                batch, deployment, request.identity, unversioned_percent=unversioned, **changes
+            )
         return api.SetWorkerDeploymentRampingVersionResponse(
             conflict_token=token,
             previous_percentage=before or 0,
-            **_previous(ramping, ramping and views.older_form(ramping)),
+            **_previous(ramping, views.ramp_target(ramping, deployment)),
         )
 
     return _operation(request, step)

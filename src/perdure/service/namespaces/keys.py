@@ -46,6 +46,12 @@ def revoke_key(request: keys.RevokeKey) -> Operation:
     return Operation(step, ends_work=True)
 
 
+def revoke_all_for(batch: Batch, namespace: str) -> None:
+    for key in batch.all(ApiKey):
+        if key.namespace == namespace and not key.revoked_at:
+            _save(batch, replace(key, revoked_at=batch.now))
+
+
 def list_keys(request: keys.ListKeys) -> Operation:
     def if_changed(batch: Batch) -> keys.Keys | None:
         if (version := _version(batch)) == request.after:

@@ -13,7 +13,7 @@ from temporalio.api.replication.v1 import ClusterReplicationConfig, NamespaceRep
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits, search_attributes
-from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound, Unimplemented
+from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound, Unimplemented, WrongState
 from perdure.core.namespace import Namespace
 from perdure.core.time import duration, read_span
 from perdure.engine import Batch, Operation, retention
@@ -43,7 +43,9 @@ def register_namespace(request: api.RegisterNamespaceRequest) -> Operation:
         raise InvalidArgument("global namespaces are not supported")
 
     def step(batch: Batch) -> api.RegisterNamespaceResponse:
-        if batch.get(Namespace, name) is not None:
+        if (taken := batch.get(Namespace, name)) is not None:
+            if taken.is_deleted:
+                raise WrongState(f"the namespace {name} is still being deleted; try again soon")
             raise AlreadyExists(
                 f"Namespace {name} already exists.", NamespaceAlreadyExistsFailure()
             )
@@ -55,12 +57,26 @@ def register_namespace(request: api.RegisterNamespaceRequest) -> Operation:
     return Operation(step)
 
 
+def find(batch: Batch, name: str, id: str) -> Namespace:
+    """By either, even if it is being deleted."""
+    if name:
+        found = batch.get(Namespace, limits.check_name("namespace", name))
+    else:
+        found = next((one for one in batch.all(Namespace) if one.id == id), None)
+    return found or lookup.namespace(batch, name or id)
+
+
+def shown_name(namespace: Namespace) -> str:
+    return namespace.key + f"-deleted-{namespace.id[:5]}" * namespace.is_deleted
+
+
 def describe_namespace(request: api.DescribeNamespaceRequest) -> Operation:
     def step(batch: Batch) -> api.DescribeNamespaceResponse:
-        name = request.namespace or request.id
-        if not request.namespace:
-            name = next((n.key for n in batch.all(Namespace) if n.id == name), name)
-        return api.DescribeNamespaceResponse(**_view(lookup.namespace(batch, name)))
+        if request.namespace:
+            return api.DescribeNamespaceResponse(
+                **_view(lookup.namespace(batch, request.namespace))
+            )
+        return api.DescribeNamespaceResponse(**_view(find(batch, "", request.id)))
 
     return Operation(step)
 
@@ -69,7 +85,8 @@ def list_namespaces(request: api.ListNamespacesRequest) -> Operation:
     size = listing.page_size(request.page_size)
 
     def step(batch: Batch) -> api.ListNamespacesResponse:
-        everything = batch.all(Namespace)
+        with_deleted = request.namespace_filter.include_deleted
+        everything = [one for one in batch.all(Namespace) if with_deleted or not one.is_deleted]
         rest = [n for n in everything if n.key.encode() > request.next_page_token]
         return api.ListNamespacesResponse(
             namespaces=[api.DescribeNamespaceResponse(**_view(n)) for n in rest[:size]],
@@ -82,8 +99,12 @@ def list_namespaces(request: api.ListNamespacesRequest) -> Operation:
 def update_namespace(request: api.UpdateNamespaceRequest) -> Operation:
     limits.check_size("a namespace's settings", request.ByteSize(), _SETTINGS_BYTES)
     info, changes = request.update_info, dict[str, Any]()
-    if request.promote_namespace or info.state > NamespaceState.NAMESPACE_STATE_REGISTERED:
-        raise Unimplemented("Perdure does not implement promoting or deprecating a namespace")
+    if request.promote_namespace:
+        raise Unimplemented("Perdure does not implement promoting a namespace")
+    if info.state == NamespaceState.NAMESPACE_STATE_DELETED:
+        raise InvalidArgument("a namespace is deleted with DeleteNamespace")
+    if info.state:
+        changes["is_deprecated"] = info.state == NamespaceState.NAMESPACE_STATE_DEPRECATED
     if request.config.HasField("workflow_execution_retention_ttl"):
         kept_for = request.config.workflow_execution_retention_ttl
         changes["retention"] = read_span(kept_for, "retention")
@@ -101,6 +122,11 @@ def update_namespace(request: api.UpdateNamespaceRequest) -> Operation:
         )
 
     return _edit(request.namespace, edit, lambda new: api.UpdateNamespaceResponse(**_view(new)))
+
+
+def deprecate_namespace(request: api.DeprecateNamespaceRequest) -> Operation:
+    reply = api.DeprecateNamespaceResponse()
+    return _edit(request.namespace, lambda old: replace(old, is_deprecated=True), lambda _: reply)
 
 
 def add_search_attributes(request: operator.AddSearchAttributesRequest) -> Operation:
@@ -162,11 +188,18 @@ def _new_id(batch: Batch) -> str:
 
 
 def _view(namespace: Namespace) -> dict[str, Any]:
+    state = (
+        "DELETED"
+        if namespace.is_deleted
+        else "DEPRECATED"
+        if namespace.is_deprecated
+        else "REGISTERED"
+    )
     return {
         "namespace_info": NamespaceInfo(
-            name=namespace.key,
+            name=shown_name(namespace),
             id=namespace.id,
-            state=NamespaceState.NAMESPACE_STATE_REGISTERED,
+            state=NamespaceState.Value(f"NAMESPACE_STATE_{state}"),
             description=namespace.description,
             owner_email=namespace.owner_email,
             data=namespace.data,

@@ -34,7 +34,6 @@ def create_endpoint(request: operator.CreateNexusEndpointRequest) -> Operation:
 
 def update_endpoint(request: operator.UpdateNexusEndpointRequest) -> Operation:
     fields = _read(request.spec)
-    _check_version(request)
 
     def step(batch: Batch) -> operator.UpdateNexusEndpointResponse:
         batch.remove(old := _find_version(batch, request))
@@ -45,7 +44,9 @@ def update_endpoint(request: operator.UpdateNexusEndpointRequest) -> Operation:
 
 
 def delete_endpoint(request: operator.DeleteNexusEndpointRequest) -> Operation:
-    _check_version(request)
+    _check_id(request.id)
+    if request.version <= 0:
+        raise InvalidArgument("give the version that the endpoint has now")
 
     def step(batch: Batch) -> operator.DeleteNexusEndpointResponse:
         batch.remove(_find_version(batch, request))
@@ -97,12 +98,6 @@ def _check_id(id: str) -> str:
         return ids.check_run_id(limits.check_name("id", id))
     except InvalidArgument:
         raise InvalidArgument("an endpoint's id is a UUID") from None
-
-
-def _check_version(request: Any) -> None:
-    _check_id(request.id)
-    if request.version <= 0:
-        raise InvalidArgument("give the version that the endpoint has now")
 
 
 def _read(spec: nexus.EndpointSpec) -> dict[str, Any]:

@@ -92,17 +92,18 @@ def _serves_start(latest: Stored, request: Any, request_id: str) -> bool:
 
 
 def _on(request: Any, action: Callable[[Batch, Stored], Any]) -> Operation:
-    name, id = request.namespace, limits.check_name("operation id", request.operation_id)
+    name = limits.check_name("namespace", request.namespace)
+    id = limits.check_name("operation id", request.operation_id)
     run_id = ids.check_run_id(request.run_id)
     for field in ("identity", "request_id", "reason"):
         limits.check_text(field, getattr(request, field, ""))
 
     def step(batch: Batch) -> Any:
-        lookup.namespace(batch, name)
         found = batch.get(Stored, ids.key_of(run_id)) if run_id else batch.latest(Stored, name, id)
         is_named = found and (found.namespace, found.id, found.owner) == (name, id, None)
         if found and is_named and (found.run_id == run_id or not (run_id or found.superseded)):
             return action(batch, found)
+        lookup.namespace(batch, name)
         raise NotFound(f"operation not found for ID: {id}")
 
     return Operation(step)

@@ -17,7 +17,7 @@ from perdure.core.time import MILLISECOND, NEVER
 from perdure.engine import Batch, Operation, Poll
 from perdure.engine import nexus as attempts
 from perdure.protocol.nexus import Outbound, Outbounds, PollOutbound
-from perdure.service.workers import presence, queues, versions
+from perdure.service.workers import presence, queues, scaling, versions
 
 
 def poll_nexus_task(request: api.PollNexusTaskQueueRequest) -> Operation:
@@ -30,9 +30,11 @@ def poll_nexus_task(request: api.PollNexusTaskQueueRequest) -> Operation:
         if not started:
             return api.PollNexusTaskQueueResponse()
         [task] = started
-        return api.PollNexusTaskQueueResponse(
+        reply = api.PollNexusTaskQueueResponse(
             task_token=task.token(), request=_request(batch, task)
         )
+        scaling.advise(reply, reply.request.scheduled_time, batch.now)
+        return reply
 
     def step(batch: Batch) -> Poll:
         queues.note_poller(batch, queue, worker.identity, None)
@@ -110,15 +112,16 @@ def _respond(request: Any, answer: nexus.Response | Failure, reply: Any) -> Oper
 
     def step(batch: Batch) -> Any:
         delivery = batch.get(Delivery, ids.key_of(id))
-        attempt = delivery and (delivery.id, delivery.pickups, delivery.stage)
-        if delivery is None or delivery.queue is None or attempt != (id, pickup, Stage.RUNNING):
+        is_latest = delivery and (delivery.id, delivery.pickups) == (id, pickup)
+        if not (delivery and delivery.queue and is_latest and delivery.stage >= Stage.RUNNING):
             raise NotFound("Nexus task not found, or already expired")
         if request.namespace not in ("", delivery.queue[0]):
             raise InvalidArgument("this task token is from another namespace")
         is_empty = isinstance(answer, nexus.Response) and not answer.start_operation.ListFields()
         if is_empty and delivery.purpose is Purpose.START:
             raise InvalidArgument("the answer to a start needs a result, a token or a failure")
-        attempts.end_attempt(batch, delivery, answer)
+        if not delivery.is_over():  # as when the work's callback has come first
+            attempts.end_attempt(batch, delivery, answer)
         return reply
 
     return Operation(step, (Delivery, ids.key_of(id)), request.ByteSize(), ends_work=True)

@@ -103,7 +103,6 @@ def listed(operation: Operation) -> dict[str, Any]:
         "execution_duration": duration(closed_at - operation.created_at) if closed_at else None,
         "search_attributes": SearchAttributes.FromString(operation.search_attributes),
         "state_transition_count": operation.version,
-        "state_size_bytes": len(msgspec.msgpack.encode(operation)),
     }
 
 
@@ -119,6 +118,7 @@ def info(batch: Batch, operation: Operation) -> dict[str, Any]:
                 max((operation.closed_at or batch.now) - operation.created_at, 0)
             ),
             "request_id": operation.request_id,
+            "state_size_bytes": len(msgspec.msgpack.encode(operation)),
             "identity": operation.identity,
             "links": links.decode(operation.links),
             "user_metadata": UserMetadata.FromString(metadata) if metadata else None,

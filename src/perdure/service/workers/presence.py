@@ -124,6 +124,8 @@ def _heartbeats(reader: Reader, request: Any, now: Instant) -> list[WorkerHeartb
             said.activity_task_slots_info.current_used_slots = queue.used_slots
             said.activity_task_slots_info.current_available_slots = queue.slots - queue.used_slots
             found.append(said)
+    if not getattr(request, "include_system_workers", True):
+        found = [said for said in found if not said.task_queue.startswith(limits.RESERVED_QUEUES)]
     if (where := _filter(getattr(request, "query", ""))) is not None:
         found = [said for said in found if matches(where, _values(said), str.split)]
     return sorted(found, key=lambda said: said.worker_instance_key.encode())

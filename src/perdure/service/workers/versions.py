@@ -3,7 +3,7 @@
 from typing import Any
 
 from msgspec.structs import replace
-from temporalio.api.enums.v1 import WorkerVersioningMode
+from temporalio.api.enums.v1 import TaskQueueKind, WorkerVersioningMode
 
 from perdure.core.builds.state import Build, Deployment, version_fields
 from perdure.core.errors import Exhausted, InvalidArgument, Unimplemented
@@ -26,6 +26,9 @@ def named_by(request: Any) -> str:
     options = request.deployment_options
     if options.worker_versioning_mode != WorkerVersioningMode.WORKER_VERSIONING_MODE_VERSIONED:
         return ""
+    queue = getattr(request, "task_queue", None)
+    if queue and queue.kind == TaskQueueKind.TASK_QUEUE_KIND_STICKY and not queue.normal_name:
+        raise InvalidArgument("a versioned worker's sticky queue must name its normal queue")
     return versioning.read_version(options)
 
 

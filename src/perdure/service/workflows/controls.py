@@ -5,23 +5,22 @@ from typing import Any, cast
 
 from temporalio.api.common.v1 import Link
 from temporalio.api.enums.v1 import EventType, ResetReapplyExcludeType, ResetReapplyType
-from temporalio.api.workflow.v1 import WorkflowExecutionOptions
+from temporalio.api.workflow.v1 import PostResetOperation
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits, links
-from perdure.core.errors import InvalidArgument, Unimplemented, WrongState
+from perdure.core.errors import InvalidArgument
 from perdure.core.records import Records
 from perdure.core.workflow import (
     cleanup,
     closing,
     events,
-    moves,
+    options,
     outside,
     pausing,
     reset,
     starting,
     tasks,
-    versioning,
 )
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.slices import EFFORT_OF_A_SLICE, Sliced, Staging
@@ -107,32 +106,14 @@ def _pausing(request: Any, rule: Callable[[Run, str, str, str], None], reply: An
 
 
 def update_options(request: api.UpdateWorkflowExecutionOptionsRequest) -> Operation:
-    paths, options = set(request.update_mask.paths), request.workflow_execution_options
-    if not paths:
-        raise InvalidArgument("the update mask names no option")
-    if any(path.partition(".")[0] != "versioning_override" for path in paths):
-        raise Unimplemented("of a workflow's options, only versioning_override can be updated")
-    identity = limits.check_text("identity", request.identity)
-    override = versioning.read_override(options.versioning_override)
-    fields: dict[str, Any] = {"versioning_override": versioning.override_of(override)}
+    change = options.Change(request, limits.check_text("identity", request.identity))
+    address = RunAddress.of(request.namespace, request.workflow_execution)
 
-    def update(run: Run) -> None:
-        state = run.state
-        outside.check_open(state)
-        if state.previous_started_id and not state.is_foreign:
-            raise WrongState(f"{state.id} is on Perdure's own SDK; use `perdure workflow move`")
-        versioning.check_override(run.records, state.namespace, override, state.queue)
-        if override != state.override:
-            moves.override(run, override)
-            event = {"unset_versioning_override": not override, "identity": identity, **fields}
-            run.receive("workflow_execution_options_updated", 0, (), **event)
+    def step(batch: Batch) -> api.UpdateWorkflowExecutionOptionsResponse:
+        now = options.of(_apply(batch, address, change.apply))
+        return api.UpdateWorkflowExecutionOptionsResponse(workflow_execution_options=now)
 
-    reply = api.UpdateWorkflowExecutionOptionsResponse(
-        workflow_execution_options=WorkflowExecutionOptions(**fields)
-    )
-    return _change(
-        request, RunAddress.of(request.namespace, request.workflow_execution), update, reply
-    )
+    return Operation(step, address.target)
 
 
 def _chain_address(request: Any) -> RunAddress:
@@ -163,8 +144,8 @@ def reset_workflow(request: api.ResetWorkflowExecutionRequest) -> Operation:
     address = RunAddress.of(request.namespace, request.workflow_execution)
     request_id = limits.check_name("request id", request.request_id)
     limits.check_size("reason", len(request.reason.encode()))
-    if request.post_reset_operations:
-        raise Unimplemented("Perdure does not implement operations after a reset")
+    afterwards = [_after_reset(one, request.identity) for one in request.post_reset_operations]
+    limits.check_size("the request", request.ByteSize())
     excluded = {
         ResetReapplyExcludeType.Name(kind).rpartition("_")[2].lower()
         for kind in request.reset_reapply_exclude_types
@@ -180,10 +161,24 @@ def reset_workflow(request: api.ResetWorkflowExecutionRequest) -> Operation:
         address,
         request_id,
         lambda staging, base: reset.reset(
-            staging, base, finish_id, request.reason, request_id, excluded
+            staging, base, finish_id, request.reason, request_id, excluded, afterwards
         ),
         lambda run_id: api.ResetWorkflowExecutionResponse(run_id=run_id),
     )
+
+
+def _after_reset(operation: PostResetOperation, identity: str) -> Callable[[Run], None]:
+    limits.check_text("identity", identity)
+    if operation.HasField("update_workflow_options"):
+        return options.Change(operation.update_workflow_options, identity).apply
+    if not operation.HasField("signal_workflow"):
+        raise InvalidArgument("an operation after a reset is a signal or a change of options")
+    signal = api.SignalWorkflowExecutionRequest(
+        identity=identity,
+        **events.pick(operation.signal_workflow, "signal_name", "input", "header", "links"),
+    )
+    fields = signal_fields(signal, "input")
+    return lambda run: outside.signal(run, "", **fields)
 
 
 def replacing(

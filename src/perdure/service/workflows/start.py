@@ -95,6 +95,8 @@ class Start:
         for name in filter(request.HasField, ("input", "header")):
             getattr(first, name).CopyFrom(getattr(request, name))
         starting.label_attributes(batch, self.namespace, first.search_attributes)
+        if not first.search_attributes.indexed_fields:
+            first.ClearField("search_attributes")
         latest = starting.current(batch, self.namespace, self.id)
         if latest is not None:
             run = Run(batch, latest)

@@ -20,9 +20,11 @@ from perdure.service.lookup import RunAddress
 def pause_activities(request: api.PauseActivityRequest) -> Operation:
     identity = limits.check_text("identity", request.identity)
     reason = limits.check_text("reason", request.reason)
+    # Of several, some may be paused already, which is no reason to leave the others running.
+    request_id = limits.check_text("request id", request.request_id) if request.id else ""
 
     def pause(before: Activity, batch: Batch) -> Activity:
-        return step_controls.pause(before, Pause(identity, reason, batch.now))
+        return step_controls.pause(before, Pause(identity, reason, batch.now, request_id))
 
     return _steer(request, pause, lambda _: api.PauseActivityResponse())
 

@@ -24,6 +24,7 @@ from perdure.core.workflow import (
     moves,
     outside,
     placement,
+    system_attributes,
     tasks,
     updates,
     versioning,
@@ -35,7 +36,7 @@ from perdure.core.workflow.state import MOST_FAILURES, MOST_MAPS, Query, Workflo
 from perdure.engine import Batch, Operation, Poll, claims
 from perdure.service.activities import views as activity_views
 from perdure.service.callers import value_limit
-from perdure.service.workers import queues, versions
+from perdure.service.workers import queues, scaling, versions
 from perdure.service.workflows import views
 
 _MOST_EAGER_ACTIVITIES = 3
@@ -45,7 +46,11 @@ _STICKY = TaskQueueKind.TASK_QUEUE_KIND_STICKY
 
 def poll_workflow_task(request: api.PollWorkflowTaskQueueRequest) -> Operation:
     def deliver(batch: Batch, started: list[Record]) -> api.PollWorkflowTaskQueueResponse:
-        return _view(batch, started[0]) if started else api.PollWorkflowTaskQueueResponse()
+        if not started:
+            return api.PollWorkflowTaskQueueResponse()
+        reply = _view(batch, started[0])
+        scaling.advise(reply, reply.scheduled_time, batch.now)
+        return reply
 
     return poll(request, request.task_queue.name, request.worker_instance_key, 1, deliver)
 
@@ -104,6 +109,7 @@ def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Opera
         if isinstance(outcome, Exception):
             return outcome
         (run, completed), reply = outcome, api.RespondWorkflowTaskCompletedResponse()
+        system_attributes.note_build(run.state, _build_id(request))
         workflow = outside.save(run)
         if completed.is_discarded:
             reply.reset_history_event_id = workflow.previous_started_id
@@ -122,12 +128,16 @@ def respond_completed(request: api.RespondWorkflowTaskCompletedRequest) -> Opera
     return _response(request, respond)
 
 
+def _build_id(request: api.RespondWorkflowTaskCompletedRequest) -> str:
+    stamp, options = request.worker_version_stamp, request.deployment_options
+    return stamp.build_id or request.binary_checksum or options.build_id
+
+
 def _about_the_worker(request: api.RespondWorkflowTaskCompletedRequest) -> bytes:
     fields = events.pick(request, "sdk_metadata", "metering_metadata", "binary_checksum")
-    build_id = request.binary_checksum or request.deployment_options.build_id
     if request.HasField("worker_version_stamp"):
         fields["worker_version"] = request.worker_version_stamp
-    elif build_id:
+    elif build_id := _build_id(request):
         fields["worker_version"] = {"build_id": build_id}  # where SDKs look for it on replay
     if request.versioning_behavior and (name := versions.named_by(request)):
         version = version_fields(name)

@@ -16,10 +16,10 @@ from perdure.core import limits, links
 from perdure.core.errors import DATABASE_TROUBLE, InvalidArgument, NotFound, Refusal
 from perdure.core.nexus import callbacks
 from perdure.core.time import SECOND
-from perdure.core.workflow import notifying, outside, starting, updates
+from perdure.core.workflow import notifying, outside, queries, starting, updates
 from perdure.core.workflow.run import Run
 from perdure.core.workflow.state import Stage, Update, Workflow
-from perdure.engine import Batch, Operation, Watch
+from perdure.engine import Batch, Operation, Step, Watch
 from perdure.service.lookup import RunAddress
 from perdure.service.workflows.start import Start
 
@@ -56,7 +56,10 @@ class _Sending:
         if self._stage == _ADMITTED:
             raise InvalidArgument("an update's caller must wait until it is accepted or completed")
 
-    def send(self, batch: Batch, workflow: Workflow, reply: Reply) -> Any:
+    def send(
+        self, batch: Batch, workflow: Workflow, reply: Reply, on_end: Step | None = None
+    ) -> Any:
+        """`on_end` stands in for the refusal, should the workflow end without seeing it."""
         if self._first_run_id not in ("", workflow.first_run_id):
             raise NotFound(f"workflow execution not found: {workflow.id} now names another chain")
         callbacks.check_allowed(self._request.completion_callbacks, batch.settings.outbound_hosts)
@@ -67,9 +70,11 @@ class _Sending:
         def on_drop(batch: Batch) -> Any:
             """The run closed before it saw the update, which may go to the run that follows."""
             latest = self.address.find(batch)
-            if latest.key == workflow.key or latest.first_run_id != workflow.first_run_id:
-                raise NotFound("workflow update was aborted by closing workflow")
-            return self.send(batch, latest, reply)
+            if latest.key == workflow.key and not latest.closed_at:
+                raise queries.not_ready("the update was dropped, since its workflow task failed")
+            if latest.key != workflow.key and latest.first_run_id == workflow.first_run_id:
+                return self.send(batch, latest, reply, on_end)
+            return (on_end or _aborted)(batch)
 
         def linked(fields: dict[str, Any]) -> Any:
             return reply(fields | {"link": self._link(workflow, fields)})
@@ -84,6 +89,10 @@ class _Sending:
         if told["stage"] == _ADMITTED:
             return None
         return links.to_request(workflow, notifying.UPDATE_ACCEPTED, self._request.request_id)
+
+
+def _aborted(_: Batch) -> Any:
+    raise NotFound("workflow update was aborted by closing workflow")
 
 
 def _wait(
@@ -185,8 +194,14 @@ def update_with_start(request: api.ExecuteMultiOperationRequest) -> Operation:
             both.responses.add(update_workflow=api.UpdateWorkflowExecutionResponse(**fields))
             return both
 
+        def on_end(batch: Batch) -> Any:
+            if not started.started:  # the run that it found has ended, so now it can start one
+                return step(batch)
+            with _blaming(1):
+                return _aborted(batch)
+
         with _blaming(1):
-            return update.send(batch, workflow, reply)
+            return update.send(batch, workflow, reply, on_end)
 
     return start.operation(step)
 

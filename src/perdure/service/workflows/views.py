@@ -9,8 +9,9 @@ from temporalio.api.workflow.v1 import WorkflowExecutionInfo
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import ids
+from perdure.core.builds.state import version_fields
 from perdure.core.time import duration, timestamp
-from perdure.core.workflow import events, history, queries, slices, updates, versioning
+from perdure.core.workflow import events, history, placement, queries, slices, updates, versioning
 from perdure.core.workflow.compact import NORMAL
 from perdure.core.workflow.slices import Sliced
 from perdure.core.workflow.state import Child, LinkedRequest, Query, Workflow
@@ -86,13 +87,15 @@ def info(workflow: Workflow) -> WorkflowExecutionInfo:
         history_length=workflow.next_event_id - 1,
         history_size_bytes=workflow.history_bytes,
         state_transition_count=workflow.version,
+        external_payload_count=workflow.external_payloads[0],
+        external_payload_size_bytes=workflow.external_payloads[1],
         parent_execution=WorkflowExecution(workflow_id=parent.id, run_id=parent.run_id)
         if parent
         else None,
         root_execution=WorkflowExecution(workflow_id=root_id, run_id=root_run_id),
         first_run_id=workflow.first_run_id,
         memo=Memo.FromString(workflow.memo),
-        search_attributes=SearchAttributes.FromString(workflow.search_attributes),
+        search_attributes=SearchAttributes.FromString(workflow.all_attributes()),
         priority=workflow.priority.to_proto(),
         **versioning.describe(workflow),
     )
@@ -124,6 +127,11 @@ def description(batch: Batch, workflow: Workflow) -> Sliced[api.DescribeWorkflow
         about_pause = reply.workflow_extended_info.pause_info
         about_pause.identity, about_pause.reason = pause.identity, pause.reason
         about_pause.paused_time.FromMicroseconds(pause.at)
+    if moving_to := placement.version_in_trial(batch, workflow):
+        transition = reply.workflow_execution_info.versioning_info.version_transition
+        fields: Any = version_fields(moving_to)
+        transition.version = ".".join(fields.values())
+        transition.deployment_version.CopyFrom(type(transition.deployment_version)(**fields))
     if workflow.parent is not None:
         namespace = lookup.namespace(batch, workflow.namespace)
         reply.workflow_execution_info.parent_namespace_id = namespace.id
