@@ -24,16 +24,14 @@ _STARTS = "A one-time versioning override; time skipping"
 _SCHEDULES = "`timezone_data`; time skipping"
 EXCEPTIONS = {
     "CreateSchedule": _SCHEDULES,
+    "CreateWorkerDeploymentVersion": "Compute settings",
     "ExecuteMultiOperation": _STARTS,
-    "ResetWorkflowExecution": "Operations after the reset",
-    "SetWorkerDeploymentRampingVersion": "A ramp to unversioned workers",
     "SignalWithStartWorkflowExecution": _STARTS,
-    "StartBatchOperation": "See [batch operations](command-line.md#batch-operations)",
     "StartWorkflowExecution": _STARTS,
-    "UpdateNamespace": "Promoting or deprecating it",
+    "UpdateNamespace": "Promoting it",
     "UpdateSchedule": _SCHEDULES,
-    "UpdateTaskQueueConfig": "Settings other than the queue's rate limit",
-    "UpdateWorkflowExecutionOptions": "Options other than the versioning override",
+    "UpdateTaskQueueConfig": "Fairness and concurrency, on queues other than activities'",
+    "UpdateWorkflowExecutionOptions": _STARTS,
 }
 
 

@@ -1,6 +1,7 @@
 // Every page. One with `nav` is also in the sidebar.
 
 import {
+  Cable,
   CalendarClock,
   Cpu,
   Gauge,
@@ -17,6 +18,7 @@ import { ActivityPage } from "./pages/activity/ActivityPage";
 import { BatchesPage } from "./pages/batches/BatchesPage";
 import { BuildsPage } from "./pages/builds/BuildsPage";
 import { WorkersPage } from "./pages/builds/WorkersPage";
+import { EndpointsPage } from "./pages/endpoints/EndpointsPage";
 import { LimitsPage } from "./pages/limits/LimitsPage";
 import { ListPage } from "./pages/list/ListPage";
 import { OverviewPage } from "./pages/overview/OverviewPage";
@@ -71,6 +73,11 @@ export const routes: PageRoute[] = [
   { path: "/workers", element: <WorkersPage />, nav: { label: "Workers", icon: Cpu, key: "k" } },
   { path: "/builds", element: <BuildsPage />, nav: { label: "Builds", icon: Package, key: "d" } },
   { path: "/limits", element: <LimitsPage />, nav: { label: "Limits", icon: Gauge, key: "l" } },
+  {
+    path: "/endpoints",
+    element: <EndpointsPage />,
+    nav: { label: "Endpoints", icon: Cable, key: "e" },
+  },
   {
     path: "/batches",
     element: <BatchesPage />,

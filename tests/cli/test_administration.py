@@ -84,3 +84,18 @@ def test_each_option_of_a_service_names_its_variable(command, monkeypatch):
 
     monkeypatch.setenv("PERDURE_SERVE_PORT", "tcp://10.0.0.1:7233")  # as Kubernetes does
     assert app.parse_args([command], exit_on_error=False)[1].arguments == {}
+
+
+def test_endpoints_and_the_namespaces_that_they_lead_to(cli):
+    cli("namespace create shop")
+    cli("endpoint create billing --to-namespace shop --to-queue cards --description Cards")
+    assert "already" in cli.error("endpoint create billing --to-queue cards")
+    cli("endpoint edit billing --to-queue others")
+
+    assert cli("endpoint list").splitlines()[1].split()[:3] == ["billing", "shop", "others"]
+    assert cli.json("endpoint list")[0]["description"] == "Cards"
+    assert "billing leads to shop" in cli.error("namespace delete shop --yes")
+    cli("endpoint delete billing --yes")
+    cli("namespace delete shop --yes")
+    assert cli.json("endpoint list") == []
+    assert "shop" in cli.error("activity start echo --namespace shop")

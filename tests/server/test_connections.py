@@ -89,7 +89,8 @@ async def test_probes_report_the_engines_trouble(server, http, monkeypatch, trou
 async def test_the_console_finds_its_root_from_any_page(http, tmp_path, monkeypatch):
     monkeypatch.setattr(pages, "FOLDER", tmp_path / "unbuilt")
     assert '<base href="./">' in (await http.get("/")).text
-    assert '<base href="./../../">' in (await http.get("/namespaces/a%2Fb/workflows")).text
+    page = await http.get("/namespaces/a%2Fb/workflows", headers={"accept": "text/html"})
+    assert '<base href="./../../">' in page.text
 
 
 async def test_a_path_prefix_may_be_kept_or_stripped_by_the_proxy(db):

@@ -28,6 +28,8 @@ async def test_page_says_what_to_install_when_the_console_is_not_built(http):
 async def test_any_page_address_gives_the_console_but_a_missing_asset_does_not(http, console):
     build(console)
 
+    assert (await http.get("/namespaces/default/workflows")).json() == {}
+    http.headers["accept"] = "text/html,*/*"
     for path in ("/", "/namespaces/default/activities/a.b", "/%00", "/" + "x" * 5000):
         assert (await http.get(path)).text == "the console"
     asset = await http.get("/assets/app-1.js")

@@ -52,7 +52,7 @@ INVALID = {
     "activity type is required": start_request(activity_type={}),
     "namespace is required": start_request(namespace=""),
     "task queue is required": start_request(queue=""),
-    "reserved prefix": start_request(queue="/_sys/x"),
+    "cannot start with": start_request(queue="/_sys/x"),
     "request id exceeds": start_request(request_id="x" * 1001),
     "identity exceeds": poll_request(identity="x" * 1001),
     "input exceeds size limit": start_request(input=HUGE),
@@ -72,7 +72,7 @@ INVALID = {
     "fairness weight": start_request(priority={"fairness_weight": math.inf}),
     "fairness key": start_request(priority={"fairness_key": "x" * 65}),
     "unknown id reuse policy": start_request(id_reuse_policy=99),
-    "callbacks": start_request(completion_callbacks=[{}]),
+    "outbound-host": start_request(completion_callbacks=[{"nexus": {"url": "http://127.0.0.1:1"}}]),
     "at most 10 links": start_request(links=[{}] * 11),
     "rate limit": poll_request(task_queue_metadata={"max_tasks_per_second": {"value": -1}}),
     "task token is required": complete(b""),
@@ -81,8 +81,8 @@ INVALID = {
     "must be a UUID": Job(None, NAMESPACE, "job", "latest").request("Describe"),
     "reason exceeds": JOB.request("Terminate", reason=HUGE + "x"),
     "jitter cannot be negative": JOB.request("Reset", jitter=seconds(-1)),
-    "either an update mask": update(),
-    "and not both": update(update_mask={"paths": ["priority"]}, restore_original=True),
+    "options and their mask": update(),
+    "or restore_original": update(update_mask={"paths": ["priority"]}, restore_original=True),
     "cannot be updated": update(update_mask={"paths": ["input"]}),
     "invalid query: the filter ends": listing("TaskQueue ="),
     "unknown field 'ScheduleTime'": listing("ScheduleTime > 0"),
@@ -101,7 +101,7 @@ CASES = [
     (StatusCode.NOT_FOUND, "for ID: nobody", Job(None, NAMESPACE, "nobody", "").request("Poll")),
     (StatusCode.ALREADY_EXISTS, "already started", start_request()),
     (StatusCode.FAILED_PRECONDITION, "it is scheduled", JOB.request("Unpause")),
-    (StatusCode.UNIMPLEMENTED, "does not implement", api.DeprecateNamespaceRequest()),
+    (StatusCode.UNIMPLEMENTED, "does not implement", api.ListWorkflowRulesRequest()),
 ]
 
 

@@ -4,7 +4,7 @@ import pytest
 from temporalio.api.enums.v1 import BatchOperationState, WorkflowExecutionStatus
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound, Unimplemented
+from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound
 from perdure.service.batches import steps
 from tests.harness import NAMESPACE, QUEUE, payloads, start_request
 
@@ -180,7 +180,6 @@ def test_stopping_listing_and_forgetting(engine, clock):
         ({"signal_operation": {}}, InvalidArgument, "signal name"),
         ({"reset_operation": {}}, InvalidArgument, "go back to"),
         ({"max_operations_per_second": float("nan")}, InvalidArgument, "per second"),
-        ({"delete_nexus_operations_operation": {}}, Unimplemented, "nexus"),
     ],
 )
 def test_a_bad_order_is_refused_at_once(engine, fields, error, words):

@@ -4,7 +4,7 @@ import pytest
 from temporalio.api.operatorservice import v1 as operator
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound
+from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound, WrongState
 from tests.harness import NAMESPACE, Job, seconds
 
 
@@ -74,3 +74,24 @@ def test_a_search_attribute_keeps_its_type_and_cannot_take_a_built_in_name(engin
         add(TaskQueue=2)
     listed = engine.call(operator.ListSearchAttributesRequest(namespace=NAMESPACE))
     assert dict(listed.custom_attributes) == {"Customer": 2}
+
+
+def test_a_deleted_namespace_leaves_nothing_for_the_next_of_its_name(engine, clock):
+    register = api.RegisterNamespaceRequest(
+        namespace="gone", workflow_execution_retention_period=seconds(86400)
+    )
+    engine.call(register)
+    for number in range(120):
+        engine.start(f"job{number}", namespace="gone")
+    kept = engine.start("job0")
+
+    engine.call(operator.DeleteNamespaceRequest(namespace="gone"))
+    with pytest.raises(NotFound):
+        engine.start(namespace="gone")
+    clock.advance(10)
+    engine.call(register)
+
+    assert (engine.list(namespace="gone"), engine.poll(namespace="gone")) == ([], None)
+    assert engine.drain() == [kept.id]
+    with pytest.raises(WrongState):
+        engine.call(operator.DeleteNamespaceRequest(namespace=NAMESPACE))

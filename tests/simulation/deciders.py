@@ -16,8 +16,18 @@ from tests.simulation.workers import TIMEOUT_SECONDS
 
 QUEUE = "flows"
 TASK_TIMEOUT = seconds(2)
-_BEGUN = ("activity_task_scheduled", "timer_started", "start_child_workflow_execution_initiated")
-_ENDED = ("activity_task_completed", "timer_fired", "child_workflow_execution_completed")
+_BEGUN = (
+    "activity_task_scheduled",
+    "timer_started",
+    "start_child_workflow_execution_initiated",
+    "nexus_operation_scheduled",
+)
+_ENDED = (
+    "activity_task_completed",
+    "timer_fired",
+    "child_workflow_execution_completed",
+    "nexus_operation_completed",
+)
 _STICKY_MISS = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_STICKY_TASK_QUEUE
 
 
@@ -46,6 +56,9 @@ def decide(events):
 def begin(kind, id, detail):
     if kind == "timer":
         return command("start_timer", timer_id=id, start_to_fire_timeout=seconds(detail))
+    if kind == "operation":
+        named = {"endpoint": "billing", "service": "cards", "operation": detail}
+        return command("schedule_nexus_operation", **named)
     if kind == "activity":
         return command(
             "schedule_activity_task",

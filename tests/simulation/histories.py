@@ -12,6 +12,7 @@ _CLOSES = {
 _CAUSES = {
     "workflow_task": ("scheduled_event_id", "workflow_task_scheduled"),
     "activity_task": ("scheduled_event_id", "activity_task_scheduled"),
+    "nexus_operation": ("scheduled_event_id", "nexus_operation_scheduled"),
     "timer": ("started_event_id", "timer_started"),
     "child_workflow": ("initiated_event_id", "start_child_workflow_execution_initiated"),
     "workflow_execution_update": ("accepted_event_id", "workflow_execution_update_accepted"),

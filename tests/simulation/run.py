@@ -15,6 +15,7 @@ from tests.simulation.deploys import Deploys
 from tests.simulation.inbox import Inbox
 from tests.simulation.ledger import Ledger
 from tests.simulation.limits import Limits
+from tests.simulation.nexus import Nexus
 from tests.simulation.node import Node, Violation
 from tests.simulation.retention import Retention
 from tests.simulation.schedules import Schedules
@@ -23,7 +24,7 @@ from tests.simulation.workflows import Workflows
 from tests.simulation.world import World
 
 # Each seed runs one or two of these. Naming one twice has it run more often.
-FEATURES = [Activities, Deploys, Inbox, Limits, Retention, Schedules, Workflows, Workflows]
+FEATURES = [Activities, Deploys, Inbox, Limits, Nexus, Retention, Schedules, Workflows, Workflows]
 _MOST_SECONDS = 600
 
 

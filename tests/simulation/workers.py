@@ -78,7 +78,7 @@ class Workers(Feature):
             is_completed = type(after) is Activity and after.phase is Phase.COMPLETED
             if is_completed and after.outcome and not before.closed_at:
                 token = value_of(Payloads.FromString(after.outcome))[2]
-                assert token == after.token().hex(), f"a stale attempt completed {after.id}"
+                assert token.endswith(after.token().hex()), f"a stale attempt completed {after.id}"
 
 
 class _NativeWorker:

@@ -51,12 +51,13 @@ def leave_work(engine):
 
 
 def without_sizes(flow):
-    """A history that is stored compactly is smaller."""
+    """A history that is stored compactly is smaller. Older runs have no system attributes."""
     history, description = flow.history(), flow.describe()
     for event in history:
         if event.HasField("workflow_task_started_event_attributes"):
             event.workflow_task_started_event_attributes.ClearField("history_size_bytes")
     description.workflow_execution_info.ClearField("history_size_bytes")
+    description.workflow_execution_info.search_attributes.indexed_fields.pop("BuildIds", None)
     return history, description
 
 

@@ -74,6 +74,10 @@ export async function send<T>(
 export const temporal = <T = object>(method: string, body: object = {}, signal?: AbortSignal) =>
   send<T>(`temporal/${method}`, { namespace, ...body }, { signal });
 
+/** The same, for a method that is about no one namespace. */
+export const operator = <T = object>(method: string, body: object = {}, signal?: AbortSignal) =>
+  send<T>(`temporal/${method}`, body, { signal });
+
 /** One of Perdure's own methods, named after its message in `perdure.protocol`. */
 export const perdure = <T = object>(method: string, body: object = {}, signal?: AbortSignal) =>
   send<T>(`perdure/${method}`, { namespace, ...body }, { signal });

@@ -2,7 +2,7 @@
 
 import { QueryClient, useQuery } from "@tanstack/react-query";
 import { useNow } from "../lib/clock";
-import { ApiError, perdure, send, temporal } from "./client";
+import { ApiError, operator, perdure, send, temporal } from "./client";
 
 declare module "@tanstack/react-query" {
   interface Register {
@@ -69,6 +69,7 @@ export function useStaleness(): string | undefined {
 }
 
 export const useTemporal = live(temporal);
+export const useOperator = live(operator);
 export const usePerdure = live(perdure);
 
 export interface Access {

@@ -70,6 +70,7 @@ func main() {
 	execution := workflow.Execution{ID: name, RunID: order.GetRunID()}
 	must(replayer.ReplayWorkflowExecution(ctx, server.WorkflowService(), nil, "default", execution))
 	checkPinning(ctx, server)
+	checkNexus(ctx, server)
 	fmt.Println("passed")
 }
 

@@ -6,7 +6,8 @@ from perdure.core.errors import InvalidArgument
 
 
 def token(run: Any) -> bytes:
-    return f"{run.run_id}@{run.version}".encode()
+    """None for a run that has closed, since its caller has nothing to wait for."""
+    return b"" if run.closed_at else f"{run.run_id}@{run.version}".encode()
 
 
 def version_seen(request: Any) -> int | None:

@@ -1,10 +1,16 @@
 import { Link } from "react-router";
+import { homeOf } from "../../api/client";
 import { activityPath, successorPath } from "../../lib/paths";
 import { Status } from "../../ui/Badge";
 import { Values } from "../../ui/Code";
 import { FailureView } from "../../ui/Failure";
-import type { Run } from "./history";
+import type { EventLink, Run } from "./history";
 import type { Lane } from "./lanes";
+
+function addressOf({ workflowEvent: run, activity }: EventLink) {
+  if (run) return homeOf(run.namespace) + successorPath(run.workflowId, run.runId);
+  return activity && homeOf(activity.namespace) + activityPath(activity.activityId, activity.runId);
+}
 
 export function LaneDetail({ lane, run, onZoom }: { lane: Lane; run: Run; onZoom: () => void }) {
   const { activityId, child, error, input, result } = lane;
@@ -26,6 +32,11 @@ export function LaneDetail({ lane, run, onZoom }: { lane: Lane; run: Run; onZoom
           <Link className="button" to={page}>
             {activityId ? "Open step" : "Open child"}
           </Link>
+        )}
+        {lane.handler && (
+          <a className="button" href={addressOf(lane.handler)}>
+            Open handler
+          </a>
         )}
       </div>
       {failure && <FailureView failure={failure} />}

@@ -1,4 +1,14 @@
-import { Bookmark, Hourglass, OctagonX, PenLine, Radio, Timer, Workflow, Zap } from "lucide-react";
+import {
+  Bookmark,
+  Cable,
+  Hourglass,
+  OctagonX,
+  PenLine,
+  Radio,
+  Timer,
+  Workflow,
+  Zap,
+} from "lucide-react";
 import { useState } from "react";
 import { useNow } from "../../lib/clock";
 import { count, duration, plural } from "../../lib/format";
@@ -16,6 +26,7 @@ const ICONS = {
   activity: Zap,
   timer: Timer,
   child: Workflow,
+  operation: Cable,
   signal: Radio,
   update: PenLine,
   marker: Bookmark,

@@ -21,7 +21,7 @@ import { pauseAction, workflowActions } from "./actions";
 import { Children } from "./Children";
 import { Events } from "./Events";
 import { type Run, useHistory } from "./history";
-import { lanesOf } from "./lanes";
+import { lanesOf, type PendingOperation } from "./lanes";
 import { Maps } from "./Maps";
 import { Notices } from "./Notices";
 import { raiseLimitAction, RESUMABLE, resumeAction } from "./resume";
@@ -41,6 +41,7 @@ interface Description {
     searchAttributes?: { indexedFields?: Record<string, unknown> };
   };
   workflowExtendedInfo?: { cancelRequested?: boolean; resetRunId?: string };
+  pendingNexusOperations?: PendingOperation[];
 }
 
 export function WorkflowPage() {
@@ -59,7 +60,11 @@ export function WorkflowPage() {
   );
 }
 
-function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: Description) {
+function Workflow({
+  workflowExecutionInfo: info,
+  workflowExtendedInfo: extra,
+  pendingNexusOperations: operations,
+}: Description) {
   const navigate = useNavigate();
   const [{ tab = "timeline" }, change] = useParams();
   const { execution: run, parentExecution: parent, closeTime } = info;
@@ -74,8 +79,8 @@ function Workflow({ workflowExecutionInfo: info, workflowExtendedInfo: extra }: 
   const isWhole = covered >= Number(info.historyLength);
   const closedAt = closeTime ? millis(closeTime) : undefined;
   const lanes = useMemo(
-    () => lanesOf(events, inspection, isWhole ? closedAt : undefined),
-    [events, inspection, isWhole, closedAt],
+    () => lanesOf(events, inspection, isWhole ? closedAt : undefined, operations),
+    [events, inspection, isWhole, closedAt, operations],
   );
   const children = lanes.filter((lane) => lane.child);
   const start = events[0]?.about;

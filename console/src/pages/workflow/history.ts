@@ -8,6 +8,7 @@ import { download, pretty } from "../../lib/json";
 
 /** The attributes that the console reads, from events of any type. */
 export interface About {
+  /** A Nexus operation has one value, in place of a list. So has its result. */
   input?: Payloads;
   inputNames?: string[];
   result?: Payloads;
@@ -20,6 +21,9 @@ export interface About {
   workflowId?: string;
   workflowType?: { name: string };
   workflowExecution?: { workflowId: string; runId?: string };
+  endpoint?: string;
+  service?: string;
+  operation?: string;
   timerId?: string;
   startToFireTimeout?: string;
   signalName?: string;
@@ -35,6 +39,12 @@ export interface About {
   newExecutionRunId?: string;
 }
 
+/** To an execution, which may be in another namespace. */
+export interface EventLink {
+  workflowEvent?: { namespace: string; workflowId: string; runId?: string };
+  activity?: { namespace: string; activityId: string; runId?: string };
+}
+
 export interface HistoryEvent {
   id: number;
   at: number;
@@ -42,6 +52,7 @@ export interface HistoryEvent {
   name: string;
   about: About;
   summary?: string;
+  links?: EventLink[];
 }
 
 type Sent = {
@@ -49,6 +60,7 @@ type Sent = {
   eventTime: string;
   eventType: string;
   userMetadata?: { summary?: unknown };
+  links?: EventLink[];
 };
 type HistoryPage = { history?: { events?: Sent[] }; nextPageToken?: string };
 
@@ -57,6 +69,7 @@ const read = (sent: Sent): HistoryEvent => ({
   at: millis(sent.eventTime),
   name: enumWords(sent.eventType, "TYPE"),
   summary: typeof sent.userMetadata?.summary === "string" ? sent.userMetadata.summary : undefined,
+  links: sent.links,
   about: Object(Object.entries(sent).find(([name]) => name.endsWith("EventAttributes"))?.[1]),
 });
 

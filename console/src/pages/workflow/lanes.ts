@@ -5,7 +5,7 @@ import { type Failure, type Payloads, valuesOf } from "../../api/types";
 import { duration, millis, spanMillis, words } from "../../lib/format";
 import { type Tone, toneOf } from "../../ui/Badge";
 import { headline } from "../../ui/Failure";
-import type { HistoryEvent } from "./history";
+import type { EventLink, HistoryEvent } from "./history";
 
 export interface Segment {
   from: number;
@@ -17,7 +17,7 @@ export interface Segment {
 export interface Lane {
   /** Of the event that began it. */
   id: number;
-  kind: "activity" | "timer" | "child" | "signal" | "update" | "marker" | "trouble";
+  kind: "activity" | "timer" | "child" | "operation" | "signal" | "update" | "marker" | "trouble";
   name: string;
   summary?: string;
   status: string;
@@ -32,11 +32,22 @@ export interface Lane {
   failure?: Failure;
   activityId?: string;
   child?: { workflowId: string; runId?: string };
+  /** What does an operation's work. */
+  handler?: EventLink;
   /** When the last attempt began. */
   startedAt?: number;
 }
 
+export interface PendingOperation {
+  scheduledEventId: string;
+  attempt?: number;
+  lastAttemptFailure?: Failure;
+  blockedReason?: string;
+}
+
 type Opening = Pick<Lane, "kind" | "name"> & Partial<Lane>;
+
+const alone = (value: unknown) => (value === undefined ? undefined : [value]);
 
 function opening({ name: event, about, at }: HistoryEvent): Opening | undefined {
   const { input } = about;
@@ -53,6 +64,10 @@ function opening({ name: event, about, at }: HistoryEvent): Opening | undefined 
     case "Start child workflow execution initiated": {
       const child = { workflowId: about.workflowId ?? "" };
       return { kind: "child", name: about.workflowType?.name ?? "", input, child };
+    }
+    case "Nexus operation scheduled": {
+      const name = `${about.endpoint}/${about.service}/${about.operation}`;
+      return { kind: "operation", name, input: alone(input), startedAt: at, status: "Queued" };
     }
     case "Workflow execution update accepted": {
       const { name = "", args } = about.acceptedRequest?.input ?? {};
@@ -83,21 +98,24 @@ function opening({ name: event, about, at }: HistoryEvent): Opening | undefined 
 }
 
 const FOLLOWING =
-  /^(?:Activity task|Timer|(?:Start c|C)hild workflow execution|Workflow execution update) (started|completed|fired|failed|timed out|canceled|terminated)$/;
+  /^(?:Activity task|Timer|Nexus operation|(?:Start c|C)hild workflow execution|Workflow execution update) (started|completed|fired|failed|timed out|canceled|terminated)$/;
 
-function follow(lanes: Map<number, Lane>, { name, about, at }: HistoryEvent) {
+function follow(lanes: Map<number, Lane>, { name, about, at, links }: HistoryEvent) {
   const verb = FOLLOWING.exec(name)?.[1];
   const first = about.scheduledEventId ?? about.initiatedEventId ?? about.acceptedEventId;
   const lane = lanes.get(Number(first ?? about.startedEventId));
   if (!verb || !lane) return;
+  const isOperation = lane.kind === "operation";
+  if (isOperation) lane.handler ??= links?.find((link) => link.workflowEvent ?? link.activity);
   if (verb === "started") {
+    if (isOperation) lane.status = "Running";
     lane.startedAt = at;
     lane.attempt = about.attempt ?? 1;
     lane.child = about.workflowExecution;
     return;
   }
   lane.to = at;
-  lane.result = about.result ?? about.outcome?.success;
+  lane.result = isOperation ? alone(about.result) : (about.result ?? about.outcome?.success);
   lane.failure = about.failure ?? about.outcome?.failure;
   lane.status = about.outcome?.failure ? "Failed" : words(verb);
 }
@@ -133,6 +151,7 @@ export function lanesOf(
   events: HistoryEvent[],
   inspection?: WorkflowInspection,
   closedAt?: number,
+  operations: PendingOperation[] = [],
 ): Lane[] {
   const lanes = new Map<number, Lane>();
   for (const event of events) {
@@ -147,6 +166,13 @@ export function lanesOf(
   for (const step of inspection?.steps ?? []) {
     const lane = lanes.get(step.eventId);
     if (lane) addAttempts(lane, step);
+  }
+  for (const { scheduledEventId, attempt, lastAttemptFailure, blockedReason } of operations) {
+    const lane = lanes.get(Number(scheduledEventId));
+    if (lane?.status !== "Queued") continue;
+    lane.attempt = attempt ?? 1;
+    lane.error = blockedReason ?? (lastAttemptFailure && headline(lastAttemptFailure));
+    if (lane.error) lane.status = "Failing";
   }
   for (const lane of lanes.values()) {
     if (lane.to === undefined && closedAt)

@@ -170,10 +170,10 @@ def _ranges(name: str, text: str) -> Iterator[Range]:
             if (start, step) == (1, 1):
                 start = 0
             else:
-                yield Range(start=0)
+                yield Range(step=1)
         end = field.most
     if start <= end:
-        yield Range(start=start, end=end if end > start else 0, step=step if step > 1 else 0)
+        yield Range(start=start, end=end, step=step)
 
 
 def _number(name: str, word: str) -> int:

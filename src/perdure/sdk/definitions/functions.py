@@ -209,11 +209,14 @@ class Workflow(Function[P, R]):
         )
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        caller = "client" if loop.running() is None else "perdure"
-        raise TypeError(
-            f"{self.name} is a workflow, which cannot be called directly. "
-            f"Write: await {caller}.run({self.name}, ...)"
-        )
+        raise _called_directly(self.name, "a workflow")
+
+
+def _called_directly(name: str, what: str) -> TypeError:
+    caller = "client" if loop.running() is None else "perdure"
+    return TypeError(
+        f"{name} is {what}, which cannot be called directly. Write: await {caller}.run({name}, ...)"
+    )
 
 
 class OperationOptions(TypedDict, total=False):
@@ -231,6 +234,9 @@ class Operation(Function[P, R]):
         """The same operation with other options."""
         options.check(changes, OperationOptions.__annotations__)
         return self._with(changes)
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise _called_directly(self.name, "a Nexus operation")
 
     def fill(self, message: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Payloads:
         """A command or a request. Gives the input."""

@@ -79,7 +79,7 @@ class App:
             (of_call := nexus.CALL_PATH.fullmatch(path)) or nexus.CALLBACK_PATHS.fullmatch(path)
         ):
             return await self._nexus(request, of_call)
-        if path != "/metrics" and not path.startswith(routes.PREFIXES):
+        if path != "/metrics" and not routes.is_api(path, request.headers.get("accept", "")):
             return await self._pages.respond(request)
         self._guards.check_origin(request.headers)
         if path == "/metrics":

@@ -55,7 +55,7 @@ class Pages:
             return response
         # Any other address is one of the console's pages, which it routes itself.
         response = response or HTMLResponse(self._index(request))
-        response.headers["cache-control"] = "no-cache"
+        response.headers.update({"cache-control": "no-cache", "vary": "accept"})
         return response
 
     def _index(self, request: Request) -> str:

@@ -16,8 +16,7 @@ from perdure.protocol import messages
 from perdure.server.http import own_json, proto_json
 from perdure.server.unary import SERVICES
 
-# Other paths are the console's.
-PREFIXES = ("/api/", "/cluster", "/namespaces/", "/system-info")
+_PREFIXES = ("/api/", "/cluster", "/namespaces/", "/system-info")
 
 _FLAGS = {"": True, "true": True, "1": True, "false": False, "0": False}
 
@@ -95,10 +94,16 @@ def _bindings() -> Iterator[tuple[str, str, Any]]:
             rule = method.GetOptions().Extensions[annotations_pb2.http]
             for binding in (rule, *rule.additional_bindings):
                 verb = binding.WhichOneof("pattern")
-                if verb and (path := getattr(binding, verb)).startswith(PREFIXES):
+                if verb and (path := getattr(binding, verb)).startswith(_PREFIXES):
                     yield verb.upper(), path, kind
     for own in messages.Message.__subclasses__():
         yield "POST", f"/api/v1/perdure/{own.__name__}", own
+
+
+def is_api(path: str, accept: str) -> bool:
+    """Other paths are the console's. It shares /namespaces/, where a browser gets its pages."""
+    is_page = path.startswith("/namespaces/") and "text/html" in accept
+    return path.startswith(_PREFIXES) and not is_page
 
 
 def _set(message: Any, path: str, text: str) -> None:

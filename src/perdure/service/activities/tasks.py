@@ -35,7 +35,7 @@ def poll_activity_task(request: api.PollActivityTaskQueueRequest) -> Operation:
         rate = check_rate(request.task_queue_metadata.max_tasks_per_second.value)
 
     def step(batch: Batch) -> Poll:
-        queues.note_poller(batch, queue, worker.identity, rate)
+        queues.note_poller(batch, queue, worker.identity, instance, rate)
         if version:
             versions.note_poll(batch, queue, version)
         return Poll(queue, worker, instance, 1, _deliver, version=version)

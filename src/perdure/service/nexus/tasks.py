@@ -37,7 +37,7 @@ def poll_nexus_task(request: api.PollNexusTaskQueueRequest) -> Operation:
         return reply
 
     def step(batch: Batch) -> Poll:
-        queues.note_poller(batch, queue, worker.identity, None)
+        queues.note_poller(batch, queue, worker.identity, instance)
         heartbeats.step(batch)
         if version:
             versions.note_poll(batch, queue, version)

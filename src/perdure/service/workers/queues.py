@@ -18,12 +18,20 @@ _MOST_MOVED = 5000  # any others move when their sticky timeout passes
 
 
 def note_poller(
-    batch: Batch, key: QueueKey, identity: str, rate: float | None, is_sticky: bool = False
+    batch: Batch,
+    key: QueueKey,
+    identity: str,
+    instance: str,
+    rate: float | None = None,
+    is_sticky: bool = False,
 ) -> None:
     lookup.namespace(batch, key[0])
     queue = batch.get(Queue, key) or Queue(key)
     polled = queue.polled(identity, rate, batch.now)
     if polled is not queue:
+        departures = batch.get(Departures, Departures.key_for(key[0], "")) if instance else None
+        if departures is not None and departures.has(instance, batch.now):
+            return  # the poll crossed its worker's shutdown
         batch.put(replace(polled, is_sticky=is_sticky))
         if key[2] == WORKFLOW_QUEUE and not queue.pollers:
             retention.watch_queues(batch, key[0])

@@ -69,7 +69,7 @@ def poll(request: Any, name: str, instance: str, most: int, deliver: Any) -> Ope
         if key and (lease is None or lease.namespace != request.namespace):
             raise NotFound("this worker's lease has lapsed; it must renew it before it polls")
         is_own = is_sticky or (lease is not None and name not in lease.workflows)
-        queues.note_poller(batch, queue, worker.identity, None, is_own)
+        queues.note_poller(batch, queue, worker.identity, instance, is_sticky=is_own)
         if version and not is_sticky:
             versions.note_poll(batch, queue, version)
         return Poll(queue, worker, instance, most, deliver, lease=key, version=version)

@@ -68,6 +68,7 @@ public class Main {
     expect(5, order.quantity());
     worker.replayWorkflowExecution(client.fetchHistory(NAME));
     factory.shutdown();
+    Billing.check(client);
   }
 
   private static String rejection(Order order) {
