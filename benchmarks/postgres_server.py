@@ -33,7 +33,9 @@ def postgres_binaries() -> Path | None:
 
 
 @contextmanager
-def postgres_server(directory: Path, durable: bool = True) -> Iterator[tuple[str, int]]:
+def postgres_server(
+    directory: Path, durable: bool = True, **more: str
+) -> Iterator[tuple[str, int]]:
     """Yield the URL and process id of a cluster in the empty `directory`.
 
     Tests that never crash the machine can do without `durable`, and set up far more quickly.
@@ -48,7 +50,7 @@ def postgres_server(directory: Path, durable: bool = True) -> Iterator[tuple[str
 
     port = free_port()
     command = [binaries / "postgres", "-D", directory, "-p", port]
-    command += [f"--{name}={value}" for name, value in SETTINGS.items()]
+    command += [f"--{name}={value}" for name, value in (SETTINGS | more).items()]
     command += [] if durable else ["--fsync=off", "--shared_buffers=64MB"]
     with serving([*AS_POSTGRES, *command], port, cwd=directory) as pid:
         url = f"postgresql://postgres@{HOST}:{port}/postgres"

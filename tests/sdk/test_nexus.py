@@ -5,6 +5,7 @@ from temporalio.api.operatorservice import v1 as operator
 from temporalio.client import Client, WorkflowExecutionStatus
 
 import perdure
+from perdure.cli.support.showing import _event_row
 from tests.sdk import services
 from tests.sdk.services import charge, checkout, impatient, quote
 from tests.sdk.support import Place, eventually
@@ -23,7 +24,10 @@ async def test_operations_give_results_and_errors_and_can_be_canceled(served, sh
         return WorkflowExecutionStatus.CANCELED in statuses
 
     async with services.handlers(official), perdure.Worker(served, [checkout, impatient]):
-        assert await served.run(checkout, 3) == "charged 300"
+        handle = await served.start(checkout, 3)
+        assert await handle == "charged 300"
+        rows = map(_event_row, (await handle.history()).events)
+        assert "quote 3" in [row["details"] for row in rows]
         assert await served.run(charge, 7) == "charged 7"
         with pytest.raises(perdure.Failed, match="no refunds"):
             await served.run(checkout, -1)

@@ -5,6 +5,7 @@ from temporalio.api.operatorservice import v1 as operator
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.core.errors import InvalidArgument, NotFound, WrongState
+from perdure.protocol.insight import InspectWorkflow
 from tests.engine.workflows import Flow, command, finish, give_up
 from tests.harness import NAMESPACE, failure, payload, seconds
 
@@ -220,3 +221,18 @@ def test_a_standalone_operation_is_started_once_and_listed(engine, handler):
     query = "Endpoint = 'billing' AND ExecutionStatus = 'Completed'"
     listed = engine.call(api.ListNexusOperationExecutionsRequest(namespace=NAMESPACE, query=query))
     assert [one.operation_id for one in listed.operations] == ["one"]
+
+
+def test_a_cancellation_that_was_refused_is_given_as_the_reason_for_waiting(
+    engine, caller, handler
+):
+    caller.step(call())
+    handler.answer(handler.take(), async_success={"operation_token": "work"})
+    caller.step(command("request_cancel_nexus_operation", scheduled_event_id=5))
+    handler.refuse(handler.take(), "NOT_FOUND")
+    caller.step()
+
+    run_id = caller.describe().workflow_execution_info.execution.run_id
+    assert (
+        "could not be told to cancel" in engine.call(InspectWorkflow(NAMESPACE, run_id)).wait.text
+    )

@@ -9,7 +9,7 @@ from perdure.protocol import calls
 from perdure.runtime import embedded
 from perdure.store import Store
 
-_READS = ("query", "select", "claim", "change", "may_fire_timers")
+_READS = ("query", "select", "claim", "change", "try_turns", "await_turns")
 
 
 class Crash(BaseException):

@@ -8,6 +8,7 @@ from perdure.core.activity import attempts
 from perdure.core.activity.state import RUNNING
 from perdure.engine import leases
 from perdure.engine.committer import Committer
+from perdure.store import News
 from perdure.store.postgres.database import PostgresDatabase
 from perdure.store.sqlite.database import SqliteDatabase
 from tests.databases import SqliteFile, only_postgres, only_sqlite
@@ -42,12 +43,13 @@ def catch(database, symptom):
 def test_it_catches_a_reply_to_a_commit_that_failed(database, monkeypatch):
     commit = Committer._commit
 
-    def commit_hopefully(self, operations, with_duties, replies):
+    def commit_hopefully(self, batch, operations, with_duties, replies):
         try:
-            return commit(self, operations, with_duties, replies)
+            return commit(self, batch, operations, with_duties, replies)
         except Exception:
             self._store.rollback()
             self._forget()
+            batch.loaded, batch.changed = set(), {}
             return len(operations)
 
     monkeypatch.setattr(Committer, "_commit", commit_hopefully)
@@ -62,8 +64,7 @@ def test_it_catches_a_stale_attempt_that_wins(database, monkeypatch):
 
 @only_sqlite
 def test_it_catches_a_cache_that_misses_another_engines_writes(database, monkeypatch):
-    begin = SqliteDatabase.begin
-    monkeypatch.setattr(SqliteDatabase, "begin", lambda self, exclusive: begin(self) and False)
+    monkeypatch.setattr(SqliteDatabase, "_news_at", lambda *_: None)
     catch(database, "overwrote a change|wake-up was lost")
 
 
@@ -74,13 +75,19 @@ def test_it_catches_attempts_that_outlive_their_lease(database, monkeypatch):
 
 
 @only_postgres
+def test_it_catches_news_that_leaves_records_out(database, monkeypatch):
+    monkeypatch.setattr(News, "add", lambda *_: None)
+    catch(database, "wake-up was lost")
+
+
+@only_postgres
 def test_it_catches_a_commit_that_does_not_check_what_it_read(database, monkeypatch):
     statement = PostgresDatabase._statement
 
     def trusting(self):
         made = statement(self)
         sql = made.sql
-        made.sql = lambda first: sql(first).replace("byteaeq(t.state, v.old)", "TRUE")
+        made.sql = lambda first: sql(first).replace("byteaeq(t.state, v.state)", "TRUE")
         return made
 
     monkeypatch.setattr(PostgresDatabase, "_statement", trusting)

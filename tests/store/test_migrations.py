@@ -19,6 +19,7 @@ from perdure.core.errors import EngineStopped
 from perdure.protocol import messages
 from perdure.runtime import transfer
 from perdure.store import SqliteDatabase, schema
+from perdure.store.postgres.database import PostgresDatabase
 from tests.databases import PostgresSchema, SqliteFile
 from tests.engine.native import NativeWorker
 from tests.engine.workflows import Flow, activity, finish, timer
@@ -77,6 +78,7 @@ def load(database, version, monkeypatch, name=None):
     with monkeypatch.context() as patch:
         patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:version])
         patch.setattr(schema, "FORMAT_VERSION", version)
+        patch.setattr(PostgresDatabase, "_look", lambda *_, **__: None)  # it has no feed yet
         opened = database.open()
         opened.begin(True)
     with closing(opened):

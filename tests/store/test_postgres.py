@@ -254,7 +254,7 @@ def test_the_clock_follows_the_databases(database, monkeypatch, hours):
     with closing(database.open()) as opened:
         assert abs(opened.now() - time.time_ns() // 1000) < 10 * SECOND
         wrong.time_ns = time.time_ns  # the machine's clock is put right
-        opened.changed_elsewhere()
+        opened.news()
         assert abs(opened.now() - time.time_ns() // 1000) < 10 * SECOND
 
 

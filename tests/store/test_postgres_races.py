@@ -139,10 +139,8 @@ def test_a_limit_holds_when_it_is_declared_during_a_claim(open_engine):
 
     for point in itertools.count():
         name = f"model{point}"
-        ours.database._change_feed.has_changed, ours.database._change_feed._shared_until = (
-            True,
-            0,
-        )  # it reads anew, unlocked
+        feed = ours.database._change_feed
+        feed.news.is_unknown, feed._shared_until = True, 0  # it reads anew, unlocked
         poll, has_raced = race(ours, poll_request(name), partial(start_two, name), point)
         theirs_took = list(iter(partial(theirs.poll, name), None))
         assert len(theirs_took) + poll.done == 1

@@ -55,7 +55,7 @@ def list_(*, place: Place = HERE) -> None:
             break
         request.next_page_token = page.next_page_token
     found.sort(key=lambda row: row["name"])
-    columns = ("name", "namespace", "queue", "url", "description")
+    columns = ("name", "namespace", "queue", "url", "description", "id")
     output.rows(found, columns, place.json, "There are no endpoints.")
 
 

@@ -36,27 +36,12 @@ class Queue(Record, frozen=True):
     pollers: dict[str, Instant] = {}  # noqa: RUF012 (msgspec copies it)
     shares: dict[int, Shares] = {}  # noqa: RUF012 (by priority, while fairness keys wait)
     is_sticky: bool = False  # one worker's own
-    flow: tuple[tuple[Instant, int, int], ...] = ()  # from each time: tasks added, and dispatched
     weights: dict[str, float] = {}  # noqa: RUF012 (by fairness key, in place of the tasks' own)
     rate_per_key: Setting | None = None
     concurrency: Setting | None = None
 
     def is_configured(self) -> bool:
         return bool(self.limit or self.weights or self.rate_per_key or self.concurrency)
-
-    def counted(self, since: Instant, added: int, dispatched: int) -> "Queue":
-        recent = [entry for entry in self.flow if since - entry[0] < _RATE_WINDOW]
-        return replace(self, flow=(*recent, (since, added, dispatched)))
-
-    def rates(self, now: Instant) -> tuple[float, float]:
-        """Tasks added and dispatched in a second, of late."""
-        recent = [entry for entry in self.flow if now - entry[0] < _RATE_WINDOW]
-        if not recent:
-            return 0, 0
-        is_new = len(recent) == len(self.flow)
-        span = max(now - min(recent)[0], SECOND) if is_new else _RATE_WINDOW
-        _, added, dispatched = map(sum, zip(*recent, strict=True))
-        return added * SECOND / span, dispatched * SECOND / span
 
     def is_hot(self) -> bool:
         return True
@@ -113,8 +98,40 @@ def _gap(rate: float) -> float:
 
 def check_rate(per_second: float) -> float:
     if per_second < 0 or not math.isfinite(per_second):
-        raise InvalidArgument("a rate limit must be a finite number, and not negative")
+        raise InvalidArgument(
+            "a queue's rate limit or concurrency must be finite, and not negative"
+        )
     return per_second
+
+
+class QueueRates(Document, frozen=True):
+    """Apart from the queue's record, so that counting sends no other engine's batch round again."""
+
+    LABEL: ClassVar = "queue rates"
+
+    queue: QueueKey
+    counts: tuple[tuple[Instant, int, int], ...] = ()  # from each time: tasks added, and dispatched
+
+    @classmethod
+    def unused(cls, queue: QueueKey) -> "QueueRates":
+        return cls(cls.key_for(queue[0], f"{queue[2]} {queue[1]}"), queue)
+
+    def wake_at(self) -> Instant:
+        return max(self.counts)[0] + 2 * _RATE_WINDOW
+
+    def counted(self, since: Instant, added: int, dispatched: int) -> "QueueRates":
+        recent = [entry for entry in self.counts if since - entry[0] < _RATE_WINDOW]
+        return replace(self, counts=(*recent, (since, added, dispatched)))
+
+    def per_second(self, now: Instant) -> tuple[float, float]:
+        """Tasks added and dispatched, of late."""
+        recent = [entry for entry in self.counts if now - entry[0] < _RATE_WINDOW]
+        if not recent:
+            return 0, 0
+        is_new = len(recent) == len(self.counts)
+        span = max(now - min(recent)[0], SECOND) if is_new else _RATE_WINDOW
+        _, added, dispatched = map(sum, zip(*recent, strict=True))
+        return added * SECOND / span, dispatched * SECOND / span
 
 
 class Departures(Document, frozen=True):

@@ -11,7 +11,7 @@ from perdure.core import fairness
 from perdure.core.activity.state import RUNNING, SCHEDULED, Activity
 from perdure.core.builds.rollout import share_of
 from perdure.core.fairness import Shares
-from perdure.core.limit_counters import LimitCounter
+from perdure.core.limit_counters import LINE, LimitCounter, of_queue
 from perdure.core.namespace import Namespace
 from perdure.core.queue import Queue
 from perdure.core.record import ACTIVITY_QUEUE
@@ -80,10 +80,12 @@ def _share(batch: Batch, changed: list[Activity]) -> None:
 
 def _rank(batch: Batch, stored: Queue, activities: list[Activity]) -> dict[int, Shares]:
     queue, shares = stored.key, dict(stored.shares)
+    # The line at its own limit on concurrency is the queue's tail, and is shared in the same way.
+    lines = [queue, (queue[0], of_queue(queue[1]), LINE)]
     unranked: dict[int, list[Activity]] = {}
     for activity in activities:
         place, level = activity.place(), activity.options.priority.level()
-        if place is not None and place[0] == queue:
+        if place is not None and place[0] in lines:
             if not activity.rank:
                 unranked.setdefault(level, []).append(activity)
         elif activity.rank:
@@ -95,7 +97,8 @@ def _rank(batch: Batch, stored: Queue, activities: list[Activity]) -> dict[int, 
         tasks = [activity.options.priority for activity in waiting]
         if level not in shares and not any(task.fairness_key for task in tasks):
             continue
-        front = batch.store.front(queue, level)
+        fronts = (batch.store.front(line, level) for line in lines[: 1 + bool(stored.concurrency)])
+        front = min(filter(None, fronts), default=None)
         if level not in shares or front is None:  # with none stored, old ranks mean nothing
             shares[level] = Shares(min(front or batch.now, batch.now), {})
         shares[level], ranks = fairness.rank(shares[level], tasks, stored.weights)

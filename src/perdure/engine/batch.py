@@ -1,7 +1,7 @@
 """One transaction's view of the records, over a cache that outlives it."""
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from perdure.core.record import Part, QueueKey, Record
 from perdure.core.settings import Settings
 from perdure.core.time import NEVER, Instant
 from perdure.core.workflow.state import Chunk, Workflow
+from perdure.engine.contention import Contention
 from perdure.engine.presence import Presence
 from perdure.store import Reader, Store
 
@@ -25,17 +26,25 @@ _MOST_CACHED = 50_000
 
 
 class Cache:
-    """What is known of the database. It is dropped when a batch fails or others have written."""
+    """What is known of the database. What others change is dropped from it."""
 
     def __init__(self) -> None:
         self.records: dict[Any, Any] = {}
         self.empty_queues: set[QueueKey] = set()
         self.next_timer: Instant = 0  # no timer is earlier
+        self.contended = Contention()
 
     def clear(self) -> None:
         self.records.clear()
+        self.doubt()
+
+    def doubt(self) -> None:
         self.empty_queues.clear()
         self.next_timer = 0
+
+    def drop(self, keys: Set[Any]) -> None:
+        for key in self.records.keys() & keys:
+            del self.records[key]
 
     def trim(self, keys: Iterable[Any]) -> None:
         records = self.records
@@ -76,6 +85,7 @@ class Batch:
         self._used: set[Any] = set()
         self._sought: set[tuple[type[Record], Any]] = set()
         self._latest: dict[tuple[type[Record], str, str], int] = {}
+        self._has_lost_latest = False  # so only the database, once flushed, knows some id's run
 
     def get(self, kind: type[R], key: Any) -> R | None:
         try:
@@ -100,6 +110,8 @@ class Batch:
         records = self._records
         missing = {key for key in keys if key not in records and (kind, key) not in self._sought}
         if missing:
+            if self.cache.contended and (contended := self.cache.contended.keys() & missing):
+                self.store.database.await_turns(contended)
             for record in self.store.load(kind, missing):
                 records[record.key] = record
                 self.loaded.add(record.key)
@@ -120,8 +132,10 @@ class Batch:
 
     def expect_latest(self, kind: type[Record], namespace: str, ids: list[str]) -> None:
         """One query for ids that `latest` will be asked about."""
-        self.flush()
-        self.preload_latest(kind, namespace, ids)
+        if self._has_lost_latest:
+            self.flush()
+        if unknown := [id for id in ids if (kind, namespace, id) not in self._latest]:
+            self.preload_latest(kind, namespace, unknown)
 
     def preload_latest(self, kind: type[Record], namespace: str, ids: list[str]) -> None:
         found: dict[str, int] = dict(self.store.latest_runs(kind, namespace, ids))
@@ -152,6 +166,7 @@ class Batch:
         has_earlier = run.generation > 1
         was_latest = has_earlier and self.latest(*name) is run
         self.remove(run)
+        self._has_lost_latest = True
         if self._latest.get(name) == run.key:
             del self._latest[name]
         if was_latest and (earlier := self.latest(*name)):
@@ -224,8 +239,10 @@ class Batch:
                 self._set(key, before)
             del self._undo[mark:]
             self._latest.clear()
+            self._has_lost_latest = True
 
     def flush(self) -> None:
+        self._has_lost_latest = False
         if self._unwritten:
             records, unwritten, self._unwritten = self._records, self._unwritten, {}
             changes = zip(unwritten.values(), map(records.__getitem__, unwritten), strict=True)
@@ -243,6 +260,9 @@ class Batch:
         """
         used = (self._records[key] for key in self._used.difference(self.changed))
         return [one for one in used if one.key not in self.loaded or type(one) is Namespace]
+
+    def touched(self) -> set[Any]:
+        return self._used.union(self.loaded, self.changed)
 
     def changed_records(self) -> Iterator[Record]:
         return filter(None, map(self._records.__getitem__, self.changed))

@@ -30,7 +30,7 @@ from perdure.engine.operations import UNFINISHED, Operation, Poll, Watch, preloa
 from perdure.engine.presence import Presence
 from perdure.engine.waiting import Waiting
 from perdure.protocol import calls
-from perdure.store import Store
+from perdure.store import News, Store
 
 log = logging.getLogger("perdure.engine")
 
@@ -69,6 +69,7 @@ class Committer:
         self._is_exclusive = True
         self._rescan_wanted = False
         self._rescan_from: Instant = 0
+        self._changed_elsewhere: set[Any] = set()  # keys, whose waiters have yet to look again
         self.presence = Presence(clock())
         self._heard_until: Instant = 0
 
@@ -79,7 +80,9 @@ class Committer:
         due_at = min(
             self._cache.next_timer, self.waiting.sweep_at, self._dispatcher.due_at(), rescan_at
         )
-        return max(0 if self._broken.unnoted else due_at, self._duties_from)
+        return max(
+            0 if self._broken.unnoted or self._changed_elsewhere else due_at, self._duties_from
+        )
 
     def dispatch_due_at(self) -> Instant:
         return self._dispatcher.due_at()
@@ -116,17 +119,42 @@ class Committer:
     def _has_duties(self, now: Instant) -> bool:
         database = self._store.database
         try:
-            is_due = (
+            if self.duties_due_at() > now:
+                self._hear(database.news(), now)
+            return (
                 self.duties_due_at() <= now
                 or self._dispatcher.counts_due_at() <= now
                 or self._clock.is_due_to_share
                 or self._is_due_to_probe(now)
+                or database.has_mail
             )
-            return is_due or database.changed_elsewhere() or database.has_mail
         except EngineStopped:
             raise
         except Exception:
             return True  # the batch will meet the same trouble, and report it
+
+    def _hear(self, news: News | None, now: Instant) -> None:
+        if news is None:
+            return
+        cache, waiting, dispatcher = self._cache, self.waiting, self._dispatcher
+        cache.contended.note_news(news.keys, now)
+        if news.is_unknown:
+            self._forget()
+            return
+        if news.is_doubtful:
+            cache.doubt()
+            dispatcher.wake_all_queues()
+        cache.drop(news.keys)
+        cache.empty_queues -= news.queues
+        cache.next_timer = min(cache.next_timer, news.next_timer)
+        self._changed_elsewhere |= waiting.watchers.keys() & news.keys
+        for queue in waiting.pollers:
+            # Its own record, or its namespace's, may now let a task start.
+            if queue in news.queues or queue in news.keys or queue[0] in news.keys:
+                dispatcher.wake_queue(queue)
+        for namespace in {queue[0] for queue in waiting.pollers}:
+            if (key := Departures.key_for(namespace, "")) in news.keys:
+                self._changed_elsewhere.add(key)
 
     def _is_due_to_probe(self, now: Instant) -> bool:
         """A server that reports a full disk gets no calls, so it must find out by itself."""
@@ -138,11 +166,20 @@ class Committer:
         for conflicts in itertools.count():
             self._is_exclusive = not is_optimistic or conflicts >= _OPTIMISTIC_TRIES
             replies: dict[Operation, Any] = {}
+            began, batch = time.perf_counter(), None
             try:
-                done = self._commit(operations, with_duties, replies)
+                self._hear(self._store.database.begin(self._is_exclusive), self._clock())
+                wants_rescan, batch = self._rescan_wanted, self._new_batch()
+                done = self._commit(batch, operations, with_duties, replies)
             except Exception as error:
                 self._store.rollback()
-                self._forget()
+                if batch is not None and isinstance(error, Conflict):  # so nothing was written
+                    self._cache.drop(batch.touched())
+                    self._cache.doubt()
+                    self._cache.contended.note_conflict(batch.changed.keys())
+                    self._rescan_wanted = wants_rescan
+                else:
+                    self._forget()
                 self._dispatcher.wake_all_queues()
                 self.waiting.undo()
                 self._rescan_from = rescan_from
@@ -151,6 +188,9 @@ class Committer:
                     self._recover(operations, with_duties, list(replies), final)
                     return
             else:
+                if self.observer is not None and batch.changed:
+                    self.observer(batch.changes(), time.perf_counter() - began)
+                self._cache.trim(batch.loaded.union(batch.changed))
                 self.left_over += operations[done:]
                 self.reply(replies)
                 return
@@ -163,16 +203,20 @@ class Committer:
             return error
         return None  # records read at different moments can disagree, and so break any rule
 
+    def _new_batch(self) -> Batch:
+        self._cache.drop(self._cache.contended.keys())  # so that reading one takes its turn
+        now = self._clock()
+        return Batch(self._store, self._cache, now, self._chance, self._settings, self.presence)
+
     def _commit(
-        self, operations: list[Operation], with_duties: bool, replies: dict[Operation, Any]
+        self,
+        batch: Batch,
+        operations: list[Operation],
+        with_duties: bool,
+        replies: dict[Operation, Any],
     ) -> int:
         """Gives how many of the operations it had time for."""
-        began, database = time.perf_counter(), self._store.database
-        if database.begin(self._is_exclusive):
-            self._forget()
-        batch = Batch(
-            self._store, self._cache, self._clock(), self._chance, self._settings, self.presence
-        )
+        store, database = self._store, self._store.database
         self._clock.take_part(batch)
         self.presence.arrive(batch.now)  # the wait for the lock may have been long
         if self.trouble is not None:
@@ -203,16 +247,17 @@ class Committer:
         batch.flush()
         if database.is_optimistic:
             database.expect(batch.relied_on())
+            database.leave_tasks(store.claimed_in - self._cache.empty_queues)
         database.commit()
+        store.claimed_in.clear()
+        if with_duties:
+            self._changed_elsewhere.clear()
         self.waiting.keep()
         for key in noted:
             del self._broken.unnoted[key]
         for text in batch.errors:
             log.error("%s", text)
-        if self.observer is not None and batch.changed:
-            self.observer(batch.changes(), time.perf_counter() - began)
         self._cache.next_timer = min(self._cache.next_timer, batch.next_timer)
-        self._cache.trim(batch.loaded.union(batch.changed))
         if self.trouble is not None and with_duties:
             self._note_recovery(batch)
         return done
@@ -259,6 +304,9 @@ class Committer:
             inbox.drain(batch, self._broken, self._is_exclusive and database.is_optimistic)
         if self._rescan_wanted and self._rescan_from <= now:
             self._rescan(batch, replies)
+        elif self._changed_elsewhere:
+            self._look_again(batch, self._changed_elsewhere, replies)
+        timers.apply_new_effects(batch, self._broken)
         admission.settle(batch)
         self._dispatcher.run(batch, replies)
         if self.waiting.sweep_at <= now:
@@ -274,12 +322,21 @@ class Committer:
         pause = self.waiting.count * SECOND // _WATCHERS_RESCANNED_PER_SECOND
         self._rescan_from = batch.now + pause
         self._dispatcher.wake_all_queues()
+        self._look_again(batch, None, replies)
+
+    def _look_again(
+        self, batch: Batch, keys: set[Any] | None, replies: dict[Operation, Any]
+    ) -> None:
+        """At those records, or with None at all."""
         for namespace in self.waiting.namespaces_of_unary_polls():
-            if departures := batch.get(Departures, Departures.key_for(namespace, "")):
+            key = Departures.key_for(namespace, "")
+            if (keys is None or key in keys) and (departures := batch.get(Departures, key)):
                 self.waiting.note_departures(departures, batch.now)
         watchers = self.waiting.watchers
-        preload_watched(batch, (next(iter(group.values())) for group in watchers.values()))
-        self._check(batch, list(watchers), replies)
+        # In an order that does not depend on hashes, so that a simulation repeats.
+        watched = list(watchers) if keys is None else sorted(watchers.keys() & keys, key=repr)
+        preload_watched(batch, (next(iter(watchers[key].values())) for key in watched))
+        self._check(batch, watched, replies)
 
     def _check(self, batch: Batch, keys: list[Any], replies: dict[Operation, Any]) -> None:
         watchers, records = self.waiting.watchers, self._cache.records

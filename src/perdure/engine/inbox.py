@@ -25,6 +25,7 @@ log = logging.getLogger("perdure.engine")
 # By the name of the method. The service fills it.
 PLANNERS: dict[str, Callable[[Letter], Operation]] = {}
 
+_TURN = -1  # the timers have those from 0 up
 _MOST_PER_BATCH = 500
 _MOST_BYTES = 8 * 1024 * 1024
 _LONGEST_REASON = 2000
@@ -33,7 +34,9 @@ _LONGEST_REASON = 2000
 def drain(batch: Batch, broken: Collection[Any], one_by_one: bool) -> None:
     """`one_by_one` writes each start at once, to find a row that the database refuses."""
     database = batch.store.database
-    letters = database.may_fire_timers() and inbox.waiting(database, _MOST_PER_BATCH, _MOST_BYTES)
+    letters = database.try_turns([_TURN], 1) and inbox.waiting(
+        database, _MOST_PER_BATCH, _MOST_BYTES
+    )
     # It stays set if this batch fails, so that the next try meets the same rows.
     database.has_mail = bool(letters)
     if not letters:

@@ -1,13 +1,14 @@
-"""Counts the tasks that join and leave each queue, and adds that to its record now and then."""
+"""Counts the tasks that join and leave each queue, and stores that now and then."""
 
 from contextlib import suppress
 
 from msgspec import DecodeError
 
-from perdure.core.queue import Queue
+from perdure.core.queue import QueueRates
 from perdure.core.record import QueueKey
 from perdure.core.time import NEVER, SECOND, Instant
 from perdure.engine.batch import Batch
+from perdure.engine.timers import wakes
 
 _INTERVAL = 3 * SECOND
 
@@ -29,8 +30,12 @@ class Throughput:
     def store_if_due(self, batch: Batch) -> None:
         if self._counts and batch.now - self._since >= _INTERVAL:
             counts, self._counts = self._counts, {}
-            batch.try_preload(Queue, counts)
-            for key, (added, dispatched) in counts.items():
+            unused = list(map(QueueRates.unused, counts))
+            batch.try_preload(QueueRates, [rates.key for rates in unused])
+            for rates in unused:
                 with suppress(DecodeError):
-                    queue = batch.get(Queue, key) or Queue(key)
-                    batch.put(queue.counted(self._since, added, dispatched))
+                    stored = batch.get(QueueRates, rates.key) or rates
+                    batch.put(stored.counted(self._since, *counts[rates.queue]))
+
+
+wakes(QueueRates)(Batch.remove)

@@ -1,5 +1,6 @@
 """Fires the timers that are due."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from perdure.core.activity import attempts
 from perdure.core.activity.state import RUNNING, Activity
 from perdure.core.lease import LEASE_PERIOD, Lease
-from perdure.core.record import Record
+from perdure.core.record import Part, Record
 from perdure.core.set_aside import SetAside
 from perdure.core.time import MILLISECOND, NEVER
 from perdure.core.worker_report import WorkerReport
@@ -23,8 +24,12 @@ from perdure.engine.isolation import Broken
 
 _MOST_PER_BATCH = 250
 MOST_CHANGES = 250  # to records, after which the other timers wait for the next turn
+_MOST_NEW_EFFECTS = 200
 _BUSY_RECHECK = 20 * MILLISECOND
+_TURNS = 16
+_SHARES = 4  # how many engines can work on a backlog of timers at once
 
+_Timer = tuple[type[Record], Any]
 Waker = Callable[[Batch, Any], None]
 W = TypeVar("W", bound=Waker)
 _WAKERS: dict[type[Record], Waker] = {}
@@ -43,31 +48,79 @@ def wakes(kind: type[Record]) -> Callable[[W], W]:
 def fire(batch: Batch, broken: Broken) -> None:
     now, store = batch.now, batch.store
     first = store.next_timer(after=0) or NEVER
-    if first > now or not store.database.may_fire_timers():
-        batch.cache.next_timer = first if first > now else now + _BUSY_RECHECK
+    if first > now:
+        batch.cache.next_timer = first
         return
-    due = [t for t in store.timers(now, _MOST_PER_BATCH + len(broken)) if t[1] not in broken]
+    is_shared = store.database.is_shared()
+    window = _MOST_PER_BATCH * (_SHARES if is_shared else 1)
+    seen = [timer for timer in store.timers(now, window + len(broken)) if timer[1] not in broken]
+    due = _own_share(batch, seen) if is_shared and seen else seen
     for wanted in {kind for kind, _ in due}:
         batch.try_preload(wanted, [key for kind, key in due if kind is wanted])
     caused = (batch.peek(Effect, key) for kind, key in due[: MOST_CHANGES // 2] if kind is Effect)
-    with suppress(DecodeError):  # it shows when the damaged one is read alone
-        effects.preload(batch, list(filter(None, caused)))
+    _preload_effects(batch, list(filter(None, caused)))
     enough = batch.mark() + MOST_CHANGES
     for kind, key in due:
         if batch.mark() >= enough:
             batch.cache.next_timer = now
             return
-        mark = batch.mark()
-        try:
-            record = batch.get(kind, key)
-            if record is not None and 0 < record.wake_at() <= now:
-                _WAKERS[kind](batch, record)
-        except Exception as error:
-            broken.take_blame(batch, mark, key, error)
-    if len(due) >= _MOST_PER_BATCH or any(_has_more_to_do(batch, *timer) for timer in due):
+        _wake(batch, kind, key, broken)
+    is_more = due and len(seen) >= _MOST_PER_BATCH
+    if is_more or any(_has_more_to_do(batch, *timer) for timer in due):
         batch.cache.next_timer = now
     else:
-        batch.cache.next_timer = store.next_timer(after=now) or NEVER
+        recheck_at = now + _BUSY_RECHECK if len(due) < len(seen) else NEVER
+        batch.cache.next_timer = min(store.next_timer(after=now) or NEVER, recheck_at)
+
+
+def _own_share(batch: Batch, due: list[_Timer]) -> list[_Timer]:
+    """Engines split the timers by owner. Each takes an owner's from the first on, so in order."""
+    turns = [_turn_of(*timer) for timer in due]
+    most = _TURNS if len(due) <= _MOST_PER_BATCH else _TURNS // _SHARES
+    taken = batch.store.database.try_turns(list(dict.fromkeys(turns)), most)
+    return [timer for timer, turn in zip(due, turns, strict=True) if turn in taken][
+        :_MOST_PER_BATCH
+    ]
+
+
+def _turn_of(kind: type[Record], key: Any) -> int:
+    """All effects have the same, since their order matters across runs."""
+    owner = key[1] if issubclass(kind, Part) else key
+    return zlib.crc32(b"%d" % owner) % _TURNS if type(owner) is int else 0
+
+
+def _wake(batch: Batch, kind: type[Record], key: Any, broken: Broken) -> None:
+    mark = batch.mark()
+    try:
+        record = batch.get(kind, key)
+        if record is not None and 0 < record.wake_at() <= batch.now:
+            _WAKERS[kind](batch, record)
+    except Exception as error:
+        broken.take_blame(batch, mark, key, error)
+
+
+def _preload_effects(batch: Batch, due: list[Effect]) -> None:
+    with suppress(DecodeError):  # it shows when the damaged one is read alone
+        effects.preload(batch, due)
+
+
+def apply_new_effects(batch: Batch, broken: Broken) -> None:
+    """Those that this batch has caused need never be stored, unless earlier ones wait."""
+    new = [record for record in batch.changed_records() if type(record) is Effect]
+    if not new or batch.cache.next_timer <= batch.now:
+        return
+    if batch.store.database.is_optimistic:  # another engine's may be too new to have been told of
+        stored = batch.store.timers(batch.now, _MOST_PER_BATCH)
+        if len(stored) == _MOST_PER_BATCH or any(
+            kind is Effect and key not in batch.changed for kind, key in stored
+        ):
+            return
+    new = sorted(new, key=lambda effect: (effect.due_at, effect.key))[:_MOST_NEW_EFFECTS]
+    _preload_effects(batch, new)
+    enough = batch.mark() + _MOST_NEW_EFFECTS * 8
+    for effect in new:
+        if effect.key not in broken and batch.mark() < enough:
+            _wake(batch, Effect, effect.key, broken)
 
 
 def _has_more_to_do(batch: Batch, kind: type[Record], key: Any) -> bool:

@@ -13,7 +13,7 @@ from perdure.core.builds.state import Build
 from perdure.core.lease import Lease
 from perdure.core.namespace import Namespace
 from perdure.core.nexus import deliveries
-from perdure.core.nexus.state import Delivery
+from perdure.core.nexus.state import Delivery, Operation, Stage
 from perdure.core.queue import POLLER_MEMORY, Queue
 from perdure.core.record import ACTIVITY_QUEUE, WORKFLOW_QUEUE, QueueKey
 from perdure.core.time import SECOND, Instant
@@ -134,9 +134,19 @@ class Diagnosis:
                 return Wait(wait.kind, f"its step {step.type}: {wait.text}")
         most = min(workflow.operations, _MOST_DESCENDANTS)
         for operation in self._reader.open_operations(workflow.key, most) if most else ():
-            if wait := self._of_delivery(self._load(Delivery, operation.start)):
+            wait = self._of_delivery(self._load(Delivery, operation.start))
+            if wait := wait or self._of_cancellation(operation):
                 return Wait(wait.kind, f"its operation {operation.type}: {wait.text}")
         return None
+
+    def _of_cancellation(self, operation: Operation) -> Wait | None:
+        asked = operation.cancellation
+        delivery = self._load(Delivery, asked.delivery) if asked and asked.delivery else None
+        if delivery is not None and delivery.stage is Stage.FAILED:
+            error = failures.headline(Failure.FromString(delivery.last_failure))
+            return Wait("failing", f"its handler could not be told to cancel: {error[:300]}")
+        wait = self._of_delivery(delivery)
+        return wait and Wait(wait.kind, f"its handler has yet to be told to cancel: {wait.text}")
 
     def _of_delivery(self, delivery: Delivery | None) -> Wait | None:
         if delivery is None or delivery.is_over():

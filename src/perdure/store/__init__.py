@@ -6,6 +6,7 @@ each give it a `Database`. `reader` and `survey` answer lists and counts.
 """
 
 from perdure.store.database import Database
+from perdure.store.news import News
 from perdure.store.reader import Listed, Reader
 from perdure.store.schema import Migrates
 from perdure.store.sqlite.database import SqliteDatabase
@@ -13,7 +14,7 @@ from perdure.store.store import Change, Store
 
 POSTGRES_SCHEMES = ("postgresql://", "postgres://")
 
-__all__ = ["Change", "Database", "Listed", "Reader", "SqliteDatabase", "Store"]
+__all__ = ["Change", "Database", "Listed", "News", "Reader", "SqliteDatabase", "Store"]
 
 
 def open_database(url: str, migrates: Migrates = "if unused") -> Database:

@@ -1,13 +1,14 @@
 """What the store needs of a database. The SQL that both kinds accept is written once, elsewhere."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias
 
-from perdure.core.record import Record
-from perdure.core.time import Instant
-from perdure.store.tables import Row, Table
+from perdure.core.record import QueueKey, Record
+from perdure.core.time import NEVER, Instant
+from perdure.store.news import News
+from perdure.store.tables import TIMERS, Row, Table
 
 # Parameters are ?1, ?2 and so on.
 Query: TypeAlias = Callable[[str, Sequence[Any]], list[Row]]
@@ -25,6 +26,10 @@ class Writes:
             list
         )
         self.inserts: dict[Table, list[Row]] = defaultdict(list)
+        self.keys: set[Any] = set()  # of the records
+
+    def next_timer(self) -> Instant:
+        return int(min(self.inserts.get(TIMERS, ()), default=(NEVER,))[0])
 
 
 class Dialect(Protocol):
@@ -55,11 +60,13 @@ class Database(Protocol):
 
     def now(self) -> Instant: ...
 
-    def changed_elsewhere(self) -> bool:
-        """Cheap enough to ask many times a second."""
+    def is_shared(self) -> bool:
+        """Whether other processes' batches have lately run beside this one's."""
 
-    def begin(self, exclusive: bool) -> bool:
-        """Says whether others may have written since the last batch."""
+    def news(self) -> News | None:
+        """What others have done, each thing once. Cheap enough to ask many times a second."""
+
+    def begin(self, exclusive: bool) -> News | None: ...
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
 
@@ -69,8 +76,14 @@ class Database(Protocol):
     def claim(self, sql: str, values: Sequence[Any]) -> list[Row]:
         """A query that passes over rows that another batch is claiming."""
 
-    def may_fire_timers(self) -> bool:
-        """One batch at a time may, which keeps timers in order."""
+    def leave_tasks(self, queues: set[QueueKey], /) -> None:
+        """Others may have passed over tasks of these, which this batch claimed and did not take."""
+
+    def try_turns(self, turns: list[int], most: int) -> set[int]:
+        """Takes the first of them that no other batch has, until this one ends."""
+
+    def await_turns(self, keys: Collection[Any], /) -> None:
+        """Waits a little for other batches that have said that they change these records."""
 
     def select(self, table: Table, columns: str, keys: list[Row]) -> list[Row]: ...
 
@@ -82,7 +95,7 @@ class Database(Protocol):
 
     def write(self, writes: Writes) -> None: ...
 
-    def expect(self, records: list[Record]) -> None:
+    def expect(self, records: list[Record], /) -> None:
         """The commit must fail unless these are still as they are here."""
 
     def commit(self) -> None:

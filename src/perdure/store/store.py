@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from perdure.core.record import Place, QueueKey, Record
-from perdure.core.time import NEVER, Instant
+from perdure.core.time import Instant
 from perdure.store import tables
 from perdure.store.database import KEYS_PER_BLOCK, Database, Writes
 from perdure.store.filters import binder
@@ -21,6 +21,7 @@ _OF_EXECUTIONS = ("activities", "workflows")
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.claimed_in: set[QueueKey] = set()  # the queues whose tasks others may have passed over
         self._keys: Iterator[int] = iter(())
 
     def write(self, changes: Iterable[Change]) -> Instant:
@@ -28,8 +29,9 @@ class Store:
         writes = Writes()
         for before, after in changes:
             _plan(before, after, writes)
-        self.database.write(writes)
-        return int(min(writes.inserts.get(TIMERS, ()), default=(NEVER,))[0])
+        if writes.keys:
+            self.database.write(writes)
+        return writes.next_timer()
 
     def rollback(self) -> None:
         self._keys = iter(())  # their reservation may be what was rolled back
@@ -102,6 +104,8 @@ class Store:
             f" AND type = ?3 {of_route} ORDER BY priority, due_at, key LIMIT ?4",
             (*queue, limit) if route is None else (*queue, limit, route),
         )
+        if rows and self.database.is_shared():
+            self.claimed_in.add(queue)
         return [(queue, priority, due_at, key, route) for priority, due_at, key, route in rows]
 
     def routes(self, queue: QueueKey) -> list[str]:
@@ -182,6 +186,9 @@ def _plan(before: Record | None, after: Record | None, writes: Writes) -> None:
             writes.updates[table, table.changed(before, after)].append((row, before))
     elif before is not None:
         writes.deletes[table].append((table.key_row(key), before))
+    else:
+        return
+    writes.keys.add(key)
 
     if old_wake != new_wake:
         if old_wake:

@@ -154,9 +154,11 @@ async def test_reset_runs_the_later_steps_again(embedded):
     async with working(embedded, two_steps, note):
         handle = await embedded.start(two_steps)
         before = await handle
-        await handle.reset(to_event=(await events(handle, "activity_task_scheduled"))[1].event_id)
-        assert await handle != before
-    assert calls[1:] == ["second", "second"]
+        second = (await events(handle, "activity_task_scheduled"))[1].event_id
+        for _ in range(2):
+            await handle.reset(to_event=second)
+            assert await handle != before
+    assert calls[1:] == ["second"] * 3
     perdure.replay(await handle.history(), [two_steps])
 
 

@@ -41,3 +41,18 @@ def test_an_operators_weight_takes_the_place_of_the_callers(engine):
             engine.start(f"{key}{number}", priority={"fairness_key": key})
 
     assert [id[0] for id in engine.drain()[:8]].count("a") == 6
+
+
+def test_fairness_holds_under_a_limit_on_concurrency(engine, clock):
+    configure(engine, update_queue_concurrency_limit={"concurrency_limit": {"concurrent_tasks": 1}})
+    for key, count in ("a", 12), ("b", 3):
+        for number in range(count):
+            engine.start(f"{key}{number}", priority={"fairness_key": key})
+        engine.poll().complete()
+        clock.advance(5)
+
+    order = ""
+    while task := engine.poll():
+        order += task.id[0]
+        task.complete()
+    assert (len(order), order[:7].count("b")) == (13, 3)

@@ -122,6 +122,7 @@ def test_nothing_is_left_once_all_is_deleted(engine, clock, database):
     for job in jobs:
         job.do("Delete")
     worker.stop()
+    clock.advance(70)  # the queue's rates are kept for a minute
     assert {table: database.count(table) for table in tables} == dict.fromkeys(tables, 0)
 
 

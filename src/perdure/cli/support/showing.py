@@ -135,8 +135,9 @@ def _event_row(event: HistoryEvent) -> dict[str, Any]:
         elif field.name == "failure":
             details.append(headline(value))
         elif field.name in ("input", "result"):
-            details.append(output.to_json(values.peek_json(value), indent=None)[:80])
-        elif field.name in ("signal_name", "marker_name", "reason"):
+            listed = value if type(value) is Payloads else Payloads(payloads=[value])
+            details.append(output.to_json(values.peek_json(listed), indent=None)[:80])
+        elif field.name in ("signal_name", "marker_name", "reason", "operation"):
             details.append(value)
     return {
         "id": event.event_id,

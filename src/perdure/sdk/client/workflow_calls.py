@@ -34,6 +34,8 @@ _ACCEPTED = Stage.UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_ACCEPTED
 _COMPLETED = Stage.UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_COMPLETED
 _NO_WAIT = 0.001
 
+_TASK_ENDS = {f"workflow_task_{how}_event_attributes" for how in ("completed", "failed")}
+
 
 class Outside:
     """Without a run id it follows the id's latest run, as a workflow continues or retries."""
@@ -157,9 +159,8 @@ class Outside:
 
     async def reset(self, to_event: int | None) -> None:
         events = await self.events()
-        ends = [
-            e.event_id for e in events if e.HasField("workflow_task_completed_event_attributes")
-        ]
+        # With the failed ones, since a reset's run has one of those where it was reset.
+        ends = [event.event_id for event in events if event.WhichOneof("attributes") in _TASK_ENDS]
         if not ends:
             raise WrongState(f"{self.id} has not begun, so there is nothing to reset")
         # A step's event comes after the end of the task that asked for it.

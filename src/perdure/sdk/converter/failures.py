@@ -35,6 +35,10 @@ _TIMEOUTS = {
     failures.SCHEDULE_TO_START: ("schedule_to_start", "no worker took it within"),
     failures.SCHEDULE_TO_CLOSE: ("schedule_to_close", "it could not finish within"),
 }
+_KINDS = {
+    "activity_failure_info": "activity",
+    "nexus_operation_execution_failure_info": "operation",
+}
 _WHY_NO_RETRY = {
     RetryStop.NON_RETRYABLE: "this error is not retried",
     RetryStop.MAX_ATTEMPTS: "Retry(max_attempts=...) allows no more",
@@ -122,7 +126,7 @@ def of_operation(failure: Failure, name: str, id: str) -> ExecutionError:
     """A workflow's history has the handler's failure inside one that names the operation."""
     is_wrapped = failure.HasField("nexus_operation_execution_failure_info")
     cause = failure.cause if is_wrapped else failure
-    error = to_error(cause, name, id, 1, 0, "operation")
+    error = to_error(cause, name, id, 0, 0, "operation")  # the caller is not told the attempts
     error.type = error.type or cause.nexus_handler_failure_info.type
     error._failure = failure
     return error
@@ -140,7 +144,7 @@ def _of_failed_step(
 ) -> ExecutionError:
     """The root cause, then an account of each step that it passed through."""
     wrappers = list(itertools.takewhile(_step_name, _chain(failure)))
-    kind = "activity" if wrappers[-1].HasField("activity_failure_info") else "workflow"
+    kind = _KINDS.get(wrappers[-1].WhichOneof("failure_info") or "", "workflow")
     root = to_error(wrappers[-1].cause, name, id, attempts, stop, kind)
     error = Failed()
     vars(error).update(
@@ -158,7 +162,7 @@ def _of_failed_step(
 
 def _account(name: str, id: str, ending: str, attempts: int, stop: int) -> str:
     why = f"; {_WHY_NO_RETRY[RetryStop(stop)]}" if stop in _WHY_NO_RETRY else ""
-    return f"{name} (id {id}) {ending} on attempt {attempts}{why}."
+    return f"{name} (id {id}) {ending}{f' on attempt {attempts}' * bool(attempts)}{why}."
 
 
 def to_error(

@@ -1,7 +1,7 @@
 """The backlog of every queue."""
 
 from perdure.core.nexus.state import NEXUS_QUEUE, OUTBOUND_QUEUE
-from perdure.core.queue import Queue
+from perdure.core.queue import QueueRates
 from perdure.core.record import ACTIVITY_QUEUE
 from perdure.core.time import SECOND, Instant
 from perdure.engine import Read, Reader
@@ -13,7 +13,7 @@ _KINDS = {ACTIVITY_QUEUE: "activity", NEXUS_QUEUE: "nexus", OUTBOUND_QUEUE: "out
 
 def list_backlogs(_: ListBacklogs) -> Read:
     def run(reader: Reader, now: Instant) -> Backlogs:
-        rates = {queue.key: queue.rates(now) for queue in reader.load_all(Queue) if queue.flow}
+        rates = {one.queue: one.per_second(now) for one in reader.load_all(QueueRates)}
         waiting = {row[:3]: row[3:] for row in reader.longest_backlogs(_MOST_QUEUES)}
         entries = []
         for key in list(waiting | {key: None for key in rates if any(rates[key])})[:_MOST_QUEUES]:

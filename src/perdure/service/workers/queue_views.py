@@ -10,7 +10,7 @@ from perdure.core import limits, routes
 from perdure.core.builds.rollout import Rollout
 from perdure.core.builds.state import older_form, version_fields
 from perdure.core.lease import LEASE_PERIOD, Lease
-from perdure.core.queue import Queue
+from perdure.core.queue import Queue, QueueRates
 from perdure.core.record import ACTIVITY_QUEUE, WORKFLOW_QUEUE, QueueKey
 from perdure.core.routes import Hold
 from perdure.core.time import Instant, duration, timestamp
@@ -85,7 +85,8 @@ def fill_stats(holder: Any, reader: Reader, key: QueueKey, now: Instant, version
     _fill_backlog(stats := holder.stats, backlog, now)
     queue = reader.load(Queue, key) or Queue(key)
     if backlog or not version or version in _ramp(_rollout(reader, key), key):
-        stats.tasks_add_rate, stats.tasks_dispatch_rate = queue.rates(now)
+        rates = reader.load(QueueRates, (unused := QueueRates.unused(key)).key) or unused
+        stats.tasks_add_rate, stats.tasks_dispatch_rate = rates.per_second(now)
     stats.rate_limiting_active = (
         bool(backlog) and queue.rate() is not None and queue.opens_at() > now
     )

@@ -5,7 +5,7 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.core import limits
 from perdure.core.nexus.state import NEXUS_QUEUE
-from perdure.core.queue import Departures, Queue
+from perdure.core.queue import Departures, Queue, QueueRates
 from perdure.core.record import ACTIVITY_QUEUE, WORKFLOW_QUEUE, QueueKey
 from perdure.core.workflow import queries, tasks
 from perdure.core.workflow.run import Run
@@ -76,5 +76,5 @@ def _close_sticky_queue(batch: Batch, key: QueueKey) -> None:
 
 
 def is_in_use(batch: Batch, key: QueueKey) -> bool:
-    queue = batch.get(Queue, key) or Queue(key)
-    return bool(queue.rates(batch.now)[0] or batch.read().backlog_by_priority(key))
+    rates = batch.get(QueueRates, QueueRates.unused(key).key)
+    return bool((rates and rates.per_second(batch.now)[0]) or batch.read().backlog_by_priority(key))

@@ -84,7 +84,7 @@ def _watch(key: int, workflow_key: int) -> Watch:
         wait = workflow and diagnosis.in_batch(batch).of_workflow(workflow)
         why = wait.text if wait else "no poller seen for task queue recently, worker may be down"
         queue = workflow and batch.get(Queue, (workflow.namespace, workflow.queue, WORKFLOW_QUEUE))
-        refusal = Unanswered if queue and (queue.pollers or not queue.flow) else WrongState
+        refusal = Unanswered if queue else WrongState
         return refusal(f"no worker answered the query in time: {why}")
 
     return Watch(Query, key, once_answered, unanswered, _LONGEST_WAIT)

@@ -35,6 +35,29 @@ BEGIN
     RETURN holds;
 END $$;
 """
+# The sequence `pulse` stays, as the mark of a Perdure schema. No news outlives a crash, so it needs
+# no WAL. A turn's wait is in a function, which keeps its timeout out of PostgreSQL's log.
+# A restore from an earlier format runs this over a schema that has had it.
+_OWN_OBJECTS_3 = f"""
+DROP FUNCTION IF EXISTS expect, take_turn;
+DROP TABLE IF EXISTS changes;
+CREATE UNLOGGED TABLE changes (
+    xid BIGINT NOT NULL DEFAULT txid_current(),
+    at TIMESTAMPTZ NOT NULL DEFAULT clock_timestamp(),
+    writer BIGINT NOT NULL,
+    news BYTEA NOT NULL
+) {_VACUUM_OFTEN};
+ALTER TABLE changes ALTER news SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
+CREATE INDEX changes_by_xid ON changes (xid);
+CREATE INDEX changes_by_time ON changes (at);
+CREATE FUNCTION take_turn(key BIGINT, waits BOOLEAN) RETURNS VOID LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT pg_try_advisory_xact_lock(key) AND waits THEN
+        PERFORM pg_advisory_xact_lock(key);
+    END IF;
+EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+END $$;
+"""
 
 
 def lock_key(schema_name: str, purpose: str) -> int:
@@ -104,6 +127,8 @@ def run_migrations(connection: Connection, start: int, end: int) -> None:
         if not connection.fetch("SELECT 1 FROM pg_namespace WHERE nspname = $1", [name]):
             connection.execute(f'CREATE SCHEMA "{name}"')
         script = _OWN_OBJECTS + script
+    if start < 3 <= end:
+        script += _OWN_OBJECTS_3
     connection.execute(
         f'SET LOCAL search_path = "{name}"; {script};'
         # A publication of all tables refuses to update one that has no key.

@@ -1,4 +1,8 @@
-"""All of a batch's writes and checks as one statement, with an array for each column."""
+"""All of a batch's writes and checks as one statement, with an array for each column.
+
+It first locks the records that are still as the batch read them, and writes only if that is all of
+them. So a conflict is an answer, not an error: nothing is undone, and PostgreSQL logs nothing.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -6,7 +10,9 @@ from typing import Any
 from perdure.core.record import Record
 from perdure.store import schema as formats
 from perdure.store.database import Writes
-from perdure.store.tables import TABLE_OF, Row, Table
+from perdure.store.tables import TABLE_OF, RecordTable, Row, Table
+
+_IF_HELD, _IF_DONE = "(SELECT ok FROM held)", "(SELECT ok FROM done)"
 
 
 class Statement:
@@ -18,80 +24,115 @@ class Statement:
         self._schema = f'"{schema}"'
         self._types = types
         self._stored = stored
-        self._parts: list[str] = []
-        self._counted: list[int] = []  # the parts that must find all their rows unchanged
-        self._expected = 0
+        # The three stages, in order. Each of the first two must come to so many rows.
+        self._checks: list[str] = []
+        self._changes: list[str] = []
+        self._rest: list[str] = []
+        self._checked = formats.FORMAT_VERSION
+        self._changed = 0
 
     def rows(self, table: Table, names: Sequence[str], columns: Iterable[Sequence[Any]]) -> str:
-        """A table `v` of the given columns. One named `old` holds states."""
+        """A table `v` of the given columns."""
         arrays = []
         for name, column in zip(names, columns, strict=True):
             self.values.append(column)
-            kind = self._types[table.name, "state" if name == "old" else name]
-            arrays.append(f"${len(self.values)}::{kind}[]")
+            arrays.append(f"${len(self.values)}::{self._types[table.name, name]}[]")
         return f"unnest({', '.join(arrays)}) AS v({', '.join(names)})"
 
     def select(self, table: Table, columns: str, keys: list[Row]) -> str:
         source = self.rows(table, table.key, zip(*keys, strict=True))
         return f"SELECT {columns} FROM {source} JOIN {self._name(table)} t ON {_same_key(table)}"
 
-    def add(self, writes: Writes) -> None:
+    def add(self, writes: Writes, may_undo: bool) -> None:
+        """With `may_undo`, a new record whose name is taken is a conflict too, not an error."""
+        read: list[Record] = []
         # Sorted, so that a set of tables always gives the same text, and is prepared once.
         for table in sorted(writes.deletes, key=_by_name):
             keys, records = zip(*writes.deletes[table], strict=True)
-            source, where = self._matching(table, table.key, zip(*keys, strict=True), records)
-            self._parts.append(f"DELETE FROM {self._name(table)} t USING {source} {where}")
+            source = self.rows(table, table.key, zip(*keys, strict=True))
+            delete = f"DELETE FROM {self._name(table)} t USING {source}"
+            is_index = records[0] is None  # whose rows change only with their record
+            read += () if is_index else records
+            self._change(delete, table, len(keys) * (not is_index))
         for table, changing in sorted(writes.updates, key=lambda key: (key[0].name, key[1])):
             rows, records = zip(*writes.updates[table, changing], strict=True)
             by_name = dict(zip(table.key + table.others, zip(*rows, strict=True), strict=True))
             names = table.key + changing
-            source, where = self._matching(table, names, map(by_name.__getitem__, names), records)
+            source = self.rows(table, names, map(by_name.__getitem__, names))
             changes = ", ".join(f"{name} = v.{name}" for name in changing)
-            self._parts.append(f"UPDATE {self._name(table)} t SET {changes} FROM {source} {where}")
+            read += records
+            self._change(
+                f"UPDATE {self._name(table)} t SET {changes} FROM {source}", table, len(rows)
+            )
         for table in sorted(writes.inserts, key=_by_name):
-            names = table.key + table.others
-            source = self.rows(table, names, zip(*writes.inserts[table], strict=True))
-            target = f"{self._name(table)} ({', '.join(names)})"
-            self._parts.append(f"INSERT INTO {target} SELECT * FROM {source}")
+            names, new = table.key + table.others, writes.inserts[table]
+            source = self.rows(table, names, zip(*new, strict=True))
+            insert = f"INSERT INTO {self._name(table)} ({', '.join(names)}) SELECT * FROM {source}"
+            if may_undo and isinstance(table, RecordTable):
+                self._changes.append(
+                    f"{insert} WHERE {_IF_HELD} ON CONFLICT DO NOTHING RETURNING 1"
+                )
+                self._changed += len(new)
+            else:
+                self.then(insert)
+        self._lock(read, "FOR UPDATE OF t")
+
+    def _change(self, sql: str, table: Table, counted: int) -> None:
+        where = f"WHERE {_same_key(table)} AND {_IF_HELD}"
+        self._changes.append(f"{sql} {where} RETURNING {1 if counted else 'NULL'}")
+        self._changed += counted
+
+    def then(self, insert: str) -> None:
+        self._rest.append(f"{insert} WHERE {_IF_DONE}")
 
     def check(self, records: list[Record], keep: bool) -> None:
         """With `keep`, they stay so until the commit, and no write rests on a stale read."""
-        by_table: dict[Any, list[Record]] = {}
-        for record in records:
-            by_table.setdefault(TABLE_OF[type(record)], []).append(record)
-        for table in sorted(by_table, key=_by_name):
-            keys = zip(*(table.key_row(record.key) for record in by_table[table]), strict=True)
-            source, where = self._matching(table, table.key, keys, by_table[table], returning="")
-            # A row that another batch is changing is passed over, and so fails the count.
-            lock = "FOR SHARE OF t SKIP LOCKED" if keep else ""
-            self._parts.append(f"SELECT FROM {self._name(table)} t, {source} {where} {lock}")
+        # A row that another batch is changing is passed over, and so fails the count.
+        self._lock(records, "FOR SHARE OF t SKIP LOCKED" if keep else "")
 
-    def _matching(
-        self,
-        table: Table,
-        names: tuple[str, ...],
-        columns: Iterable[Sequence[Any]],
-        records: Sequence[Any],
-        returning: str = " RETURNING 1",
-    ) -> tuple[str, str]:
-        if records[0] is None:  # an index's rows, which change only with their record
-            return self.rows(table, names, columns), f"WHERE {_same_key(table)}"
-        self._counted.append(len(self._parts))
-        self._expected += len(records)
-        source = self.rows(table, (*names, "old"), (*columns, list(map(self._stored, records))))
-        # Not written as an equality, which would tempt the planner to join on it.
-        return source, f"WHERE {_same_key(table)} AND byteaeq(t.state, v.old){returning}"
+    def _lock(self, records: list[Record], how: str) -> None:
+        """Always in one order, so that two statements cannot wait for each other."""
+        by_table: dict[str, list[Record]] = {}
+        for record in records:
+            by_table.setdefault(TABLE_OF[type(record)].name, []).append(record)
+        for _, some in sorted(by_table.items()):
+            table = TABLE_OF[type(some[0])]
+            keys = zip(*[table.key_row(record.key) for record in some], strict=True)
+            source = self.rows(table, (*table.key, "state"), (*keys, list(map(self._stored, some))))
+            # Not written as an equality, which would tempt the planner to join on it.
+            self._checks.append(
+                f"SELECT 1 FROM {self._name(table)} t, {source}"
+                f" WHERE {_same_key(table)} AND byteaeq(t.state, v.state)"
+                f" ORDER BY {', '.join(f'v.{column}' for column in table.key)} {how}"
+            )
+        self._checked += len(records)
 
     def sql(self, first: str) -> str:
-        """`first` is an expression to evaluate before any row is touched."""
-        parts = ", ".join(f"p{n} AS ({part})" for n, part in enumerate(self._parts))
-        found = " + ".join(f"(SELECT count(*) FROM p{n})" for n in self._counted) or "0"
-        found += f" + (SELECT version FROM {self._schema}.format)"
-        self.values.append(self._expected + formats.FORMAT_VERSION)
-        return f"WITH {parts} SELECT {first}, {self._schema}.expect({found} = ${len(self.values)})"
+        """Its first column says whether it held. `first` is evaluated before any row is touched."""
+        self.values += self._checked, self._changed
+        version, last = f"(SELECT version FROM {self._schema}.format)", len(self.values)
+        parts = [
+            *_named("c", self._checks),
+            f"held AS MATERIALIZED (SELECT {first}, {version}{_sum('c', self._checks)}"
+            f" = ${last - 1} AS ok)",
+            *_named("w", self._changes),
+            f"done AS MATERIALIZED (SELECT {_IF_HELD} AND 0{_sum('w', self._changes)}"
+            f" = ${last} AS ok)",
+            *_named("r", self._rest),
+        ]
+        return f"WITH {', '.join(parts)} SELECT {_IF_DONE}"
 
     def _name(self, table: Table) -> str:
         return f"{self._schema}.{table.name}"
+
+
+def _named(prefix: str, parts: list[str]) -> list[str]:
+    column = "" if prefix == "r" else "(one)"
+    return [f"{prefix}{number}{column} AS ({part})" for number, part in enumerate(parts)]
+
+
+def _sum(prefix: str, parts: list[str]) -> str:
+    return "".join(f" + (SELECT count(one) FROM {prefix}{number})" for number in range(len(parts)))
 
 
 def _by_name(table: Table) -> str:

@@ -14,10 +14,10 @@ import apsw
 import msgspec
 
 from perdure.core.errors import BadDatabase, DiskFull, EngineStopped, ShutOut, Unavailable
-from perdure.core.record import Record
 from perdure.core.time import Instant
 from perdure.store import schema
 from perdure.store.database import KEYS_PER_BLOCK, Dialect, Query, Writes
+from perdure.store.news import News
 from perdure.store.pool import Pool
 from perdure.store.schema import Migrates
 from perdure.store.sqlite import file, location, locks, statements
@@ -164,15 +164,25 @@ class SqliteDatabase:
             self._wal_held_at = 0
         return apsw.SQLITE_OK
 
-    def changed_elsewhere(self) -> bool:
+    def is_shared(self) -> bool:
+        return False
+
+    def news(self) -> News | None:
         with self._writing:
             self._check_in_place()
-            return bool(self.query("PRAGMA data_version")[0][0] != self._data_version)
+            return self._news_at(self.query("PRAGMA data_version")[0][0])
+
+    def _news_at(self, version: int) -> News | None:
+        if version == self._data_version:
+            return None
+        schema.check_unchanged(self.query("PRAGMA user_version")[0][0], self.path)
+        self._data_version = version
+        return News(is_unknown=True)
 
     def now(self) -> Instant:
         return time.time_ns() // 1000
 
-    def begin(self, exclusive: bool = True) -> bool:
+    def begin(self, exclusive: bool = True) -> News | None:
         self._writing.acquire()
         self._in_transaction = True
         self._connection()
@@ -182,10 +192,7 @@ class SqliteDatabase:
             [(version,)] = self.query("BEGIN IMMEDIATE; PRAGMA data_version")
             if self._turnstile is not None:
                 self._turnstile.note_locked()
-        if changed := version != self._data_version:
-            schema.check_unchanged(self.query("PRAGMA user_version")[0][0], self.path)
-        self._data_version = version
-        return bool(changed)
+        return self._news_at(version)
 
     def commit(self) -> None:
         self.query("COMMIT")
@@ -294,11 +301,13 @@ class SqliteDatabase:
 
     claim = change = query
 
-    def may_fire_timers(self) -> bool:
-        return True
+    def try_turns(self, turns: list[int], most: int) -> set[int]:
+        return set(turns[:most])
 
-    def expect(self, records: list[Record]) -> None:
+    def expect(self, _: object, /) -> None:
         """Nobody else writes during a batch."""
+
+    await_turns = leave_tasks = expect
 
     def decode(self, table: Any, state: bytes) -> Any:
         try:

@@ -1,0 +1,1 @@
+"""Several engines on one PostgreSQL, each with a load of its own."""
