@@ -2,11 +2,12 @@
 
 import asyncio
 import itertools
+import math
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -78,7 +79,26 @@ async def measure(system: Running, workload: Workload, seconds: float) -> Figure
     figures["per_second"] = done / (time.perf_counter() - began)
     for name, used in before.items():
         figures[name] = (cpu_seconds(watched[name]) - used) / done * 1000
-    return figures
+
+    async def timed(due: float) -> float:
+        await system.call(next(numbers))
+        return time.perf_counter() - due
+
+    async with asyncio.timeout(seconds + STALL_SECONDS), asyncio.TaskGroup() as group:
+        halved = figures["per_second"] / 2
+        calls = [group.create_task(timed(due)) async for due in paced(halved, seconds)]
+    latencies = sorted(call.result() for call in calls)
+    return figures | {"half_load_p99_ms": latencies[len(latencies) * 99 // 100] * 1000}
+
+
+async def paced(per_second: float, seconds: float) -> AsyncIterator[float]:
+    """Yields the times at which calls are due, however slowly earlier ones end."""
+    began = time.perf_counter()
+    for number in range(math.ceil(per_second * seconds)):
+        due = began + number / per_second
+        if (early := due - time.perf_counter()) > 0 or number % 100 == 0:
+            await asyncio.sleep(max(early, 0.001) * (early > 0))
+        yield min(due, time.perf_counter())
 
 
 async def measure_idle(system: Running, began: float, seconds: float) -> Figures:

@@ -13,6 +13,7 @@ BEST_PEER = "best peer"
 HEADINGS = {
     "per_second": "Per second",
     "p50_ms": "p50 ms",
+    "half_load_p99_ms": "p99 ms at half load",
     "server_cpu_ms": "Server CPU ms",
     "total_cpu_ms": "Total CPU ms",
     "start_s": "Start to first result, s",
@@ -47,19 +48,21 @@ class Target:
         return f"{'>=' if self.is_floor else '<='} {self.ratio:g}x {outcome(met)}"
 
 
+# Times Restate's rate, for a job, a pipeline, a fan-out and a guarded pipeline.
+_RATES = {
+    "perdure-embedded": (8, 3, 3, 2.5),
+    "perdure-served": (5, 2, 2, 2),
+    "perdure-postgres": (4, 2, 2, 2),
+}
 TARGETS = [
-    Target("job", "perdure-embedded", "per_second", "restate", 4),
-    Target("job", "perdure-postgres", "per_second", "restate", 4),
-    Target("job", "perdure-served", "per_second", "restate", 2),
-    Target("job", "perdure-embedded", "p50_ms", BEST_PEER, 0.5),
-    Target("job", "perdure-temporal-sdk", "per_second", "temporal", 3),
-    Target("job", "perdure-temporal-sdk", "server_cpu_ms", "temporal", 0.1),
-    Target("job", "perdure-postgres", "per_second", "dbos-postgres", 10),
-    *(Target(shape, "perdure-embedded", "per_second", "restate", 2) for shape in SHAPES),
-    *(Target(shape, "perdure-served", "per_second", "restate", 1.3) for shape in SHAPES),
-    Target("pipeline", "perdure-embedded", "p50_ms", BEST_PEER, 0.5),
-    Target("pipeline", "perdure-temporal-sdk", "per_second", "temporal", 2),
-    Target("pipeline", "perdure-postgres", "per_second", "dbos-postgres", 10),
+    *(
+        Target(workload, system, "per_second", "restate", ratio)
+        for system, ratios in _RATES.items()
+        for workload, ratio in zip(("job", *SHAPES), ratios, strict=False)
+    ),
+    *(Target(name, "perdure-embedded", "p50_ms", BEST_PEER, 0.5) for name in ("job", "pipeline")),
+    *(Target(name, "perdure-served", "p50_ms", "restate", 1) for name in ("job", "pipeline")),
+    Target("job", "perdure-temporal-sdk", "server_cpu_ms", "temporal", 1 / 15),
     Target(IDLE, "perdure-served", "idle_mb", "temporal", 0.5),
 ]
 

@@ -5,10 +5,12 @@ import json
 import subprocess
 import sys
 from contextlib import closing
+from datetime import timedelta
 from http.client import HTTPConnection
 
 from temporalio.api.workflowservice import v1 as api
 
+import perdure
 from benchmarks.processes import HOST, free_port
 from benchmarks.systems.perdure import step
 from benchmarks.wide.bench import Bench, adding, expect, scenario
@@ -91,3 +93,23 @@ async def command_line(bench: Bench) -> None:
         expect(int(output), number + 1)
 
     await bench.time(call, bench.size, callers=1)
+
+
+@scenario("large-starts", 60, "starts of 1 MB at once", "start")
+@scenario("large-starts-official", 60, "starts of 1 MB at once", "start", is_official=True)
+async def large_starts(bench: Bench, is_official: bool = False) -> None:
+    """The figure that matters is the server's memory."""
+    from temporalio.client import Client
+
+    bench.serve()
+    text, native = "x" * 1_000_000, await bench.client()
+    official = await Client.connect(bench.url.removeprefix("grpc://"))
+    usual = {"task_queue": "default", "start_to_close_timeout": timedelta(minutes=1)}
+
+    async def call(number: int) -> None:
+        if is_official:
+            await official.start_activity("echo", text, id=str(number), **usual)
+        else:
+            await native.start(perdure.remote("echo"), text)
+
+    await bench.time(call, bench.size, callers=bench.size)

@@ -1,10 +1,12 @@
 """Standalone activities of every kind."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import perdure
+from benchmarks.measure import paced
 from benchmarks.systems.perdure import step
 from benchmarks.wide import seeding
 from benchmarks.wide.bench import JOBS, Bench, Countdown, adding, expect, repeat, scenario
@@ -178,3 +180,31 @@ async def full_key(bench: Bench) -> None:
     client = await bench.client(keyed, concurrency=200)
     await repeat(lambda _: client.start(keyed, -1), bench.size, STARTERS)
     await bench.time(adding(client, keyed), bench.scaled(JOBS))
+
+
+@scenario("overload-served", 1, "times capacity", larger=3, served=True)
+@scenario("overload", 1, "times capacity", larger=3)
+async def overload(bench: Bench, served: bool = False) -> None:
+    """Calls keep coming, however few have ended. It counts those that end meanwhile."""
+    if served:
+        bench.serve()
+    client = await bench.client(step)
+    await bench.time_jobs(client)
+    call, done, calls = adding(client, step), 0, set()
+
+    async def count(number: int) -> None:
+        nonlocal done
+        await call(number)
+        done += 1
+
+    rate, seconds = bench.size * 1e6 / bench.figures["wall_us"], 4
+    bench.begin()
+    end = time.perf_counter() + seconds
+    async for _ in paced(rate, seconds):
+        calls.add(task := asyncio.create_task(count(0)))
+        task.add_done_callback(calls.discard)
+        if time.perf_counter() > end:
+            break
+    bench.end(done)
+    for task in list(calls):
+        task.cancel()

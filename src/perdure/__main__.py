@@ -1,3 +1,3 @@
-from perdure.cli import main
+from perdure.cli import run
 
-main()
+run()

@@ -3,6 +3,7 @@
 A command's function is its options, its docstring is its help, and its body calls the SDK.
 """
 
+import gc
 import io
 import os
 import sys
@@ -60,6 +61,15 @@ for _name, (_target, _help) in _COMMANDS.items():
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     """Print the script that completes commands and options in a shell."""
     print(app.generate_completion(shell=shell))
+
+
+def run() -> None:
+    """As a process of its own. Collecting while it imports, or as it exits, finds nothing."""
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main() -> None:

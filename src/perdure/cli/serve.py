@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from perdure import runtime
+from perdure.cli.support import cores as copies
 from perdure.cli.support import logs, process
-from perdure.cli.support.options import Database, LogFormat, LogLevel
+from perdure.cli.support.options import Cores, Database, LogFormat, LogLevel
 from perdure.core.errors import InvalidArgument
 from perdure.core.nexus.addresses import read_allowed
 from perdure.core.settings import Settings
-from perdure.server import Server, ServerTls
+from perdure.server import Server, ServerTls, addresses
 
 log = logging.getLogger("perdure.server")
 
@@ -26,6 +27,7 @@ def serve(
     http_port: Annotated[
         int | Literal["off"], Parameter(env_var="PERDURE_HTTP_PORT", show_choices=False)
     ] = 8233,
+    cores: Cores = 1,
     allowed_host: Annotated[tuple[str, ...], Parameter(env_var="PERDURE_ALLOWED_HOST")] = (),
     path_prefix: Annotated[str, Parameter(env_var="PERDURE_PATH_PREFIX")] = "",
     outbound_host: Annotated[tuple[str, ...], Parameter(env_var="PERDURE_OUTBOUND_HOST")] = (),
@@ -70,13 +72,21 @@ def serve(
         Let calls in without an API key, though the database has keys. On loopback or mutual TLS.
     """
     logs.configure(log_format, log_level)
+    copies.check(cores, db)
+    core = copies.number()
+    if core is None and cores > 1:
+        if not port:
+            raise InvalidArgument("--cores needs a --port for its processes to share, not 0")
+        addresses.listen(addresses.resolve(host), port, "--port").close()  # so no stranger has it
+        copies.supervise(cores)
     serve_until_stopped(
         db,
         Settings(suggest_continue_at, tuple(map(read_allowed, outbound_host))),
         public_url=public_url,
         host=host,
         port=port,
-        http_port=None if http_port == "off" else http_port,
+        http_port=None if http_port == "off" else copies.own_port(http_port, core),
+        shares_port=core is not None,
         allowed_hosts=allowed_host,
         path_prefix=path_prefix,
         ignore_keys=ignore_keys,

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from perdure.cli.support import cores as copies
 from perdure.cli.support import logs, process, reloading, session, sources
-from perdure.cli.support.options import Codec, Database, LogFormat, LogLevel, Namespace
+from perdure.cli.support.options import Codec, Cores, Database, LogFormat, LogLevel, Namespace
 from perdure.core.errors import InvalidArgument
 from perdure.sdk import Worker, connect
 
@@ -27,6 +28,7 @@ def worker(
     codec: Codec = None,
     concurrency: Annotated[int | None, Parameter(env_var="PERDURE_CONCURRENCY")] = None,
     threads: Annotated[int | None, Parameter(env_var="PERDURE_THREADS")] = None,
+    cores: Cores = 1,
     grace: Annotated[float, Parameter(env_var="PERDURE_GRACE")] = 30,
     processes: Annotated[int | None, Parameter(env_var="PERDURE_PROCESSES")] = None,
     middleware: Annotated[
@@ -77,9 +79,13 @@ def worker(
         For development: start again whenever a Python file changes.
     """
     logs.configure(log_format, log_level)
-    if reload and not reloading.is_child():
+    copies.check(cores, db)
+    core = copies.number()
+    if core is None and reload and not reloading.is_child():
         reloading.supervise(modules)
         return
+    if core is None and cores > 1:
+        copies.supervise(cores)
     session.use_codec(codec)
     loaded = [sources.load_source(name) for name in modules]
     if not modules and not flows:
@@ -110,7 +116,9 @@ def worker(
                 from perdure.cli.support import probes
 
                 app = probes.Probes(client._connection, lambda: is_working and not stop.is_set())
-                await stack.enter_async_context(app.serving(metrics_host, metrics_port))
+                await stack.enter_async_context(
+                    app.serving(metrics_host, copies.own_port(metrics_port, core))
+                )
             if not await process.wait_until_up(client._connection.transport, stop):
                 return
             await stack.enter_async_context(client)

@@ -11,7 +11,6 @@ from perdure.core.errors import InvalidArgument
 from perdure.protocol.calls import Transport
 from perdure.runtime.credentials import Endpoint, Tls
 from perdure.runtime.embedded import Embedded
-from perdure.runtime.remote import Remote
 from perdure.store import POSTGRES_SCHEMES
 
 DEFAULT_URL = "perdure.db"
@@ -20,7 +19,7 @@ _SERVER_URL = re.compile(r"grpc(s?)://(\[[0-9a-fA-F:]+\]|[\w.-]+)(?::(\d{1,5}))?
 _NEARLY_A_SERVER = re.compile(r"\s*grpcs?(:|//)", re.IGNORECASE)
 _NEARLY_POSTGRES = re.compile(r"postgres(ql)?(:(?!//)|//|\+\w+:)|(host|dbname)=")
 
-__all__ = ["Embedded", "Remote", "Tls", "default_url", "transport_for"]
+__all__ = ["Embedded", "Tls", "default_url", "transport_for"]
 
 
 def default_url() -> str:
@@ -35,6 +34,8 @@ def transport_for(
     if tls is not None and not text.startswith("grpcs://"):
         raise InvalidArgument("tls= applies only to a URL that begins with grpcs://")
     if server := _SERVER_URL.fullmatch(text):
+        from perdure.runtime.remote import Remote  # its HTTP/2 client is slow to import
+
         is_secure, host, port = server.groups()
         tls = (tls or Tls()) if is_secure else None
         return Remote(Endpoint(host, int(port or 7233), api_key, tls))

@@ -1,9 +1,12 @@
 """The engine in this process, behind direct calls."""
 
+import functools
+import importlib
 import os
 import threading
+from typing import Any
 
-from perdure import service, store
+from perdure import store
 from perdure.core.errors import Error, Refusal, Unavailable
 from perdure.core.namespace import DEFAULT_NAMESPACE, Namespace
 from perdure.core.settings import Settings
@@ -11,8 +14,6 @@ from perdure.engine import Clock, Engine, Observer, Read
 from perdure.protocol import calls
 from perdure.protocol.calls import Call
 from perdure.runtime import forks
-from perdure.service.callers import is_native, sdk
-from perdure.service.namespaces import registry
 from perdure.store import Store
 from perdure.store.schema import Migrates
 from perdure.store.sqlite import file
@@ -50,6 +51,7 @@ class Embedded:
                     opened.reader() as reader
                 ):  # lists must work while a frozen writer has the lock
                     is_new = reader.load(Namespace, DEFAULT_NAMESPACE) is None
+                _service()  # it registers the wakers of its own records
                 engine = self._new_engine(opened)
                 if is_new:
                     prepare(engine)
@@ -83,8 +85,15 @@ class Embedded:
             engine.close()
 
 
+@functools.cache
+def _service() -> Any:
+    """A client of a server has no need of it, and it is slow to import."""
+    return importlib.import_module("perdure.service")
+
+
 def submit(engine: Engine, batch: list[Call]) -> None:
-    operations, refused = [], []
+    service, operations, refused = _service(), [], []
+    is_native, sdk = service.callers.is_native, service.callers.sdk
     for call in batch:
         try:
             is_native.set(call.is_native)
@@ -106,7 +115,7 @@ def submit(engine: Engine, batch: list[Call]) -> None:
 
 def prepare(engine: Engine) -> None:
     """Give a new database what it has from the start. The engine's thread is not running yet."""
-    operation = registry.ensure(DEFAULT_NAMESPACE)
+    operation = _service().namespaces.registry.ensure(DEFAULT_NAMESPACE)
     operation.call = Call(None, calls.NOBODY, None, None)
     engine.submit([operation])
     engine.turn()

@@ -33,7 +33,6 @@ from perdure.server.unary_handler import UnaryHandler
 log = logging.getLogger("perdure.server")
 
 _OPTIONS = (
-    ("grpc.so_reuseport", 0),  # or a second server would silently share the port
     # Well over the payload limit, so that an oversized result ends its activity with a clear
     # failure where a refusal here would have it run again.
     ("grpc.max_receive_message_length", frames.MESSAGE_BYTES),
@@ -73,7 +72,9 @@ class Server:
         path_prefix: str = "",
         worker_url: str = "",  # what the console tells workers to open, if not this server
         public_url: str = "",  # of the HTTP port, as outside Nexus handlers reach it
+        shares_port: bool = False,  # otherwise a second server on it is a mistake
     ) -> None:
+        self._shares_port = shares_port
         self._public_url = public_url.rstrip("/")
         if public_url:
             allowed_hosts = [*allowed_hosts, urlsplit(public_url).netloc]
@@ -126,8 +127,8 @@ class Server:
             if self.http_port is not None:
                 listening = addresses.listen(self._host, self.http_port, "--http-port")
                 self.http_port = undo.enter_context(listening).getsockname()[1]
-            # gRPC does not say why it cannot bind.
-            addresses.listen(self._host, self.port, "--port").close()
+            if not self._shares_port:  # gRPC does not say why it cannot bind
+                addresses.listen(self._host, self.port, "--port").close()
             await self._start_grpc(handler)
             if listening is not None:
                 self._http.start(listening)
@@ -163,7 +164,8 @@ class Server:
     async def _start_grpc(self, handler: UnaryHandler) -> None:
         doors = [*unary.handlers(handler), stream.handler(handler, self._closing)]
         cap = "grpc.max_allowed_incoming_connections", addresses.most_connections()
-        self._grpc = server = grpc.aio.server(handlers=doors, options=(*_OPTIONS, cap))
+        shared = "grpc.so_reuseport", int(self._shares_port)
+        self._grpc = server = grpc.aio.server(handlers=doors, options=(*_OPTIONS, cap, shared))
         names = [service.full_name for service in unary.SERVICES]
         health_pb2_grpc.add_HealthServicer_to_server(Health(handler, names), server)
         reflection.enable_server_reflection(

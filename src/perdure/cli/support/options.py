@@ -126,3 +126,10 @@ class Labels:
 
 USUAL, HERE, EVERYTHING, NO_OPTIONS = Common(), Place(), Selection(), CallOptions()
 NO_LABELS = Labels()
+Cores = Annotated[
+    int,
+    Parameter(
+        env_var="PERDURE_CORES",
+        help="Run this many processes. Those after the first use the next HTTP or metrics ports.",
+    ),
+]

@@ -11,7 +11,6 @@ import msgspec
 from google.protobuf import json_format
 from rich.cells import cell_len
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, ProgressColumn, SpinnerColumn, TextColumn
 from rich.text import Text
 
 from perdure.core.schedule.spec import span_text
@@ -44,6 +43,11 @@ def confirm(question: str) -> None:
 
 @contextmanager
 def spinner(text: str) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.progress import SpinnerColumn, TextColumn
+
     with _live(SpinnerColumn(), TextColumn("{task.description}", markup=False)) as live:
         live.add_task(clean(text))
         yield
@@ -52,12 +56,16 @@ def spinner(text: str) -> Iterator[None]:
 @contextmanager
 def progress(text: str, total: int) -> Iterator[Callable[[int], None]]:
     """Gives the function to call with how many are done."""
+    from rich.progress import MofNCompleteColumn, Progress
+
     with _live(*Progress.get_default_columns(), MofNCompleteColumn()) as live:
         task = live.add_task(text, total=total, visible=total > 1)
         yield lambda done: live.update(task, completed=done)
 
 
-def _live(*columns: ProgressColumn) -> Progress:
+def _live(*columns: Any) -> Any:
+    from rich.progress import Progress  # slow to import
+
     return Progress(
         *columns,
         console=Console(stderr=True),
