@@ -84,7 +84,8 @@ def copy(url: str, id: str, size: int) -> None:
     if id == "queued":
         database.query(
             f"{numbers} INSERT INTO ready SELECT namespace, queue, type, priority, due_at + i,"
-            f" {_FIRST_KEY} + i, since FROM numbers, (SELECT * FROM ready) AS original"
+            f" {_FIRST_KEY} + i, since, route, 0 FROM numbers,"
+            " (SELECT * FROM ready) AS original"
         )
     database.commit()
     database.close()

@@ -10,6 +10,7 @@ from benchmarks.measure import paced
 from benchmarks.systems.perdure import step
 from benchmarks.wide import seeding
 from benchmarks.wide.bench import JOBS, Bench, Countdown, adding, expect, repeat, scenario
+from benchmarks.wide.elsewhere import far_step, start_worker
 
 FAILURES = 4
 BEATS = 4
@@ -188,16 +189,19 @@ async def overload(bench: Bench, served: bool = False) -> None:
     """Calls keep coming, however few have ended. It counts those that end meanwhile."""
     if served:
         bench.serve()
-    client = await bench.client(step)
-    await bench.time_jobs(client)
-    call, done, calls = adding(client, step), 0, set()
+        await start_worker(bench, client := await bench.client())
+    else:
+        client = await bench.client(step)
+    call, done, calls = adding(client, far_step if served else step), 0, set()
+    await bench.time(call, bench.scaled(JOBS))
+    at_peak = bench.figures["wall_us"]
 
     async def count(number: int) -> None:
         nonlocal done
         await call(number)
         done += 1
 
-    rate, seconds = bench.size * 1e6 / bench.figures["wall_us"], 4
+    rate, seconds = bench.size * 1e6 / at_peak, 4
     bench.begin()
     end = time.perf_counter() + seconds
     async for _ in paced(rate, seconds):
@@ -206,5 +210,6 @@ async def overload(bench: Bench, served: bool = False) -> None:
         if time.perf_counter() > end:
             break
     bench.end(done)
+    bench.figures["share_of_peak"] = at_peak / bench.figures["wall_us"]
     for task in list(calls):
         task.cancel()

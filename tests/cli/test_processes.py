@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 
+from benchmarks.processes import free_port
 from tests.cli.support import eventually
 from tests.serving import ServerProcess
 
@@ -89,3 +90,20 @@ def test_a_reloading_worker_follows_edits_and_survives_a_bad_one(cli, tmp_path):
         assert cli("activity start version --wait") == "22\n"
 
     assert "SyntaxError" in log.read_text()
+
+
+def test_a_server_and_a_worker_run_on_two_cores_and_end_with_their_parent(cli, tmp_path):
+    (tmp_path / "jobs.py").write_text(JOBS.format(7))
+    url = f"grpc://127.0.0.1:{(port := free_port())}"
+    serve = "serve", "--cores", "2", "--port", str(port), "--http-port", "off"
+    with running(tmp_path / "serve.log", *serve):
+        worker = subprocess.Popen([*PERDURE, "worker", "jobs.py", "--cores", "2", "--db", url])
+        try:
+            eventually(lambda: (tmp_path / "serve.log").read_text().count("serving") == 2)
+            eventually(lambda: len(cli.json(f"workers --db {url}")) == 2)
+            assert cli.json(f"activity start version --wait --db {url}") == 7
+            assert "cannot listen" in cli.error(" ".join(serve))
+        finally:
+            worker.kill()
+            worker.wait()
+        eventually(lambda: cli.json(f"workers --db {url}") == [])

@@ -163,9 +163,9 @@ def test_a_rate_limited_queue_reads_only_the_tasks_that_may_start(engine, clock,
         engine.start(str(n))
     worker, asked, backlog = NativeWorker(engine), [], Store.backlog
 
-    def watched(store, queue, limit, route=None):
+    def watched(store, queue, limit, *more):
         asked.append(limit)
-        return backlog(store, queue, limit, route)
+        return backlog(store, queue, limit, *more)
 
     monkeypatch.setattr(Store, "backlog", watched)
     for n in range(3):

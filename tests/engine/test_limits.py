@@ -38,13 +38,14 @@ def listed(engine):
     return {entry.name: entry for entry in engine.call(limits.ListLimits(NAMESPACE)).entries}
 
 
-def test_concurrency_is_held_across_engines(engine, open_engine):
+def test_concurrency_is_held_across_engines(engine, open_engine, clock):
     start_many(engine, "a", 5, **under(limit(concurrent=2)))
     other = open_engine()
     first, second = engine.poll(), other.poll()
     assert (first.id, second.id, other.poll()) == ("a0", "a1", None)
     assert (listed(engine)["model"].running, listed(engine)["model"].waiting) == (2, 3)
     second.complete()
+    clock.advance(1)  # the other engine has first call on it
     assert engine.drain() == ["a2"]
 
 

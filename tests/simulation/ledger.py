@@ -94,7 +94,8 @@ class Ledger:
             if lease := record.held_by():
                 expected[LEASED].add((lease, key, table.kind))
         for table, rows in expected.items():
-            stored = set(query(f"SELECT {', '.join(table.key + table.others)} FROM {table.name}"))
+            columns = [name for name in table.key + table.others if name != "keeper"]
+            stored = set(query(f"SELECT {', '.join(columns)} FROM {table.name}"))
             assert stored == rows, f"{table.name} has {stored - rows} and lacks {rows - stored}"
         for name, encoded in states.items():
             stored = [state for (state,) in query(f"SELECT state FROM {name}")]

@@ -87,7 +87,7 @@ def test_it_catches_a_commit_that_does_not_check_what_it_read(database, monkeypa
     def trusting(self):
         made = statement(self)
         sql = made.sql
-        made.sql = lambda first: sql(first).replace("byteaeq(t.state, v.state)", "TRUE")
+        made.sql = lambda first: sql(first).replace("byteaeq(t.state, v.old)", "TRUE")
         return made
 
     monkeypatch.setattr(PostgresDatabase, "_statement", trusting)

@@ -147,6 +147,8 @@ class Committer:
         cache.drop(news.keys)
         cache.empty_queues -= news.queues
         cache.next_timer = min(cache.next_timer, news.next_timer)
+        for queue in sorted(news.kept_in):
+            dispatcher.affinity.note_kept(queue, now)
         self._changed_elsewhere |= waiting.watchers.keys() & news.keys
         for queue in waiting.pollers:
             # Its own record, or its namespace's, may now let a task start.

@@ -11,6 +11,7 @@ from perdure.core.queue import Queue
 from perdure.core.record import Place, QueueKey, Record
 from perdure.core.time import MILLISECOND, NEVER, Instant
 from perdure.engine import claims
+from perdure.engine.affinity import KEPT_FROM_ALL, KEPT_FROM_IDLE, Affinity
 from perdure.engine.batch import Batch
 from perdure.engine.isolation import Broken
 from perdure.engine.operations import Operation, Poll
@@ -30,6 +31,9 @@ class Dispatcher:
         self._woken: dict[QueueKey, Instant] = {}
         self._bytes_left = 0
         self._throughput = Throughput()
+        self.affinity = Affinity()
+        self._helping: set[QueueKey] = set()  # where spare room may take what other engines keep
+        self._kept_before: Instant = 0
 
     def wake_queue(self, queue: QueueKey) -> None:
         self._woken[queue] = 0
@@ -38,7 +42,7 @@ class Dispatcher:
         self._woken = dict.fromkeys(self._waiting.pollers, 0)
 
     def due_at(self) -> Instant:
-        return min(self._woken.values(), default=NEVER)
+        return min(self.affinity.due_at(), min(self._woken.values(), default=NEVER))
 
     def counts_due_at(self) -> Instant:
         return self._throughput.due_at()
@@ -53,6 +57,11 @@ class Dispatcher:
             elif type(record) is Namespace:  # its builds may have changed
                 self._woken |= {key: 0 for key in self._waiting.pollers if key[0] == record.key}
         self._throughput.store_if_due(batch)
+        for queue in self.affinity.take_due(batch.now):
+            batch.cache.empty_queues.discard(queue)
+            if queue in self._waiting.pollers:
+                self._helping.add(queue)
+                self.wake_queue(queue)
         due = [queue for queue, at in self._woken.items() if at <= batch.now]
         _note_empty_queues(batch, due)
         self._bytes_left = _MOST_BYTES
@@ -61,6 +70,9 @@ class Dispatcher:
             if (new := fresh.get(queue)) and new[0][4]:  # a sticky queue's tasks have no route
                 self._throughput.note(batch.now, queue, len(new), 0)
             self._serve(batch, queue, fresh.get(queue, []), replies)
+        self._helping -= batch.cache.empty_queues
+        is_shared = batch.store.database.is_shared()
+        batch.store.kept_routes = self.affinity.own_routes(batch.now) if is_shared else set()
 
     def note_late(self, batch: Batch, mark: int) -> None:
         """Tasks that a limit has let in since `run` are for the next turn."""
@@ -80,7 +92,11 @@ class Dispatcher:
         most = most if state is None else state.admit(most, batch.now)[1]
         polls = self._live_polls(batch, queue, most + 1, replies)  # a spare shows that some wait
         room = _room(polls, most)
+        self._kept_before = batch.now - KEPT_FROM_ALL
         stored, is_all = self._backlog(batch, queue, room)
+        if queue in self._helping and len(stored) < (spare := room - len(fresh)):
+            self._kept_before = batch.now - KEPT_FROM_IDLE
+            stored, is_all = self._backlog(batch, queue, spare)
         places, known = sorted(stored + fresh), Takers(batch, queue)
         is_choosy = not known.are_all(polls, {place[4] for place in places[:room]})
         if is_choosy:
@@ -95,6 +111,8 @@ class Dispatcher:
             batch.cache.empty_queues.discard(queue)
             return
         taken = sum(self._hand_over(batch, *hand, polls, replies) for hand in hands.items())
+        if taken and batch.store.database.is_shared():
+            self.affinity.note_dealt(dealt, batch.now)
         if taken and dealt[0][4]:
             self._throughput.note(batch.now, queue, 0, taken)
         if state is not None and taken and state.rate() is not None:
@@ -157,7 +175,7 @@ class Dispatcher:
             return [], True
         limit = room
         while room:
-            rows = batch.store.backlog(queue, limit, route)
+            rows = batch.store.backlog(queue, limit, route, self._kept_before)
             places = [p for p in rows if p[3] not in batch.changed and p[3] not in self._broken]
             if len(rows) < limit or len(places) >= room:
                 return places, len(rows) < limit

@@ -29,7 +29,7 @@ from perdure.store.pool import READERS
 log = logging.getLogger("perdure.engine")
 
 _QUEUED_CALLS = 50_000
-_QUEUED_BYTES = 256 * 1024 * 1024
+_QUEUED_BYTES = 128 * 1024 * 1024  # a waiting call takes about three times its size
 _WAITING_CALLS = 200_000
 _QUEUED_READS = 1000
 _READ_SECONDS = 60

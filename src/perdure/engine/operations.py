@@ -13,9 +13,10 @@ from typing import Any, TypeAlias, cast
 
 from msgspec import Struct
 
-from perdure.core.activity.state import AttemptOwner
+from perdure.core.activity.state import Activity, AttemptOwner
 from perdure.core.record import QueueKey, Record
 from perdure.core.time import MINUTE, Instant, Span
+from perdure.core.workflow.state import Workflow
 from perdure.engine.batch import Batch
 from perdure.protocol.calls import Call
 from perdure.store import Reader
@@ -83,6 +84,8 @@ def preload(batch: Batch, operations: list[Operation]) -> None:
             batch.preload_latest(kind, namespace[0], names)
         else:
             batch.preload(kind, names)
+    steps = filter(None, [batch.peek(Activity, key) for key in groups.get((Activity,), ())])
+    batch.try_preload(Workflow, [step.owner.key for step in steps if step.owner])
 
 
 def preload_watched(batch: Batch, waits: Iterable[Watch | Poll | None]) -> None:

@@ -11,6 +11,8 @@ UPDATE ready SET route = coalesce(
     (SELECT '|' || substr(type, 1, 100) FROM activities WHERE key = ready.key),
     (SELECT '|' || substr(type, 1, 100) FROM workflows WHERE key = ready.key), '')
     WHERE type IN (1, 2);
+-- The engine that has first call on it for a moment (`engine/affinity.py`), or 0.
+ALTER TABLE ready ADD COLUMN keeper BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX ready_by_route ON ready (namespace, queue, type, route, priority, due_at, key)
     WHERE route <> '';
 

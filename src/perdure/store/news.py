@@ -11,6 +11,7 @@ from perdure.core.time import NEVER, Instant
 class News(Struct, array_like=True):
     keys: set[int | str | tuple[Any, ...]] = set()
     queues: set[QueueKey] = set()
+    kept_in: set[QueueKey] = set()
     next_timer: Instant = NEVER  # of those that were set
     # A process that dies tells nobody of the tasks and timers that it had claimed.
     is_doubtful: bool = False
@@ -19,6 +20,7 @@ class News(Struct, array_like=True):
     def add(self, other: "News") -> None:
         self.keys |= other.keys
         self.queues |= other.queues
+        self.kept_in |= other.kept_in
         self.next_timer = min(self.next_timer, other.next_timer)
 
     def __bool__(self) -> bool:

@@ -1,11 +1,12 @@
 """The engine's view of the database: one transaction at a time, of whole records."""
 
+import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from perdure.core.record import Place, QueueKey, Record
-from perdure.core.time import Instant
+from perdure.core.time import NEVER, Instant
 from perdure.store import tables
 from perdure.store.database import KEYS_PER_BLOCK, Database, Writes
 from perdure.store.filters import binder
@@ -22,6 +23,8 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.claimed_in: set[QueueKey] = set()  # the queues whose tasks others may have passed over
+        self.kept_routes: set[tuple[QueueKey, str]] = set()  # whose new tasks this engine keeps
+        self._keeper = secrets.randbits(62) + 1
         self._keys: Iterator[int] = iter(())
 
     def write(self, changes: Iterable[Change]) -> Instant:
@@ -29,6 +32,11 @@ class Store:
         writes = Writes()
         for before, after in changes:
             _plan(before, after, writes)
+        if self.kept_routes and (ready := writes.inserts.get(READY)):
+            ready[:] = (
+                (*row[:-1], self._keeper) if (row[:3], row[6]) in self.kept_routes else row
+                for row in ready
+            )
         if writes.keys:
             self.database.write(writes)
         return writes.next_timer()
@@ -96,13 +104,18 @@ class Store:
         )
         return None if due_at is None else int(due_at)
 
-    def backlog(self, queue: QueueKey, limit: int, route: str | None = None) -> list[Place]:
-        """The first of all its tasks, or of those of one route."""
-        of_route = "" if route is None else "AND route = ?5 AND route <> ''"
+    def backlog(
+        self, queue: QueueKey, limit: int, route: str | None = None, kept_before: Instant = NEVER
+    ) -> list[Place]:
+        """The first of all its tasks, or of those of one route. Of those that other engines keep,
+        it has only those that have waited since before that time."""
+        of_route = "" if route is None else "AND route = ?7 AND route <> ''"
+        values = *queue, limit, self._keeper, kept_before
         rows = self.database.claim(
             "SELECT priority, due_at, key, route FROM ready WHERE namespace = ?1 AND queue = ?2"
-            f" AND type = ?3 {of_route} ORDER BY priority, due_at, key LIMIT ?4",
-            (*queue, limit) if route is None else (*queue, limit, route),
+            f" AND type = ?3 AND (keeper = 0 OR keeper = ?5 OR since <= ?6) {of_route}"
+            " ORDER BY priority, due_at, key LIMIT ?4",
+            values if route is None else (*values, route),
         )
         if rows and self.database.is_shared():
             self.claimed_in.add(queue)
@@ -199,7 +212,7 @@ def _plan(before: Record | None, after: Record | None, writes: Writes) -> None:
         if old_place:
             writes.deletes[READY].append((old_place[0] + old_place[1:4], None))
         if new_place and after:
-            writes.inserts[READY].append((*new_place[0], *new_place[1:], after.waiting_since()))
+            writes.inserts[READY].append((*new_place[0], *new_place[1:], after.waiting_since(), 0))
     if old_lease != new_lease:
         if old_lease:
             writes.deletes[LEASED].append(((old_lease, key), None))

@@ -159,7 +159,9 @@ _OF_OPERATIONS += ("begins_at", "transitions", "attributes", "state")
 
 TIMERS = Table("timers", ("due_at", "key", "name"), ("kind",))
 READY = Table(
-    "ready", ("namespace", "queue", "type", "priority", "due_at", "key"), ("route", "since")
+    "ready",
+    ("namespace", "queue", "type", "priority", "due_at", "key"),
+    ("route", "since", "keeper"),
 )
 LEASED = Table("leased", ("lease", "key"), ("kind",))
 _RECORD_TABLES = (

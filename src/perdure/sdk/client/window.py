@@ -6,6 +6,7 @@ were sent, those stop counting.
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -17,6 +18,7 @@ _FEW = 100
 _LEAST_ROOM = 250  # calls go on in groups, which share commits
 _BYTES_PER_PLACE = 32 * 1024
 _ROUND_SECONDS = 1
+_GIVE_WAY_SECONDS = 0.002
 
 
 class Window:
@@ -71,6 +73,9 @@ class Window:
         self._joined += 1
         if self._joined == 1:
             loop.call_soon(setattr, self, "_joined", 0)
+            # A loop that is never idle takes the GIL straight back after each turn, and so would
+            # starve the thread that these calls are waiting for.
+            time.sleep(_GIVE_WAY_SECONDS)
         elif self._joined % _PLACES == 0:
             self._on_long_turn()
         turn: asyncio.Future[Error | None] = loop.create_future()

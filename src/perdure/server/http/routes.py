@@ -18,6 +18,7 @@ from perdure.server.unary import SERVICES
 
 _PREFIXES = ("/api/", "/cluster", "/namespaces/", "/system-info")
 
+_MOST_SEGMENTS = 20  # more than any route has
 _FLAGS = {"": True, "true": True, "1": True, "false": False, "0": False}
 
 
@@ -57,7 +58,9 @@ def find(verb: str, raw_path: str) -> Match:
         segments = [unquote(part, errors="strict") for part in raw_path.split("/")]
     except UnicodeError:
         raise InvalidArgument("the path is not percent-encoded UTF-8") from None
-    fitting = [route for route in _routes().get(len(segments), ()) if _fits(route, segments)]
+    # Only the fixed words matter, so most paths of one method share an entry in the cache.
+    words = _words()
+    fitting = _fitting(tuple(part if part in words else "*" for part in segments[:_MOST_SEGMENTS]))
     for route in fitting:
         if route.verb == verb:
             pairs = zip(route.pattern, segments, strict=True)
@@ -69,7 +72,17 @@ def find(verb: str, raw_path: str) -> Match:
     raise NotFound("Not Found: no method has this path")
 
 
-def _fits(route: Route, segments: list[str]) -> bool:
+@functools.lru_cache(maxsize=1024)
+def _fitting(segments: tuple[str, ...]) -> list[Route]:
+    return [route for route in _routes().get(len(segments), ()) if _fits(route, segments)]
+
+
+@functools.cache
+def _words() -> set[str]:
+    return {part for routes in _routes().values() for route in routes for part in route.pattern}
+
+
+def _fits(route: Route, segments: tuple[str, ...]) -> bool:
     return all(
         part == segment or (segment and part.startswith("{"))
         for part, segment in zip(route.pattern, segments, strict=True)

@@ -109,7 +109,8 @@ def advance_workflow(request: workflows.Advance) -> Operation:
         raise InvalidArgument("an advance either answers a task, or has results")
     pickup = ids.read_task_token(request.token, b"w")[1] if request.token else 0
     step = _Advance(request, key, pickup, results, most_bytes)
-    return Operation(step, (Workflow, key), size, ends_work=True)
+    target = (Activity, ids.key_of(results[0][0])) if results else (Workflow, key)
+    return Operation(step, target, size, ends_work=True)
 
 
 class _Advance(Struct, gc=False):

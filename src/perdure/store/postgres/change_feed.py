@@ -35,7 +35,7 @@ class ChangeFeed:
         self._next_id = 2**62  # of the first transaction that the last look could not see
         self._open_ids: list[int] = []  # and of earlier ones that had not ended
         self._their_time = self._pruned_at = self._clock_offset = self._asked_at = 0
-        self._shared_until = 0.0
+        self._shared_until = time.monotonic() + 1  # others may be starting at the same moment
 
     def now(self) -> Instant:
         return time.time_ns() // 1000 + self._clock_offset

@@ -234,7 +234,7 @@ class PostgresDatabase:
     def _statement(self) -> Statement:
         odd = self._odd
         stored = (lambda record: odd.get(record.key) or encode(record)) if odd else encode
-        return Statement(self._schema, self._types, stored)
+        return Statement(self._schema, self._types, stored, self.is_shared())
 
     def reserve_keys(self) -> int:
         return int(self._writer.fetch(f"""SELECT nextval('"{self._schema}".keys')""")[0][0])
@@ -263,7 +263,8 @@ class PostgresDatabase:
                 self._hold_transaction()
             statement.add(writes, may_undo=self._has_batch_lock and self.is_shared())
             news.keys = writes.keys
-            news.queues.update(row[:3] for row in writes.inserts.get(READY, ()))
+            for row in writes.inserts.get(READY, ()):
+                (news.kept_in if row[-1] else news.queues).add(row[:3])
             news.next_timer = writes.next_timer()
             self._has_written = True
         statement.check(self._expected, keep=self._has_written)

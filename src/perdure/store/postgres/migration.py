@@ -39,7 +39,7 @@ END $$;
 # no WAL. A turn's wait is in a function, which keeps its timeout out of PostgreSQL's log.
 # A restore from an earlier format runs this over a schema that has had it.
 _OWN_OBJECTS_3 = f"""
-DROP FUNCTION IF EXISTS expect, take_turn;
+DROP FUNCTION IF EXISTS take_turn;
 DROP TABLE IF EXISTS changes;
 CREATE UNLOGGED TABLE changes (
     xid BIGINT NOT NULL DEFAULT txid_current(),

@@ -1,7 +1,9 @@
 """All of a batch's writes and checks as one statement, with an array for each column.
 
-It first locks the records that are still as the batch read them, and writes only if that is all of
-them. So a conflict is an answer, not an error: nothing is undone, and PostgreSQL logs nothing.
+Where conflicts are likely, it first locks the records that are still as the batch read them, and
+writes only if that is all of them. A conflict is then an answer, and PostgreSQL logs nothing. Those
+locks add a quarter to the database's work. So an engine that is alone writes at once, and for it a
+conflict is an error that undoes the statement.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,17 +15,25 @@ from perdure.store.database import Writes
 from perdure.store.tables import TABLE_OF, RecordTable, Row, Table
 
 _IF_HELD, _IF_DONE = "(SELECT ok FROM held)", "(SELECT ok FROM done)"
+# Not written as an equality, which would tempt the planner to join on it.
+_UNCHANGED = "byteaeq(t.state, v.old)"
 
 
 class Statement:
     def __init__(
-        self, schema: str, types: Mapping[tuple[str, str], str], stored: Callable[[Record], bytes]
+        self,
+        schema: str,
+        types: Mapping[tuple[str, str], str],
+        stored: Callable[[Record], bytes],
+        locks_first: bool,
     ) -> None:
         """`stored` gives a record's bytes as they were read."""
         self.values: list[Any] = []
         self._schema = f'"{schema}"'
         self._types = types
         self._stored = stored
+        self._locks_first = locks_first
+        self._to_lock: list[Record] = []
         # The three stages, in order. Each of the first two must come to so many rows.
         self._checks: list[str] = []
         self._changes: list[str] = []
@@ -32,11 +42,12 @@ class Statement:
         self._changed = 0
 
     def rows(self, table: Table, names: Sequence[str], columns: Iterable[Sequence[Any]]) -> str:
-        """A table `v` of the given columns."""
+        """A table `v` of the given columns. One named `old` holds states."""
         arrays = []
         for name, column in zip(names, columns, strict=True):
             self.values.append(column)
-            arrays.append(f"${len(self.values)}::{self._types[table.name, name]}[]")
+            kind = self._types[table.name, "state" if name == "old" else name]
+            arrays.append(f"${len(self.values)}::{kind}[]")
         return f"unnest({', '.join(arrays)}) AS v({', '.join(names)})"
 
     def select(self, table: Table, columns: str, keys: list[Row]) -> str:
@@ -45,25 +56,18 @@ class Statement:
 
     def add(self, writes: Writes, may_undo: bool) -> None:
         """With `may_undo`, a new record whose name is taken is a conflict too, not an error."""
-        read: list[Record] = []
         # Sorted, so that a set of tables always gives the same text, and is prepared once.
         for table in sorted(writes.deletes, key=_by_name):
             keys, records = zip(*writes.deletes[table], strict=True)
-            source = self.rows(table, table.key, zip(*keys, strict=True))
-            delete = f"DELETE FROM {self._name(table)} t USING {source}"
-            is_index = records[0] is None  # whose rows change only with their record
-            read += () if is_index else records
-            self._change(delete, table, len(keys) * (not is_index))
+            delete = f"DELETE FROM {self._name(table)} t USING"
+            self._change(delete, table, table.key, [*zip(*keys, strict=True)], records)
         for table, changing in sorted(writes.updates, key=lambda key: (key[0].name, key[1])):
             rows, records = zip(*writes.updates[table, changing], strict=True)
             by_name = dict(zip(table.key + table.others, zip(*rows, strict=True), strict=True))
             names = table.key + changing
-            source = self.rows(table, names, map(by_name.__getitem__, names))
             changes = ", ".join(f"{name} = v.{name}" for name in changing)
-            read += records
-            self._change(
-                f"UPDATE {self._name(table)} t SET {changes} FROM {source}", table, len(rows)
-            )
+            update = f"UPDATE {self._name(table)} t SET {changes} FROM"
+            self._change(update, table, names, [by_name[name] for name in names], records)
         for table in sorted(writes.inserts, key=_by_name):
             names, new = table.key + table.others, writes.inserts[table]
             source = self.rows(table, names, zip(*new, strict=True))
@@ -75,12 +79,26 @@ class Statement:
                 self._changed += len(new)
             else:
                 self.then(insert)
-        self._lock(read, "FOR UPDATE OF t")
+        self._lock(self._to_lock, "FOR UPDATE OF t")
 
-    def _change(self, sql: str, table: Table, counted: int) -> None:
-        where = f"WHERE {_same_key(table)} AND {_IF_HELD}"
-        self._changes.append(f"{sql} {where} RETURNING {1 if counted else 'NULL'}")
-        self._changed += counted
+    def _change(
+        self,
+        sql: str,
+        table: Table,
+        names: tuple[str, ...],
+        columns: list[Any],
+        read: Sequence[Any],
+    ) -> None:
+        where, counted = f"{_same_key(table)} AND {_IF_HELD}", "NULL"
+        if read[0] is not None:  # an index's rows change only with their record
+            self._changed, counted = self._changed + len(read), "1"
+            if self._locks_first:
+                self._to_lock += read
+            else:
+                names, where = (*names, "old"), f"{where} AND {_UNCHANGED}"
+                columns.append(list(map(self._stored, read)))
+        source = self.rows(table, names, columns)
+        self._changes.append(f"{sql} {source} WHERE {where} RETURNING {counted}")
 
     def then(self, insert: str) -> None:
         self._rest.append(f"{insert} WHERE {_IF_DONE}")
@@ -98,11 +116,10 @@ class Statement:
         for _, some in sorted(by_table.items()):
             table = TABLE_OF[type(some[0])]
             keys = zip(*[table.key_row(record.key) for record in some], strict=True)
-            source = self.rows(table, (*table.key, "state"), (*keys, list(map(self._stored, some))))
-            # Not written as an equality, which would tempt the planner to join on it.
+            source = self.rows(table, (*table.key, "old"), (*keys, list(map(self._stored, some))))
             self._checks.append(
                 f"SELECT 1 FROM {self._name(table)} t, {source}"
-                f" WHERE {_same_key(table)} AND byteaeq(t.state, v.state)"
+                f" WHERE {_same_key(table)} AND {_UNCHANGED}"
                 f" ORDER BY {', '.join(f'v.{column}' for column in table.key)} {how}"
             )
         self._checked += len(records)
@@ -120,7 +137,8 @@ class Statement:
             f" = ${last} AS ok)",
             *_named("r", self._rest),
         ]
-        return f"WITH {', '.join(parts)} SELECT {_IF_DONE}"
+        verdict = _IF_DONE if self._locks_first else f"{self._schema}.expect({_IF_DONE})"
+        return f"WITH {', '.join(parts)} SELECT {verdict}"
 
     def _name(self, table: Table) -> str:
         return f"{self._schema}.{table.name}"
