@@ -9,6 +9,7 @@ from benchmarks.engines.cluster import Cluster, Load
 from benchmarks.postgres_server import postgres_server
 
 _WARM_UP_SECONDS = 1.5
+_FIRST_WAIT_SECONDS = 4  # after which each waiting caller is told why, once
 # Each is a list of trials: how many engines, and the load of each.
 SCENARIOS = {
     work: [(1, Load(work)), (4, Load(work)), (4, Load(work, waiting=2500))]
@@ -17,6 +18,7 @@ SCENARIOS = {
 SCENARIOS |= {work: [(1, Load(work)), (4, Load(work))] for work in ("hot limit", "hot workflow")}
 for work in ("job", "pipeline"):
     SCENARIOS[f"fifth {work}"] = [(count, Load(work, share=0.2)) for count in (1, 4)]
+    SCENARIOS[f"sqlite {work}"] = [(count, Load(work, on_sqlite=True)) for count in (1, 2)]
     SCENARIOS[f"far {work}"] = [(4, Load(work, 128, delay=delay)) for delay in (0, 0.002)]
 
 
@@ -29,7 +31,7 @@ def compare(cluster: Cluster, scenario: str, seconds: float) -> None:
     for count, load in SCENARIOS[scenario]:
         errors = cluster.errors()
         with cluster.running(count, load):
-            cluster.measure(_WARM_UP_SECONDS)
+            cluster.measure(_WARM_UP_SECONDS + _FIRST_WAIT_SECONDS * bool(load.waiting))
             figures = cluster.measure(seconds)
             figures["cpu_ms"] = figures["engines_ms"] + figures["database_ms"]
             figures["errors"] = cluster.errors() - errors

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import psutil
@@ -33,6 +34,7 @@ class Load:
     per_second: float = 0
     share: float = 0  # of a core
     delay: float = 0  # seconds added to each round trip
+    on_sqlite: bool = False
 
 
 class Cluster:
@@ -52,6 +54,8 @@ class Cluster:
                 stack.enter_context(serving(relay, port))
                 url = url.replace(f"{HOST}:{target}", f"{HOST}:{port}")
             url += f"?schema={self.schema}"
+            if load.on_sqlite:
+                url = f"{stack.enter_context(TemporaryDirectory())}/perdure.db"
             with perdure.connect_sync(url):
                 pass
             given = json.dumps([url, load.work, load.callers, load.waiting, load.per_second])
@@ -63,7 +67,7 @@ class Cluster:
                 stack.callback(engine.kill)
             self._done()
             yield url
-        self.sql(f"DROP SCHEMA {self.schema} CASCADE")
+        self.sql(f"DROP SCHEMA IF EXISTS {self.schema} CASCADE")
 
     def _done(self) -> int:
         for engine in self._engines:

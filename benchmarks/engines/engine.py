@@ -4,6 +4,7 @@ many calls have finished."""
 import asyncio
 import itertools
 import json
+import logging
 import os
 import sys
 import time
@@ -70,4 +71,5 @@ async def serve(url: str, work: str, callers: int, waiting: int, per_second: flo
 
 
 if __name__ == "__main__":
+    logging.getLogger("perdure").setLevel(logging.ERROR)  # callers wait on purpose
     uvloop.run(serve(*json.loads(sys.argv[1])))

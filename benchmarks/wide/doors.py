@@ -8,6 +8,7 @@ from contextlib import closing
 from datetime import timedelta
 from http.client import HTTPConnection
 
+from temporalio.api.operatorservice.v1 import CreateNexusEndpointRequest
 from temporalio.api.workflowservice import v1 as api
 
 import perdure
@@ -113,3 +114,42 @@ async def large_starts(bench: Bench, is_official: bool = False) -> None:
             await native.start(perdure.remote("echo"), text)
 
     await bench.time(call, bench.size, callers=bench.size)
+
+
+quote = perdure.remote("quote", returns=int, endpoint="shop", service="prices")
+
+
+@perdure.workflow
+async def quotes(count: int) -> int:
+    return sum(await asyncio.gather(*(perdure.run(quote, 1) for _ in range(count))))
+
+
+@scenario("nexus-in-workflow", 180, "operations at once", "operation", in_workflow=True)
+@scenario("nexus", 300, "operations", "operation")
+async def nexus(bench: Bench, in_workflow: bool = False) -> None:
+    """Sixteen polls on Temporal's client answer each operation with its input."""
+    from temporalio.client import Client
+
+    bench.serve()
+    official = await Client.connect(bench.url.removeprefix("grpc://"))
+    service, here = official.workflow_service, {"namespace": DEFAULT_NAMESPACE}
+    spec = {"name": "shop", "target": {"worker": {"task_queue": "prices", **here}}}
+    await official.operator_service.create_nexus_endpoint(CreateNexusEndpointRequest(spec=spec))
+
+    async def handle() -> None:
+        poll = api.PollNexusTaskQueueRequest(task_queue={"name": "prices"}, **here)
+        while task := await service.poll_nexus_task_queue(poll):
+            answer = api.RespondNexusTaskCompletedRequest(task_token=task.task_token, **here)
+            result = answer.response.start_operation.sync_success.payload
+            result.CopyFrom(task.request.start_operation.payload)
+            await service.respond_nexus_task_completed(answer)
+
+    for _ in range(16):
+        bench.stack.callback(asyncio.create_task(handle()).cancel)
+    client = await bench.client(quotes)
+    if in_workflow:
+        bench.begin()
+        expect(await client.run(quotes, bench.size), bench.size)
+        bench.end(bench.size)
+    else:
+        await bench.time(adding(client, quote, steps=0), bench.size)
