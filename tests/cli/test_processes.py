@@ -6,6 +6,8 @@ import sys
 from contextlib import contextmanager
 
 import httpx
+import psutil
+import pytest
 
 from benchmarks.processes import free_port
 from tests.cli.support import eventually
@@ -107,3 +109,16 @@ def test_a_server_and_a_worker_run_on_two_cores_and_end_with_their_parent(cli, t
             worker.kill()
             worker.wait()
         eventually(lambda: cli.json(f"workers --db {url}") == [])
+
+
+@pytest.mark.parametrize(("to_parent", "status"), [(True, 0), (False, 1)])
+def test_a_signal_to_each_process_is_not_a_second_one(cli, tmp_path, to_parent, status):
+    """Sent to a child alone, it stops them all, and the command fails so that it is restarted."""
+    (tmp_path / "jobs.py").write_text(JOBS.format(7))
+    cli("activity start version --id a")
+    with subprocess.Popen([*PERDURE, "worker", "jobs.py", "--cores", "2"]) as parent:
+        eventually(lambda: len(cli.json("workers")) == 2)
+        children = psutil.Process(parent.pid).children()
+        for process in [parent, *children] if to_parent else children[:1]:
+            process.terminate()
+        assert parent.wait(60) == status

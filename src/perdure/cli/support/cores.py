@@ -1,13 +1,16 @@
 """`--cores`: the command runs several times over, since one Python process uses one core."""
 
+import logging
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 
+from perdure.cli.support import process
 from perdure.core.errors import InvalidArgument
+
+log = logging.getLogger("perdure")
 
 _NUMBER = "PERDURE_CORE_NUMBER"
 _MOST = 256
@@ -15,17 +18,12 @@ _LOOK_SECONDS = 0.1
 
 
 def number() -> int | None:
-    """From 0, if this process is one of several. It then stops when their parent has gone."""
+    """From 0, if this process is one of several."""
     given = os.environ.pop(_NUMBER, None)
     if given is not None:
-        threading.Thread(target=_follow_parent, args=[os.dup(0)], daemon=True).start()
+        process.stop_pipes.append(os.dup(0))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     return None if given is None else int(given)
-
-
-def _follow_parent(pipe: int) -> None:
-    os.read(pipe, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def check(count: int, db: str) -> None:
@@ -36,38 +34,39 @@ def check(count: int, db: str) -> None:
 
 
 def supervise(count: int) -> None:
-    """If one ends, all are stopped, so that whatever restarts this command sees it."""
-    children: list[subprocess.Popen[bytes]] = []
-    is_stopping, status = False, 0
+    """If one ends, all are stopped, so that whatever restarts this command sees it.
 
-    def stop(*_: object) -> None:
-        nonlocal is_stopping
-        is_stopping = True
-        for child in children:
-            child.terminate()
-
+    They stop when their standard input closes. That happens too if this process is killed, and it
+    does not count as a second signal where each of them has been sent one.
+    """
+    signals: list[int] = []
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop_signal, stop)
-    for core in range(count):
-        if not is_stopping:
-            # In a group of its own, or a terminal's Ctrl-C would reach it twice.
-            child = subprocess.Popen(
-                [sys.executable, *sys.orig_argv[1:]],
-                stdin=subprocess.PIPE,
-                env={**os.environ, _NUMBER: str(core)},
-                process_group=0,
-            )
-            children.append(child)
+        signal.signal(stop_signal, lambda number, _: signals.append(number))
+    children, status = [_start(core) for core in range(count)], 0
     while children:
         time.sleep(_LOOK_SECONDS)
         for child in [child for child in children if child.poll() is not None]:
             children.remove(child)
-            status = status or (
-                128 - child.returncode if child.returncode < 0 else child.returncode
-            )
-            if not is_stopping:
-                stop()
+            code = 128 - child.returncode if child.returncode < 0 else child.returncode
+            if not (signals or status):
+                log.error(
+                    "process %d has ended with status %d; stopping the others", child.pid, code
+                )
+            status = status or code or int(not signals)
+        for child in children if signals or status else ():
+            assert child.stdin is not None
+            child.stdin.close()
+            if len(signals) > 1:
+                child.kill()
     sys.exit(status)
+
+
+def _start(core: int) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, *sys.orig_argv[1:]],
+        stdin=subprocess.PIPE,
+        env=os.environ | {_NUMBER: str(core)},
+    )
 
 
 def own_port(port: int, core: int | None) -> int:

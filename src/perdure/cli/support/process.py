@@ -21,6 +21,7 @@ log = logging.getLogger("perdure")
 _RETRY_SECONDS = 0.5
 _TRIES_BETWEEN_WARNINGS = 60
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+stop_pipes: list[int] = []  # the end of one asks this process to stop
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
@@ -75,6 +76,12 @@ def stop_signal() -> asyncio.Event:
             loop.remove_signal_handler(number)
             signal.signal(number, signal.SIG_DFL)
 
+    def on_closed(pipe: int) -> None:
+        loop.remove_reader(pipe)
+        stop.set()
+
     for number in _STOP_SIGNALS:
         loop.add_signal_handler(number, on_signal)
+    for pipe in stop_pipes:
+        loop.add_reader(pipe, on_closed, pipe)
     return stop
