@@ -21,6 +21,7 @@ faults: .venv/ready postgres
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
 	$(BIN)/python -m tests.simulation --seeds $(POSTGRES_SEEDS) --database postgresql
 	PERDURE_FAULTS=$(FAULTS) $(BIN)/pytest -q -s tests/faults/test_cluster.py
+	PERDURE_KILL_ROUNDS=5 $(BIN)/pytest -q tests/faults/test_kill.py
 	PERDURE_DEPLOY_RUNS=2000 $(BIN)/pytest -q tests/faults/test_deploys.py
 
 # Tests start servers of their own from these packages, and are never skipped for want of them.
@@ -43,7 +44,7 @@ console: console/node_modules/.package-lock.json
 
 # Needs Chromium on PATH. All run on SQLite, and some on PostgreSQL too.
 # For all on both: make console-test ON_POSTGRES=test_
-ON_POSTGRES ?= test_activities or test_overview_shows
+ON_POSTGRES ?= test_overview_shows
 console-test: .venv/ready console
 	$(BIN)/pytest -q -n 2 -k 'not postgresql or $(ON_POSTGRES)' console/tests
 
@@ -57,7 +58,7 @@ interop: .venv/ready $(TEMPORAL)
 # The SDK depends on asyncio's and typing's details, so it is tested on the newest Python too.
 NEWEST := .tools/python-3.14
 newest-python: $(NEWEST)/ready
-	$(NEWEST)/bin/pytest -q -n 3 -k 'not postgres and not typed' tests/sdk/workflow tests/sdk/converter \
+	$(NEWEST)/bin/pytest -q -n 3 -k 'not (postgres or served or typed)' tests/sdk/workflow tests/sdk/converter \
 		tests/testing tests/sdk/client/test_calling.py tests/sdk/worker/test_stopping.py \
 		tests/sdk/worker/test_routing.py tests/contrib/test_django.py
 

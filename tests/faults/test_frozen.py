@@ -16,6 +16,7 @@ import os, signal, sys
 from perdure.store import open_database
 
 database = open_database(sys.argv[1])
+print(flush=True)
 input()
 database.begin(True)
 print(flush=True)
@@ -38,6 +39,7 @@ async def test_calls_name_the_holder_and_finished_work_is_not_run_again(database
     async with perdure.connect(database.url, retry_for=3) as client, perdure.Worker(client, [pay]):
         with Programs() as programs:
             holder = programs.start("-c", HOLDER, database.url, **pipes)
+            await asyncio.to_thread(holder.stdout.readline)
             handle = await client.start(pay)
             await began.wait()
             print(file=holder.stdin, flush=True)

@@ -18,7 +18,7 @@ from tests.faults.load import stamp
 from tests.sdk.support import Clock, Place, Programs, eventually
 from tests.serving import ServerProcess
 
-ROUNDS = int(os.environ.get("PERDURE_KILL_ROUNDS", "2"))
+ROUNDS = int(os.environ.get("PERDURE_KILL_ROUNDS", "1"))
 
 
 @pytest.mark.timeout(120 + 60 * ROUNDS)

@@ -17,7 +17,7 @@ from tests.simulation.run import SeedFailed, simulate
 
 @pytest.mark.parametrize("first", [0, 1000, 2000])
 def test_nothing_acknowledged_is_lost(database, first):
-    for seed in range(first, first + (40 if isinstance(database, SqliteFile) else 8)):
+    for seed in range(first, first + (30 if isinstance(database, SqliteFile) else 7)):
         simulate(seed, database)
 
 

@@ -6,8 +6,7 @@ from perdure.core.errors import InvalidArgument
 
 
 def token(run: Any) -> bytes:
-    """None for a run that has closed, since its caller has nothing to wait for."""
-    return b"" if run.closed_at else f"{run.run_id}@{run.version}".encode()
+    return f"{run.run_id}@{run.version}".encode()
 
 
 def version_seen(request: Any) -> int | None:

@@ -67,8 +67,9 @@ async def test_workers_that_come_and_go_spend_no_attempts(client):
     results = asyncio.gather(*(client.run(note, number) for number in range(200)))
     while not results.done():
         async with Worker(client, [note], concurrency=10):
-            await asyncio.sleep(0)
-            await asyncio.sleep(0.002)
+            before = len(ran)
+            while len(ran) == before and not results.done():
+                await asyncio.sleep(0.002)
     assert (set(await results), sorted(ran)) == ({1}, list(range(200)))
 
 

@@ -21,7 +21,7 @@ def describe_activity(request: api.DescribeActivityExecutionRequest) -> Operatio
     seen = long_polls.version_seen(request)
 
     def reply(batch: Batch, activity: Activity) -> api.DescribeActivityExecutionResponse | None:
-        if activity.version == seen:
+        if activity.version == seen and not activity.closed_at:
             return None
         input = rows.input_of(batch, activity)
         description = views.description(activity, input, request, batch.now)

@@ -135,7 +135,7 @@ def describe_operation(request: api.DescribeNexusOperationExecutionRequest) -> O
     def reply(
         batch: Batch, operation: Stored
     ) -> api.DescribeNexusOperationExecutionResponse | None:
-        if operation.version == seen:
+        if operation.version == seen and not operation.closed_at:
             return None
         sent = nexus.Request.FromString(operations.start_of(batch, operation).request)
         fields = _outcome(operation) if request.include_outcome else {}
