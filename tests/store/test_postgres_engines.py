@@ -121,3 +121,12 @@ def test_both_fire_a_backlog_of_timers_and_each_runs_stay_in_order(pair, clock):
     for flow in flows:
         events = [one.timer_fired_event_attributes.timer_id for one in flow.history()]
         assert list(filter(None, events)) == [str(number) for number in range(40)]
+
+
+def test_an_engine_whose_clock_is_ahead_cannot_keep_a_task_for_longer(pair, clock):
+    ours, theirs = pair
+    ours.engine._clock.source = lambda: clock.now + 60 * SECOND
+    ours.start("first")
+    ours.poll()
+    ours.start("second")
+    assert theirs.poll().id == "second"

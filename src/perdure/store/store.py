@@ -16,6 +16,7 @@ from perdure.store.tables import LEASED, READY, RECORD_OF_KIND, TABLE_OF, TIMERS
 R = TypeVar("R", bound=Record)
 # A record before and after; None where it does not exist.
 Change: TypeAlias = tuple[Record | None, Record | None]
+_FAR_AHEAD = 1_200_000  # a task from so much later is an engine's whose clock is ahead
 _OF_EXECUTIONS = ("activities", "workflows")
 
 
@@ -113,7 +114,8 @@ class Store:
         values = *queue, limit, self._keeper, kept_before
         rows = self.database.claim(
             "SELECT priority, due_at, key, route FROM ready WHERE namespace = ?1 AND queue = ?2"
-            f" AND type = ?3 AND (keeper = 0 OR keeper = ?5 OR since <= ?6) {of_route}"
+            f" AND type = ?3 AND (keeper = 0 OR keeper = ?5 OR since <= ?6"
+            f" OR since > ?6 + {_FAR_AHEAD}) {of_route}"
             " ORDER BY priority, due_at, key LIMIT ?4",
             values if route is None else (*values, route),
         )
