@@ -18,11 +18,13 @@ from interop.traces.steps import BY_ID, FAIL, POLL
 
 # Each reason, with a pattern for the differences that it covers, as `_describe` words them.
 ALLOWED = {
-    # Features that Perdure does not have.
+    # Features that Perdure has only in part.
     "worker versioning": r"BuildIds|worker_version|auto_reset_points",
     "finding workflows by their troubles": r"^missing .*Temporal(PauseInfo|ReportedProblems)",
     # Changes in Temporal 1.32, which Perdure follows.
     "replies name the first run": r"^extra reply.*\.first_execution_run_id ",
+    "replies to signals and updates link to their events": r"^extra \S*[._]link\.workflow",
+    "a signal's event has its request id": r"^extra \S*workflow_execution_signaled\.request_id ",
     "eager activities have their retry policy": r"^extra reply\.activity_tasks.*retry_policy",
     "a backoff is described only while it lasts": r"^missing .*\.current_retry_interval ",
     # Perdure's own choices.
