@@ -23,8 +23,8 @@ ALLOWED = {
     "finding workflows by their troubles": r"^missing .*Temporal(PauseInfo|ReportedProblems)",
     # Changes in Temporal 1.32, which Perdure follows.
     "replies name the first run": r"^extra reply.*\.first_execution_run_id ",
-    "replies to signals and updates link to their events": r"^extra \S*[._]link\.workflow",
-    "a signal's event has its request id": r"^extra \S*workflow_execution_signaled\.request_id ",
+    "replies to signals and updates link to their events": r"^extra .*[._]link\.workflow",
+    "a signal's event has its request id": r"^extra .*workflow_execution_signaled\.request_id ",
     "eager activities have their retry policy": r"^extra reply\.activity_tasks.*retry_policy",
     "a backoff is described only while it lasts": r"^missing .*\.current_retry_interval ",
     # Perdure's own choices.
