@@ -8,12 +8,13 @@ import pytest
 from temporalio.api.common.v1 import Header, Payload, Priority
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core.errors import InvalidArgument
+from perdure.core.errors import InvalidArgument, NotFound
 from perdure.core.time import SECOND
+from perdure.engine import Operation, admission
 from perdure.protocol import limits, messages
 from tests.databases import only_sqlite
 from tests.engine.native import NativeWorker
-from tests.harness import NAMESPACE, every, failure, poll_request, start_request
+from tests.harness import NAMESPACE, Pending, every, failure, poll_request, start_request
 
 
 def limit(name="model", concurrent=None, rate=None, per=1, key=None):
@@ -193,3 +194,16 @@ def test_a_rate_lets_in_more_than_one_batch_takes_when_its_timer_is_punctual(eng
     assert len(worker.take(1000)) == 600
     clock.advance(60)
     assert len(NativeWorker(engine, -2).take(1000)) == 600
+
+
+def test_a_refused_call_does_not_undo_the_admission_of_an_earlier_one(engine):
+    def admit_and_refuse(batch):
+        admission.settle(batch)
+        raise NotFound("a stale report")
+
+    engine.enqueue(start_request("a", **under(limit(concurrent=1))))
+    refused = Pending(None)
+    engine.engine.submit([Operation(admit_and_refuse, call=refused.call)])
+    engine.clock.settle()
+
+    assert refused.done and engine.drain() == ["a"]

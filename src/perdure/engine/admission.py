@@ -24,9 +24,9 @@ _KEY, _NAMESPACE = attrgetter("key"), attrgetter("namespace")
 
 
 def settle(batch: Batch) -> None:
-    if batch.settled == batch.mark():
+    if batch.settled[-1] == batch.mark():
         return
-    changed, deleted = _activities(batch, batch.settled)
+    changed, deleted = _activities(batch, batch.settled[-1])
     namespaces = [batch.get(Namespace, name) for name in set(map(_NAMESPACE, changed))]
     for namespace in namespaces:
         if namespace and any(x.percent or x.unversioned_percent for x in namespace.builds.values()):
@@ -35,9 +35,9 @@ def settle(batch: Batch) -> None:
     counted = [a for a in changed if a.counters or (is_limited and missing_counters(batch, a))]
     if counted or deleted:
         Limiter(batch).settle(counted, deleted)
-        changed, _ = _activities(batch, batch.settled)
+        changed, _ = _activities(batch, batch.settled[-1])
     _share(batch, changed)
-    batch.settled = batch.mark()
+    batch.settled.append(batch.mark())
 
 
 def _in_ramp(batch: Batch, namespace: Namespace, activity: Activity) -> Activity:

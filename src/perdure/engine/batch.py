@@ -73,7 +73,7 @@ class Batch:
         self.presence = presence
         self.chance = chance
         self.changed: dict[Any, None] = {}  # keys, in order
-        self.settled = 0  # the mark up to which `admission` has seen the changes
+        self.settled = [0]  # the marks up to which `admission` has seen the changes, in turn
         self.next_timer = NEVER  # of those that it has set
         self.loaded: set[Any] = set()
         self.errors: list[str] = []  # to log once it has committed
@@ -238,6 +238,8 @@ class Batch:
             for key, before in self._undo[mark:][::-1]:
                 self._set(key, before)
             del self._undo[mark:]
+            while self.settled[-1] > mark:  # so its work on earlier calls' changes is undone too
+                self.settled.pop()
             self._latest.clear()
             self._has_lost_latest = True
 
