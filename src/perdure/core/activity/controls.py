@@ -3,12 +3,10 @@
 from collections.abc import Callable
 
 from msgspec.structs import replace
-from temporalio.api.enums.v1 import ActivityIdConflictPolicy as Conflict
-from temporalio.api.enums.v1 import ActivityIdReusePolicy as Reuse
 from temporalio.api.errordetails.v1 import ActivityExecutionAlreadyStartedFailure
 from temporalio.api.failure.v1 import Failure
 
-from perdure.core import failures
+from perdure.core import failures, id_policies
 from perdure.core.activity.state import (
     PAUSED,
     RUNNING,
@@ -32,16 +30,15 @@ _UNDECIDED = frozenset({SCHEDULED, PAUSED, STARTED, Phase.PAUSE_REQUESTED})
 
 def serves_start(latest: Activity, request_id: str, reuse: int, conflict: int) -> bool:
     """Whether the latest run of an id answers a start. False means that a new run may begin."""
-    if latest.request_id == request_id:
-        return True
-    if not latest.closed_at:
-        if conflict == Conflict.ACTIVITY_ID_CONFLICT_POLICY_USE_EXISTING:
-            return True
-    elif reuse != Reuse.ACTIVITY_ID_REUSE_POLICY_REJECT_DUPLICATE and (
-        reuse != Reuse.ACTIVITY_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
-        or latest.phase is not Phase.COMPLETED
-    ):
-        return False
+    decision = id_policies.decide(
+        reuse,
+        conflict,
+        is_repeat=latest.request_id == request_id,
+        is_open=not latest.closed_at,
+        has_completed=latest.phase is Phase.COMPLETED,
+    )
+    if decision != "refuse":
+        return decision == "join"
     raise AlreadyExists(
         f"activity execution already started: {latest.id!r} is {latest.phase.text}",
         ActivityExecutionAlreadyStartedFailure(

@@ -14,7 +14,7 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.nexus import v1 as nexus
 from temporalio.api.workflowservice import v1 as api
 
-from perdure.core import failures, ids, limits, search_attributes
+from perdure.core import failures, id_policies, ids, limits, search_attributes
 from perdure.core.errors import AlreadyExists, InvalidArgument, NotFound, WrongState
 from perdure.core.nexus import addresses, callbacks, endpoints, operations
 from perdure.core.nexus.state import STATUS_NAMES, Cancellation, Status
@@ -72,17 +72,15 @@ def start_operation(request: api.StartNexusOperationExecutionRequest) -> Operati
 
 
 def _serves_start(latest: Stored, request: Any, request_id: str) -> bool:
-    reuse, conflict = request.id_reuse_policy, request.id_conflict_policy
-    if latest.request_id == request_id:
-        return True
-    if not latest.closed_at:
-        if conflict == Conflict.NEXUS_OPERATION_ID_CONFLICT_POLICY_USE_EXISTING:
-            return True
-    elif reuse != Reuse.NEXUS_OPERATION_ID_REUSE_POLICY_REJECT_DUPLICATE and (
-        reuse != Reuse.NEXUS_OPERATION_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
-        or latest.status is not Status.COMPLETED
-    ):
-        return False
+    decision = id_policies.decide(
+        request.id_reuse_policy,
+        request.id_conflict_policy,
+        is_repeat=latest.request_id == request_id,
+        is_open=not latest.closed_at,
+        has_completed=latest.status is Status.COMPLETED,
+    )
+    if decision != "refuse":
+        return decision == "join"
     raise AlreadyExists(
         f"operation execution already started: {latest.id!r} is {STATUS_NAMES[latest.status]}",
         NexusOperationExecutionAlreadyStartedFailure(
