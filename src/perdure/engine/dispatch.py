@@ -33,7 +33,6 @@ class Dispatcher:
         self._throughput = Throughput()
         self.affinity = Affinity()
         self._helping: set[QueueKey] = set()  # where spare room may take what other engines keep
-        self._kept_before: Instant = 0
 
     def wake_queue(self, queue: QueueKey) -> None:
         self._woken[queue] = 0
@@ -92,17 +91,17 @@ class Dispatcher:
         most = most if state is None else state.admit(most, batch.now)[1]
         polls = self._live_polls(batch, queue, most + 1, replies)  # a spare shows that some wait
         room = _room(polls, most)
-        self._kept_before = batch.now - KEPT_FROM_ALL
-        stored, is_all = self._backlog(batch, queue, room)
+        kept_before = batch.now - KEPT_FROM_ALL
+        stored, is_all = self._backlog(batch, queue, room, kept_before)
         if queue in self._helping and len(stored) < (spare := room - len(fresh)):
-            self._kept_before = batch.now - KEPT_FROM_IDLE
-            stored, is_all = self._backlog(batch, queue, spare)
+            kept_before = batch.now - KEPT_FROM_IDLE
+            stored, is_all = self._backlog(batch, queue, spare, kept_before)
         places, known = sorted(stored + fresh), Takers(batch, queue)
         is_choosy = not known.are_all(polls, {place[4] for place in places[:room]})
         if is_choosy:
             most = _MOST_TASKS if state is None else state.admit(_MOST_TASKS, batch.now)[1]
             polls = self._live_polls(batch, queue, _MOST_TASKS + 1, replies)
-            places, room = self._wanted(batch, queue, places, polls, known), most
+            places, room = self._wanted(batch, queue, places, polls, known, kept_before), most
         hands = _deal(places, room, polls, known if is_choosy else None, batch.preferred_leases)
         dealt = [place for hand in hands.values() for place in hand]
         claims.preload(batch, dealt)
@@ -142,12 +141,14 @@ class Dispatcher:
         first: list[Place],
         polls: dict[Operation, Poll],
         known: Takers,
+        kept_before: Instant,
     ) -> list[Place]:
         """With the first tasks of each route that some poll knows, however far back they are."""
         found = set(first)
         for route in () if queue in batch.cache.empty_queues else batch.store.routes(queue):
             takers = {one: poll for one, poll in polls.items() if known.verdict(poll, route)}
-            found.update(self._backlog(batch, queue, _room(takers, _MOST_TASKS), route)[0])
+            room = _room(takers, _MOST_TASKS)
+            found.update(self._backlog(batch, queue, room, kept_before, route)[0])
         return sorted(found)
 
     def _live_polls(
@@ -168,14 +169,19 @@ class Dispatcher:
         return live
 
     def _backlog(
-        self, batch: Batch, queue: QueueKey, room: int, route: str | None = None
+        self,
+        batch: Batch,
+        queue: QueueKey,
+        room: int,
+        kept_before: Instant,
+        route: str | None = None,
     ) -> tuple[list[Place], bool]:
         """The first stored tasks that this batch has not changed, and whether there are no more."""
         if queue in batch.cache.empty_queues:
             return [], True
         limit = room
         while room:
-            rows = batch.store.backlog(queue, limit, route, self._kept_before)
+            rows = batch.store.backlog(queue, limit, route, kept_before)
             places = [p for p in rows if p[3] not in batch.changed and p[3] not in self._broken]
             if len(rows) < limit or len(places) >= room:
                 return places, len(rows) < limit
